@@ -1,0 +1,36 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN = $(VENV)/bin
+PORT ?= 8000
+
+.PHONY: demo test lint bench
+
+demo: $(VENV)/.package
+	$(BIN)/python manage.py migrate
+	$(BIN)/python manage.py fill_shop 60000
+	SHOP_URL=http://127.0.0.1:$(PORT) $(BIN)/python manage.py build_sitemaps
+	@echo "Open http://127.0.0.1:$(PORT)/sitemap.xml"
+	SHOP_URL=http://127.0.0.1:$(PORT) $(BIN)/python manage.py runserver 127.0.0.1:$(PORT)
+
+test: $(VENV)/.test
+	$(BIN)/python -m pytest --numprocesses=auto $(ARGS)
+
+lint: $(VENV)/.test $(VENV)/.lint
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/python manage.py makemigrations --check --dry-run
+
+bench: $(VENV)/.bench
+	$(BIN)/python -m benchmarks $(ARGS)
+
+$(VENV)/.package: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet "pip>=25.1"
+	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+$(VENV)/.test $(VENV)/.lint $(VENV)/.bench: $(VENV)/.%: $(VENV)/.package
+	$(BIN)/python -m pip install --quiet --no-compile --group $*
+	touch $@

@@ -1,0 +1,135 @@
+"""Any number of URLs to numbered files and their index, one file in memory at a time."""
+
+import posixpath
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from typing import Any, Protocol
+from urllib.parse import quote
+
+from . import metrics
+from .changes import detect_changes
+from .compression import Clock, compress_sitemap
+from .errors import SitemapCode, SitemapError, describe
+from .generators import index_document, too_large
+from .markup import url_xml
+from .protocol import MAX_BYTES, MAX_ENTRIES
+from .rollover import Rollover
+from .values import SitemapIndexEntry, SitemapUrl, checked_url
+
+
+class WritableStorage(Protocol):
+    def write(self, path: str, data: bytes, /) -> object: ...
+
+
+def _system_clock() -> float:
+    return time.time() * 1000
+
+
+class IncrementalSitemapBuilder:
+    detect_changes = staticmethod(detect_changes)
+
+    def __init__(
+        self,
+        *,
+        storage: WritableStorage,
+        base_url: str,
+        output_dir: str = "",
+        base_filename: str = "sitemap",
+        urls_per_sitemap: int = MAX_ENTRIES,
+        max_bytes: int = MAX_BYTES,
+        compress: bool = False,
+        clock: Clock = _system_clock,
+    ) -> None:
+        _check_limit("urls_per_sitemap", urls_per_sitemap, MAX_ENTRIES)
+        _check_limit("max_bytes", max_bytes, MAX_BYTES)
+        self._storage = storage
+        self._base_url = str(base_url).rstrip("/")
+        self._output_dir = output_dir
+        self._base_filename = base_filename
+        self._compress = compress
+        self._clock = clock
+        self._started = clock()
+        self._index_entry(base_filename)  # refuses a bad base_url before anything is written
+        self._rollover = Rollover(self._write_file, urls_per_sitemap, max_bytes)
+        self._files: list[SitemapIndexEntry] = []
+        self._accepted = 0
+        self._index_path: str | None = None
+
+    def append(self, url: SitemapUrl | Mapping[str, Any]) -> None:
+        if self._index_path is not None:
+            message = "This builder is finalized; make a new one to write more URLs."
+            raise SitemapError(SitemapCode.ALREADY_FINALIZED, message)
+        entry = url_xml(checked_url(url))
+        try:
+            self._rollover.add(entry)
+        except SitemapError as error:
+            self._note_failure(error, pending=url)
+            raise
+        self._accepted += 1
+
+    def extend(self, urls: Iterable[SitemapUrl | Mapping[str, Any]]) -> None:
+        for url in urls:
+            self.append(url)
+
+    def finalize(self) -> str:
+        if self._index_path is None:
+            with self._ending_the_run():
+                self._rollover.close_file()
+                index = index_document(self._files).encode()
+                self._index_path = self._write(f"{self._base_filename}.xml", index)
+        return self._index_path
+
+    def _write_file(self, xml: bytes, urls: int) -> None:
+        number = len(self._files) + 1
+        if number > MAX_ENTRIES:
+            raise too_large("entries", number, MAX_ENTRIES)
+        name = f"{self._base_filename}-{number}.xml"
+        if self._compress:
+            name, xml = f"{name}.gz", compress_sitemap(xml, clock=self._clock).bytes
+        entry = self._index_entry(name)
+        self._write(name, xml)
+        self._files.append(entry)
+
+    def _index_entry(self, name: str) -> SitemapIndexEntry:
+        now = datetime.fromtimestamp(self._clock() / 1000, UTC)
+        return SitemapIndexEntry(loc=f"{self._base_url}/{quote(name)}", lastmod=now)
+
+    def _write(self, name: str, data: bytes) -> str:
+        path = posixpath.join(self._output_dir, name)
+        try:
+            self._storage.write(path, data)
+        except Exception as error:
+            raise SitemapError(
+                SitemapCode.INCREMENTAL_ROLLOVER_FAILED,
+                f"Could not write {path} ({describe(error)}). No accepted URL is lost: "
+                "mend the storage and repeat the call.",
+                {"cause": error, "path": path},
+            ) from error
+        return path
+
+    @contextmanager
+    def _ending_the_run(self) -> Iterator[None]:
+        try:
+            yield
+        except SitemapError as error:
+            self._note_failure(error, pending=None)
+            raise
+        metrics.BUILD.record(self._seconds())
+
+    def _note_failure(self, error: SitemapError, pending: object) -> None:
+        error.context.update(accepted=self._accepted, pending=pending)
+        metrics.BUILD.record(self._seconds(), error.code)
+
+    def _seconds(self) -> float:
+        return (self._clock() - self._started) / 1000
+
+
+def _check_limit(name: str, value: object, limit: int) -> None:
+    if not isinstance(value, int) or not 1 <= value <= limit:
+        raise SitemapError(
+            SitemapCode.INVALID_ARGUMENT,
+            f"{name} must be a whole number from 1 to {limit:,}, not {value!r}.",
+            {"field": name, "limit": limit},
+        )

@@ -1,0 +1,106 @@
+"""The XML writer. It takes checked values, and writes each entry on a line of its own."""
+
+import re
+from collections.abc import Iterable, Mapping
+from datetime import date
+from decimal import Decimal
+from typing import Any
+
+from .protocol import IMAGE_NS, SITEMAP_NS, VIDEO_ELEMENTS, VIDEO_NS, XHTML_NS
+from .values import SitemapIndexEntry, SitemapUrl, SitemapVideo
+
+_DECLARATION = '<?xml version="1.0" encoding="UTF-8"?>\n'
+URLSET_START = (
+    f'{_DECLARATION}<urlset xmlns="{SITEMAP_NS}" xmlns:image="{IMAGE_NS}"'
+    f' xmlns:video="{VIDEO_NS}" xmlns:xhtml="{XHTML_NS}">\n'
+)
+URLSET_END = "</urlset>\n"
+INDEX_START = f'{_DECLARATION}<sitemapindex xmlns="{SITEMAP_NS}">\n'
+INDEX_END = "</sitemapindex>\n"
+
+# A parser would read a raw carriage return back as a line feed.
+_REFERENCES = {
+    "&": "&amp;",
+    "<": "&lt;",
+    ">": "&gt;",
+    '"': "&quot;",
+    "'": "&apos;",
+    "\r": "&#13;",
+    "\n": "&#10;",
+}
+_SPECIAL = re.compile(f"[{''.join(_REFERENCES)}]")
+
+
+def _reference(special: re.Match[str]) -> str:
+    return _REFERENCES[special[0]]
+
+
+def escape(text: str) -> str:
+    return _SPECIAL.sub(_reference, text)
+
+
+def element(name: str, value: Any) -> str:
+    if value is None:
+        return ""
+    if isinstance(value, str):
+        text = escape(value)
+    elif isinstance(value, date):
+        text = value.isoformat()
+    elif isinstance(value, bool):
+        text = "yes" if value else "no"
+    elif isinstance(value, list):
+        return "".join(element(name, item) for item in value)
+    elif isinstance(value, dict):
+        return (
+            f'<{name} relationship="{value["relationship"]}">{" ".join(value["values"])}</{name}>'
+        )
+    else:
+        text = format(Decimal(repr(value)), "f")  # xsd:decimal has no exponent
+    return f"<{name}>{text}</{name}>"
+
+
+def image_xml(image: Mapping[str, Any]) -> str:
+    """`image` holds the fields of SitemapImage, in their order."""
+    body = "".join([element(f"image:{field}", value) for field, value in image.items()])
+    return f"<image:image>{body}</image:image>"
+
+
+def video_xml(video: SitemapVideo) -> str:
+    body = "".join(
+        element(f"video:{VIDEO_ELEMENTS.get(field, field)}", value)
+        for field, value in vars(video).items()
+        if value is not None
+    )
+    return f"<video:video>{body}</video:video>"
+
+
+def link_xml(hreflang: str, href: str) -> str:
+    return f'<xhtml:link rel="alternate" hreflang="{hreflang}" href="{escape(href)}"/>'
+
+
+def hints_xml(changefreq: str | None, priority: float | None) -> str:
+    return element("changefreq", changefreq) + element("priority", priority)
+
+
+def entry_xml(loc: str, details: str) -> str:
+    return f"<url><loc>{escape(loc)}</loc>{details}</url>\n"
+
+
+def plain_entries_xml(locs: Iterable[str], details: Iterable[str]) -> list[str]:
+    """`entry_xml` for many URLs that are known to need no escaping."""
+    return [f"<url><loc>{loc}</loc>{rest}</url>\n" for loc, rest in zip(locs, details, strict=True)]
+
+
+def url_xml(url: SitemapUrl) -> str:
+    details = [
+        element("lastmod", url.lastmod),
+        hints_xml(url.changefreq, url.priority),
+        *(link_xml(link.hreflang, link.href) for link in url.alternates),
+        *(image_xml(vars(image)) for image in url.images),
+        *map(video_xml, url.videos),
+    ]
+    return entry_xml(url.loc, "".join(details))
+
+
+def index_entry_xml(entry: SitemapIndexEntry) -> str:
+    return f"<sitemap>{element('loc', entry.loc)}{element('lastmod', entry.lastmod)}</sitemap>\n"

@@ -1,0 +1,237 @@
+"""What a sitemap lists. A value is valid once constructed, and holds just what will be written."""
+
+import re
+from collections.abc import Callable, Mapping
+from datetime import date, datetime
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+    with_config,
+)
+from typing_extensions import TypedDict
+
+from . import fields
+from .errors import SitemapCode, SitemapError, excerpt
+from .protocol import MAX_MEDIA_PER_URL, MAX_VIDEO_LENGTHS, MAX_VIDEO_SECONDS, VIDEO_PLATFORMS
+from .urls import normalize_url
+
+
+def _optional_text(value: object) -> str | None:
+    return None if value is None else fields.clean_text(value) or None
+
+
+def _not_a_flag(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError(f"expected a whole number, not {value}")
+    return value
+
+
+Url = Annotated[str, BeforeValidator(normalize_url)]
+Loc = Annotated[str, BeforeValidator(fields.clean_loc)]
+Text = Annotated[str, Field(min_length=1), BeforeValidator(fields.clean_text)]
+OptionalText = Annotated[str | None, BeforeValidator(_optional_text)]
+Moment = Annotated[datetime | date, BeforeValidator(fields.clean_moment)]
+Priority = Annotated[float, BeforeValidator(lambda value: fields.clean_decimal(value, 1.0))]
+Rating = Annotated[float, BeforeValidator(lambda value: fields.clean_decimal(value, 5.0))]
+Seconds = Annotated[int, Field(ge=1, le=MAX_VIDEO_SECONDS), BeforeValidator(_not_a_flag)]
+Count = Annotated[int, Field(ge=0, lt=10**18), BeforeValidator(_not_a_flag)]
+
+
+@with_config(ConfigDict(extra="forbid"))
+class Rule(TypedDict):
+    relationship: Literal["allow", "deny"]
+    values: Annotated[list[str], Field(min_length=1)]
+
+
+def _countries(rule: Rule) -> Rule:
+    for code in rule["values"]:
+        if not re.fullmatch("[A-Za-z]{2}", code):
+            raise ValueError(f"{excerpt(code)} is not a two-letter country code")
+    return {**rule, "values": [code.upper() for code in rule["values"]]}
+
+
+def _platforms(rule: Rule) -> Rule:
+    for name in rule["values"]:
+        if name not in VIDEO_PLATFORMS:
+            raise ValueError(f"{excerpt(name)} is not one of {', '.join(VIDEO_PLATFORMS)}")
+    return rule
+
+
+_FIELD_CODES = {
+    "loc": SitemapCode.INVALID_URL,
+    "href": SitemapCode.INVALID_URL,
+    "lastmod": SitemapCode.INVALID_DATE,
+    "changefreq": SitemapCode.INVALID_CHANGE_FREQ,
+    "priority": SitemapCode.INVALID_PRIORITY,
+    "hreflang": SitemapCode.INVALID_HREFLANG,
+    "images": SitemapCode.IMAGE_VALIDATION_FAILED,
+    "videos": SitemapCode.VIDEO_VALIDATION_FAILED,
+}
+
+
+class Value(BaseModel):
+    """Raises SitemapError wherever pydantic would raise ValidationError."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    noun: ClassVar[str]
+    error_code: ClassVar[SitemapCode | None] = None
+
+    @classmethod
+    def refusal(cls, field: str, reason: str, **context: object) -> SitemapError:
+        code = cls.error_code or _FIELD_CODES.get(field, SitemapCode.INVALID_ARGUMENT)
+        message = f"Invalid {cls.noun} {field}".rstrip() + f": {reason}."
+        return SitemapError(code, message, {"field": field, **context})
+
+    @classmethod
+    def _explain(cls, error: ValidationError) -> SitemapError:
+        first = error.errors()[0]
+        reason = first["msg"].removeprefix("Value error, ")
+        if first["type"] == "extra_forbidden" and len(first["loc"]) == 1:
+            reason = f"no such field; use {', '.join(cls.model_fields)}"
+        elif first["type"] not in {"value_error", "missing"}:
+            reason = f"{reason[0].lower()}{reason[1:]}, got {excerpt(first['input'])}"
+        return cls.refusal(str(first["loc"][0]) if first["loc"] else "", reason)
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _validate(cls, data: Any, handler: Callable[[Any], Self]) -> Self:
+        try:
+            return handler(data)
+        except ValidationError as error:
+            raise cls._explain(error) from None
+
+    @classmethod
+    def model_validate_json(cls, *args: Any, **kwargs: Any) -> Self:
+        try:
+            return super().model_validate_json(*args, **kwargs)
+        except ValidationError as error:
+            raise cls._explain(error) from None
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        try:
+            super().__setattr__(name, value)
+        except ValidationError as error:
+            raise self._explain(error) from None
+
+
+class SitemapImage(Value):
+    noun = "image"
+    error_code = SitemapCode.IMAGE_VALIDATION_FAILED
+
+    loc: Url
+    caption: OptionalText = None
+    geo_location: OptionalText = None
+    title: OptionalText = None
+    license: Url | None = None
+
+
+class SitemapVideo(Value):
+    noun = "video"
+    error_code = SitemapCode.VIDEO_VALIDATION_FAILED
+
+    # In the schema's order, which is the order they are written in.
+    thumbnail: Url
+    title: Text
+    description: Text
+    content_loc: Url | None = None
+    player_loc: Url | None = None
+    duration: Seconds | None = None
+    expiration: Moment | None = None
+    rating: Rating | None = None
+    view_count: Count | None = None
+    publication_date: Moment | None = None
+    tags: list[Text] = Field(default_factory=list)
+    family_friendly: bool | None = None
+    restriction: Annotated[Rule, AfterValidator(_countries)] | None = None
+    requires_subscription: bool | None = None
+    uploader: OptionalText = None
+    platform: Annotated[Rule, AfterValidator(_platforms)] | None = None
+    live: bool | None = None
+
+    @field_validator(*MAX_VIDEO_LENGTHS)
+    @classmethod
+    def _within_length(cls, value: Any, info: ValidationInfo) -> Any:
+        field = info.field_name or ""
+        limit = MAX_VIDEO_LENGTHS[field]
+        if len(value or "") > limit:
+            reason = f"its length is {len(value):,} and the limit is {limit:,}"
+            raise cls.refusal(field, reason, shortened=value[:limit])
+        return value
+
+    @model_validator(mode="after")
+    def _has_a_location(self) -> Self:
+        if not (self.content_loc or self.player_loc):
+            raise self.refusal("content_loc|player_loc", "give at least one of the two")
+        return self
+
+    def check_apart_from(self, page: str) -> None:
+        for field in ("content_loc", "player_loc"):
+            if getattr(self, field) == page:
+                raise self.refusal(field, "it is the page's own URL; point it at the video")
+
+
+class Alternate(Value):
+    noun = "alternate"
+
+    hreflang: Annotated[str, BeforeValidator(fields.clean_hreflang)]
+    href: Url
+
+
+class SitemapIndexEntry(Value):
+    noun = "index entry"
+
+    loc: Loc
+    lastmod: Moment | None = None
+
+
+def too_many(kind: type[Value], count: int) -> SitemapError:
+    reason = f"a URL takes at most {MAX_MEDIA_PER_URL:,}, not {count:,}"
+    error = kind.refusal("count", reason, **{f"{kind.noun}_count": count})
+    error.context["field"] = f"{kind.noun}s"
+    return error
+
+
+class SitemapUrl(Value):
+    model_config = ConfigDict(frozen=False, validate_assignment=True)
+    noun = "page"
+
+    loc: Loc
+    lastmod: Moment | None = None
+    changefreq: Annotated[str, BeforeValidator(fields.clean_change_freq)] | None = None
+    priority: Priority | None = None
+    images: list[SitemapImage] = Field(default_factory=list)
+    videos: list[SitemapVideo] = Field(default_factory=list)
+    alternates: list[Alternate] = Field(default_factory=list)
+
+    @field_validator("images")
+    @classmethod
+    def _images_fit(cls, images: list[SitemapImage]) -> list[SitemapImage]:
+        if len(images) > MAX_MEDIA_PER_URL:
+            raise too_many(SitemapImage, len(images))
+        return images
+
+    @field_validator("videos")
+    @classmethod
+    def _videos_fit(cls, videos: list[SitemapVideo], info: ValidationInfo) -> list[SitemapVideo]:
+        if len(videos) > MAX_MEDIA_PER_URL:
+            raise too_many(SitemapVideo, len(videos))
+        for video in videos:
+            video.check_apart_from(info.data.get("loc", ""))
+        return videos
+
+
+def checked_url(url: SitemapUrl | Mapping[str, Any]) -> SitemapUrl:
+    """Validate again what may have changed unseen: a URL's lists are ordinary lists."""
+    if isinstance(url, SitemapUrl) and (url.images or url.videos or url.alternates):
+        url = vars(url)
+    return SitemapUrl.model_validate(url)
