@@ -1,4 +1,4 @@
-"""The rule for each kind of value. Each returns the value as it is written, or raises ValueError."""
+"""The rule for each kind of value. Each returns it as it is written, or raises ValueError."""
 
 import re
 from datetime import UTC, date, datetime
@@ -10,7 +10,8 @@ from .urls import normalize_url
 
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _ISO_MOMENT = re.compile(
-    r"(\d{4}-\d\d-\d\d)(?:[T ](\d\d:\d\d(?::\d\d(?:[.,]\d+)?)?))? ?(Z|UTC|GMT|[+-]\d\d(?::?\d\d)?)?",
+    r"(\d{4}-\d\d-\d\d)(?:[T ](\d\d:\d\d(?::\d\d(?:[.,]\d+)?)?))?"
+    r" ?(Z|UTC|GMT|[+-]\d\d(?::?\d\d)?)?",
     re.ASCII,
 )
 _LANGUAGE_TAG = re.compile(

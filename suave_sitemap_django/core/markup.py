@@ -78,23 +78,23 @@ def link_xml(hreflang: str, href: str) -> str:
     return f'<xhtml:link rel="alternate" hreflang="{hreflang}" href="{escape(href)}"/>'
 
 
-def hints_xml(changefreq: str | None, priority: float | None) -> str:
-    return element("changefreq", changefreq) + element("priority", priority)
-
-
 def entry_xml(loc: str, details: str) -> str:
     return f"<url><loc>{escape(loc)}</loc>{details}</url>\n"
 
 
-def plain_entries_xml(locs: Iterable[str], details: Iterable[str]) -> list[str]:
-    """`entry_xml` for many URLs that are known to need no escaping."""
+def entries_xml(locs: list[str], details: Iterable[str]) -> list[str]:
+    """`entry_xml` for many normalized URLs, in which only two characters can need escaping."""
+    joined = "".join(locs)
+    if "&" in joined or "'" in joined:
+        locs = list(map(escape, locs))
     return [f"<url><loc>{loc}</loc>{rest}</url>\n" for loc, rest in zip(locs, details, strict=True)]
 
 
 def url_xml(url: SitemapUrl) -> str:
     details = [
         element("lastmod", url.lastmod),
-        hints_xml(url.changefreq, url.priority),
+        element("changefreq", url.changefreq),
+        element("priority", url.priority),
         *(link_xml(link.hreflang, link.href) for link in url.alternates),
         *(image_xml(vars(image)) for image in url.images),
         *map(video_xml, url.videos),

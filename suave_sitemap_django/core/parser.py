@@ -35,7 +35,7 @@ def parse_sitemap_index(source: str | bytes, *, strict: bool = False) -> list[Si
 
 
 def iter_sitemap(source: str | bytes, report: Reporter) -> Iterator[SitemapUrl]:
-    """Streams URLs. `report` gets each bad value or entry, with the entry's `loc` in its context."""
+    """Streams URLs. `report` gets each bad value or entry, with its `loc` in the context."""
     chunks = read_text(source)
     first = next(chunks)
     chunks = chain([first], chunks)

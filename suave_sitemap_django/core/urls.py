@@ -2,6 +2,7 @@
 
 import ipaddress
 import re
+import string
 from functools import lru_cache
 from urllib.parse import quote
 
@@ -17,6 +18,7 @@ _NEEDS_ENCODING = re.compile(r"[^A-Za-z0-9._~!$&'()*+,;=:@/?-]")
 _STRAY_PERCENT = re.compile(r"%(?![0-9A-Fa-f]{2})")
 # RFC 3986 keeps brackets for the host, and libxml2 rejects them anywhere else.
 _KEPT = "!$&'()*+,;=:@/?%"
+_ALLOWED = f"{string.ascii_letters}{string.digits}._~-{_KEPT}".encode()
 _DEFAULT_PORTS = {"http": ":80", "https": ":443"}
 
 
@@ -40,6 +42,14 @@ def host_of(url: str) -> str:
     scheme, _, rest = url.partition("://")
     authority = rest.partition("/")[0].partition("?")[0].partition("#")[0]
     return authority.removesuffix(_DEFAULT_PORTS[scheme])
+
+
+def is_encoded(urls: str) -> bool:
+    """Whether absolute URLs, given end to end, are free of anything left to percent-encode."""
+    # A "%" that ends one URL is never completed by the next, which starts with "h".
+    if not urls.isascii() or urls.encode().translate(None, _ALLOWED):
+        return False
+    return "%" not in urls or not _STRAY_PERCENT.search(urls)
 
 
 def _encode(rest: str) -> str:

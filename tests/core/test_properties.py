@@ -1,6 +1,7 @@
 import gzip
 from contextlib import suppress
 from datetime import UTC, timedelta, timezone
+from itertools import pairwise
 
 from hypothesis import given, reject, settings
 from hypothesis import strategies as st
@@ -104,7 +105,7 @@ def test_no_file_passes_a_limit_and_none_is_closed_early(lengths, most, max_byte
     assert [url for file in files for url in file] == values
     assert max(map(len, files)) <= most
     assert max(map(len, disk.values())) <= max_bytes
-    for file, following in zip(files, files[1:], strict=False):
+    for file, following in pairwise(files):
         with_one_more = core.SitemapGenerator().build([*file, following[0]]).encode()
         assert len(file) == most or len(with_one_more) > max_bytes
 

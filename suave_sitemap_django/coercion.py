@@ -1,0 +1,71 @@
+"""Values as a Django project holds them, to values that the library takes."""
+
+import re
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from datetime import datetime, timedelta
+from decimal import Decimal
+from typing import Any
+
+from django.db.models.fields.files import FieldFile
+from django.utils import timezone
+from django.utils.functional import Promise
+
+from .core.fields import parse_moment
+
+URL_FIELDS = frozenset({"loc", "license", "thumbnail", "content_loc", "player_loc"})
+_MOMENT_FIELDS = frozenset({"expiration", "publication_date"})
+_SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:")
+
+
+def in_project_zone(moment: object) -> object:
+    if isinstance(moment, str):
+        with suppress(ValueError):  # the library says what is wrong with it
+            moment = parse_moment(moment)
+    if isinstance(moment, datetime) and moment.utcoffset() is None:
+        return timezone.make_aware(moment, timezone.get_default_timezone())
+    return moment
+
+
+def absolute_url(url: str, origin: str) -> str:
+    url = url.strip()
+    if not url or _SCHEME.match(url):
+        return url
+    if url.startswith("//"):
+        return f"{origin.partition('//')[0]}{url}"
+    return f"{origin}/{url.removeprefix('/')}"
+
+
+def media_values(data: Mapping[str, Any], origin: str) -> dict[str, Any]:
+    """The fields of an image or video, with absolute URLs and without the blank ones."""
+    values = {}
+    for field, given in data.items():
+        value = _plain(given)
+        if value is None or value == "":
+            continue
+        if field in URL_FIELDS and isinstance(value, str):
+            value = absolute_url(value, origin)
+        elif field in _MOMENT_FIELDS:
+            value = in_project_zone(value)
+        elif field == "duration":
+            value = _whole_seconds(value)
+        elif field == "tags" and isinstance(value, Iterable) and not isinstance(value, str):
+            tags = [str(tag) for tag in value if tag is not None and str(tag).strip()]
+            value = sorted(tags) if isinstance(value, set | frozenset) else tags
+        values[field] = value
+    return values
+
+
+def _plain(value: object) -> Any:
+    if isinstance(value, FieldFile):
+        return value.url if value else None
+    return str(value) if isinstance(value, Promise) else value
+
+
+def _whole_seconds(duration: object) -> object:
+    if isinstance(duration, timedelta):
+        duration = duration.total_seconds()
+    if isinstance(duration, float | Decimal):
+        with suppress(ValueError, OverflowError):  # NaN and infinity, which the library refuses
+            return round(duration)
+    return duration

@@ -1,0 +1,67 @@
+"""Keeps database connections healthy through a long build."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import wraps
+from typing import Any, ParamSpec, TypeVar
+
+from django import db
+from django.db import connections, transaction
+from django.db.models import QuerySet
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+# Keeps a write within SQLite's variables and MySQL's packet.
+ROWS_PER_QUERY = 200
+
+FATAL = (db.Error, MemoryError)
+"""Errors that say nothing about the row at hand, and so fail its section."""
+
+
+def reconnecting(read: Callable[P, T]) -> Callable[P, T]:
+    """Try once more if the server had dropped the connection. `read` must be safe to repeat."""
+
+    @wraps(read)
+    def attempt(*args: P.args, **kwargs: P.kwargs) -> T:
+        try:
+            return read(*args, **kwargs)
+        except db.Error:
+            if not _close_lost_connections():
+                raise
+            return read(*args, **kwargs)
+
+    return attempt
+
+
+def _close_lost_connections() -> bool:
+    lost = [
+        connection
+        for connection in connections.all(initialized_only=True)
+        if connection.connection and not connection.in_atomic_block and not connection.is_usable()
+    ]
+    for connection in lost:
+        connection.close()
+    return bool(lost)
+
+
+@contextmanager
+def savepoints() -> Iterator[None]:
+    """Inside a caller's atomic(), keep one failed query from spoiling the whole transaction."""
+    with ExitStack() as stack:
+        for connection in connections.all(initialized_only=True):
+            if connection.in_atomic_block:
+                stack.enter_context(transaction.atomic(connection.alias))
+        yield
+
+
+def forget_queries() -> None:
+    """DEBUG keeps the text of every query, which would make memory grow with the table."""
+    for connection in connections.all(initialized_only=True):
+        if not connection.force_debug_cursor:  # else someone is counting them
+            connection.queries_log.clear()
+
+
+def delete_where_in(queryset: QuerySet[Any], field: str, values: Sequence[Any]) -> None:
+    for start in range(0, len(values), ROWS_PER_QUERY):
+        queryset.filter(**{f"{field}__in": values[start : start + ROWS_PER_QUERY]}).delete()

@@ -1,0 +1,19 @@
+"""A model, its proxies and its multi-table relatives are one object to a sitemap."""
+
+from django.apps import apps
+from django.contrib.contenttypes.models import ContentType
+from django.db.models import Model
+
+
+def root_of(model: type[Model]) -> type[Model]:
+    """The topmost concrete model that shares this model's primary key."""
+    link = model._meta.pk.remote_field
+    if link and link.parent_link:
+        return root_of(link.model)
+    return model._meta.concrete_model or model
+
+
+def content_types_of(model: type[Model]) -> list[int]:
+    root = root_of(model)
+    family = [other for other in apps.get_models() if root_of(other) is root]
+    return sorted({kind.pk for kind in ContentType.objects.get_for_models(root, *family).values()})
