@@ -1,0 +1,1 @@
+"""A project's Sitemap to checked XML entries, one key range at a time."""

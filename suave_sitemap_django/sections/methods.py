@@ -1,0 +1,179 @@
+"""Reads any django.contrib.sitemaps.Sitemap through its own get_urls()."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from django.conf import settings
+from django.db import OperationalError
+from django.db.models import Model, QuerySet
+
+from ..conf import SiteConfig
+from ..core.errors import SitemapCode, SitemapError
+from ..database import FATAL, reconnecting
+from .base import Read, Reading, SectionReader
+from .calls import Caller, Rows, UrlInfo
+from .keys import Keys, has_usable_key
+from .owners import Batch, MediaFinder
+
+_URLS_PER_BATCH = 2000
+_PREFETCHED_ROWS = 500
+
+Found = Iterator[tuple[list[UrlInfo], Batch]]
+
+
+class MethodSection(SectionReader):
+    def __init__(self, sitemap: Any, config: SiteConfig, site: Any) -> None:
+        super().__init__(sitemap, config, site)
+        self._caller = Caller(sitemap, site, config.protocol, self.protocol)
+        self._source = self._caller.find_source()
+        items = self._source.items
+        queryset = getattr(self._source.paginator, "object_list", items)
+        self._model = queryset.model if isinstance(queryset, QuerySet) else None
+        if has_usable_key(items):
+            self.keys = Keys(items)
+        languages = (
+            len(getattr(sitemap, "languages", None) or settings.LANGUAGES) if self.i18n else 1
+        )
+        self._batch_size = max(1, _URLS_PER_BATCH // languages)
+
+    def models(self) -> set[Any]:
+        if self._model:
+            return {self._model}
+        items = getattr(self._source.paginator, "object_list", self._source.items)
+        rows = items if isinstance(items, list | tuple) else ()
+        return {kind for kind in set(map(type, rows)) if issubclass(kind, Model)}
+
+    def identify(self, row: tuple[Batch, UrlInfo]) -> tuple[str | None, str | None]:
+        batch, url = row
+        item, _ = batch.owner(url)
+        if found := batch.row_of(item):
+            return (self._model or found[0])._meta.label, str(found[1])
+        return None, None if item is None else str(item)[:100]
+
+    def read(self, reading: Reading) -> Read:
+        media = MediaFinder(self.sitemap, self._source.items, reading.entries)
+        had_rows = False
+        for urls, batch in self._find(reading):
+            had_rows = True
+            media.add(urls, batch)
+            reading.on_batch()
+        return Read(had_rows)
+
+    def _find(self, reading: Reading) -> Found:
+        if self._source.items is None and self._source.paginator is None:
+            yield from self._page_by_page(reading)
+            return
+        # What get_urls() adds of its own comes with every batch, and belongs to the first range.
+        extras = self._extras()
+        if extras and reading.after is None:
+            yield extras, self._batch([])
+        repeated = {str(url.get("location")) for url in extras}
+        for urls, batch in self._by_key(self.keys, reading) if self.keys else self._in_order():
+            if repeated:
+                urls = [url for url in urls if str(url.get("location")) not in repeated]
+            yield urls, batch
+
+    def _extras(self) -> list[UrlInfo]:
+        if not self._caller.has_own_get_urls:
+            return []
+        try:
+            return self._caller.batch(self.keys.queryset.none() if self.keys else Rows())
+        except FATAL:
+            raise
+        except Exception:  # it cannot do without rows
+            return []
+
+    def _by_key(self, keys: Keys, reading: Reading) -> Found:
+        listed = keys.all_between(reading.after, reading.upto)
+
+        def rows(start: int, stop: int) -> QuerySet[Any]:
+            return keys.between(listed[start - 1] if start else reading.after, listed[stop - 1])
+
+        return self._in_batches(len(listed), rows, lambda at: {"pk": listed[at]})
+
+    def _in_order(self) -> Found:
+        paginator = self._source.paginator
+        if paginator is None:
+            yield from self._loaded(_load(self._source.items))
+            return
+        for number in range(1, paginator.num_pages + 1):
+            yield from self._loaded(_load(paginator.page(number).object_list))
+
+    def _loaded(self, items: Sequence[Any], *, must_use_paginator: bool = True) -> Found:
+        return self._in_batches(
+            len(items),
+            lambda start, stop: Rows(items[start:stop]),
+            items.__getitem__,
+            must_use_paginator,
+        )
+
+    def _page_by_page(self, reading: Reading) -> Found:
+        """For a get_urls() that pages by itself, or not at all."""
+        pages = self.sitemap.paginator.num_pages if hasattr(type(self.sitemap), "paginator") else 1
+        for number in range(1, pages + 1):
+            listed = reading.entries.count
+            try:
+                urls = self._caller.page(number)
+            except FATAL:
+                raise
+            except Exception:
+                items = _load(self.sitemap.items())
+                if not items:
+                    raise
+                yield from self._loaded(items, must_use_paginator=False)
+                return
+            yield urls, self._batch([])
+            if number > 1 and urls and reading.entries.count == listed:
+                return  # it ignores the page
+
+    def _in_batches(
+        self,
+        count: int,
+        rows: Callable[[int, int], Any],
+        item_at: Callable[[int], Any],
+        must_use_paginator: bool = True,
+    ) -> Found:
+        def narrowing(start: int, stop: int) -> Found:
+            given = rows(start, stop)
+            urls: list[UrlInfo] | None
+            try:
+                urls = self._caller.batch(given, must_use_paginator=must_use_paginator)
+            except Exception as error:
+                alone = stop - start == 1
+                if _fails_the_section(error) and (alone or not _too_many_prefetches(error)):
+                    raise
+                urls = [{"item": item_at(start), "location": error}] if alone else None
+                is_loaded = not (self._caller.has_own_get_urls or _too_many_prefetches(error))
+            if urls is not None:
+                yield urls, self._batch(given)
+            elif is_loaded and isinstance(given, QuerySet):
+                yield from self._loaded(list(given))  # narrows without further queries
+            else:
+                middle = (start + stop) // 2
+                yield from narrowing(start, middle)
+                yield from narrowing(middle, stop)
+
+        for start in range(0, count, self._batch_size):
+            yield from narrowing(start, min(start + self._batch_size, count))
+
+    def _batch(self, rows: Any) -> Batch:
+        return Batch(rows, self._caller, self.i18n, self._model)
+
+
+@reconnecting
+def _load(items: Any) -> Sequence[Any]:
+    """In one query: OFFSET would repeat or miss rows that the ordering does not tell apart."""
+    if isinstance(items, QuerySet):
+        return list(items.iterator(chunk_size=_PREFETCHED_ROWS))
+    return items if isinstance(items, list | tuple | range) else list(items)
+
+
+def _fails_the_section(error: Exception) -> bool:
+    return isinstance(error, FATAL) or (
+        isinstance(error, SitemapError) and error.code == SitemapCode.SECTION_FAILED
+    )
+
+
+def _too_many_prefetches(error: Exception) -> bool:
+    # Django 5.2 prefetches a foreign key with a chain of ORs, and SQLite stops at 1,000.
+    return isinstance(error, OperationalError) and "Expression tree is too large" in str(error)

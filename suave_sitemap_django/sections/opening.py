@@ -1,0 +1,52 @@
+"""Picks the reader for a section."""
+
+from typing import Any
+
+from ..conf import SiteConfig
+from ..database import reconnecting
+from .adapters import instantiate
+from .base import SectionReader
+from .declarations import QuerySetSitemap, Route, is_expression, with_methods
+from .declared import DeclaredSection
+from .entries import DETAILS
+from .environment import django_site
+from .media_rows import KINDS, DeclaredMedia, declared_media
+from .methods import MethodSection
+from .routes import RouteFiller
+from .variants import overrides
+
+_PER_ROW_HOOKS = ("get_urls", "get_languages_for_item", "paginator", "_urls", "_items", "_location")
+
+
+@reconnecting
+def open_section(config: SiteConfig, name: str) -> SectionReader:
+    """Call inside `environment.pinned()`, as also the reader's own methods."""
+    site = django_site(config)
+    sitemap = instantiate(config.sections()[name], config, site)
+    if not isinstance(sitemap, QuerySetSitemap):
+        return MethodSection(sitemap, config, site)
+    if _is_all_declared(sitemap):
+        declared = DeclaredSection(sitemap, config, site)
+        if declared.keys:
+            return declared
+    return MethodSection(with_methods(sitemap), config, site)
+
+
+def _is_all_declared(sitemap: QuerySetSitemap) -> bool:
+    media = [getattr(sitemap, kind, None) for kind in KINDS]
+    return (
+        (isinstance(sitemap.location, Route) or is_expression(sitemap.location))
+        and not any(callable(getattr(sitemap, name, None)) for name in DETAILS)
+        and all(given is None or declared_media(given) is not None for given in media)
+        and not overrides(sitemap, QuerySetSitemap, *_PER_ROW_HOOKS)
+    )
+
+
+def check_declarations(sitemap: QuerySetSitemap, items: Any) -> None:
+    """Raises for an unknown route, field or relation, without a query."""
+    if isinstance(sitemap.location, Route):
+        RouteFiller(sitemap.location.name, list(sitemap.location.arguments), "")
+    with_methods(sitemap).items()
+    for kind in KINDS:
+        for media in declared_media(getattr(sitemap, kind, None)) or ():
+            DeclaredMedia(media, kind, items)

@@ -1,0 +1,54 @@
+"""What went wrong with rows, in a form that can be stored, sent and printed."""
+
+from collections.abc import Callable
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BaseModel, ConfigDict
+
+from ..core.errors import SitemapError
+
+MAX_LISTED = 100
+
+Identify = Callable[[Any], tuple[str | None, str | None]]
+"""A row, as its reader holds it, to its model's label and its primary key."""
+
+
+def printable(text: str) -> str:
+    # PostgreSQL cannot store a NUL, and a terminal obeys an escape code.
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text[:2100])
+
+
+Line = Annotated[str, AfterValidator(printable)]
+
+
+class Problem(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    code: str
+    reason: Line
+    model: str | None = None
+    pk: Line | None = None
+
+
+class ProblemLog:
+    def __init__(self, identify: Identify) -> None:
+        self.listed: list[Problem] = []
+        self.count = 0
+        self.row: object = None
+        self._identify = identify
+        self._latest_row: tuple[str | None, str | None] | None = None
+        self._latest_messages: set[str] = set()
+
+    def report(self, error: SitemapError) -> None:
+        """Blame the current row, once however many languages repeat the fault."""
+        identity = (None, None) if self.row is None else self._identify(self.row)
+        if identity != self._latest_row:
+            self._latest_row, self._latest_messages = identity, set()
+        if error.message in self._latest_messages:
+            return
+        self._latest_messages.add(error.message)
+        self.count += 1
+        if len(self.listed) < MAX_LISTED:
+            reason = error.message.encode(errors="backslashreplace").decode()
+            model, pk = identity
+            self.listed.append(Problem(code=error.code.value, reason=reason, model=model, pk=pk))

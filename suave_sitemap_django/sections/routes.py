@@ -1,0 +1,140 @@
+"""reverse() for many rows: reversed once with markers, then filled in."""
+
+import re
+import string
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import quote
+from uuid import UUID
+
+from django.urls import NoReverseMatch, URLResolver, converters, get_resolver, reverse
+from django.utils.http import RFC3986_SUBDELIMS, escape_leading_slashes
+
+from ..database import FATAL
+
+_SLUG = (string.ascii_letters + string.digits + "_-").encode()
+# For each built-in converter, characters that it always accepts and that need no quoting.
+_PLAIN: dict[type, bytes] = {
+    converters.IntConverter: string.digits.encode(),
+    converters.SlugConverter: _SLUG,
+    converters.StringConverter: _SLUG + b".~",
+    converters.PathConverter: _SLUG + b".~",
+    converters.UUIDConverter: b"",
+}
+
+
+@dataclass(frozen=True)
+class _Candidate:
+    """A pattern, joined with those of the includes that lead to it."""
+
+    regex: str = ""
+    converters: tuple[tuple[str, Any], ...] = ()
+    defaults: frozenset[str] = frozenset()
+    has_raw_groups: bool = False
+
+    def followed_by(self, pattern: Any, defaults: Mapping[str, Any]) -> "_Candidate":
+        return _Candidate(
+            self.regex + pattern.regex.pattern,
+            (*self.converters, *pattern.converters.items()),
+            self.defaults.union(defaults),
+            self.has_raw_groups or pattern.regex.groups > len(pattern.converters),
+        )
+
+    def may_take(self, names: set[str]) -> bool:
+        return self.has_raw_groups or names ^ dict(self.converters).keys() <= self.defaults
+
+
+def _candidates(resolver: URLResolver, path: list[str], so_far: _Candidate) -> Iterator[_Candidate]:
+    for entry in resolver.url_patterns:
+        if not isinstance(entry, URLResolver):
+            if [entry.name] == path:
+                yield so_far.followed_by(entry.pattern, entry.default_args)
+            continue
+        inside = so_far.followed_by(entry.pattern, entry.default_kwargs)
+        if not entry.app_name:
+            yield from _candidates(entry, path, inside)
+        elif path[0] in (entry.namespace, entry.app_name) and path[1:]:
+            yield from _candidates(entry, path[1:], inside)
+
+
+class RouteFiller:
+    """Paths of one route, for the language that is active when it is made and used."""
+
+    def __init__(self, name: str, arguments: Sequence[str], origin: str) -> None:
+        self._name = name
+        self._arguments = arguments
+        self._origin = origin
+        named = list(_candidates(get_resolver(), name.split(":"), _Candidate()))
+        if not named:
+            raise NoReverseMatch(f"No URL pattern is named {name!r}")
+        possible = [candidate for candidate in named if candidate.may_take(set(arguments))]
+        if not possible:
+            takes = ", ".join(dict(named[0].converters)) or "no arguments"
+            raise NoReverseMatch(f"The route {name!r} takes {takes}, not {', '.join(arguments)}")
+        self._converters = dict(possible[0].converters)
+        self._order: list[str] = []
+        self._template: str | None = None
+        if len(possible) == 1 and self._can_fill(possible[0]):
+            self._make_template()
+        self.fingerprint = self._template and [
+            self._template,
+            self._order,
+            *(c.regex for c in named),
+        ]
+        """All that decides a path besides its arguments; None if the project's code has a say."""
+
+    def _can_fill(self, candidate: _Candidate) -> bool:
+        return (
+            not candidate.has_raw_groups
+            and sorted(dict(candidate.converters)) == sorted(self._arguments) != []
+            and all(type(converter) in _PLAIN for converter in self._converters.values())
+        )
+
+    def _make_template(self) -> None:
+        markers = {}
+        for number, (name, converter) in enumerate(self._converters.items()):
+            digits = f"73916402855173916402855173{number:06}"
+            is_uuid = isinstance(converter, converters.UUIDConverter)
+            markers[name] = str(UUID(digits)) if is_uuid else digits
+        path = reverse(self._name, kwargs=markers)
+        if all(path.count(marker) == 1 for marker in markers.values()):
+            self._order = sorted(markers, key=lambda name: path.index(markers[name]))
+            self._template = re.sub("|".join(markers.values()), "%s", path.replace("%", "%%"))
+
+    def locations(self, columns: Mapping[str, Sequence[Any]], rows: int) -> list[Any]:
+        """The origin and path of each row, or the exception that reverse() raised for it."""
+        if self._template and all(self._is_plain(name, columns[name]) for name in self._order):
+            template = self._origin.replace("%", "%%") + self._template
+            return [template % row for row in zip(*(columns[n] for n in self._order), strict=True)]
+        return [
+            self._location({name: columns[name][row] for name in self._arguments})
+            for row in range(rows)
+        ]
+
+    def _is_plain(self, name: str, values: Sequence[Any]) -> bool:
+        converter = type(self._converters[name])
+        kinds = set(map(type, values))
+        if kinds == {UUID}:
+            return converter is not converters.IntConverter
+        if kinds == {int}:
+            return converter is not converters.UUIDConverter and min(values) >= 0
+        return (
+            kinds == {str}
+            and all(values)
+            and not "".join(values).encode(errors="replace").translate(None, _PLAIN[converter])
+        )
+
+    def _location(self, values: dict[str, Any]) -> str | Exception:
+        texts = {name: str(values[name]) for name in self._order}
+        if self._template and all(
+            re.fullmatch(self._converters[name].regex, text) for name, text in texts.items()
+        ):
+            quoted = tuple(quote(text, safe=RFC3986_SUBDELIMS + "/~:@") for text in texts.values())
+            return self._origin + escape_leading_slashes(self._template % quoted)
+        try:
+            return self._origin + reverse(self._name, kwargs=values)
+        except FATAL:
+            raise
+        except Exception as error:
+            return error
