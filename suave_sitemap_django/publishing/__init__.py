@@ -1,0 +1,1 @@
+"""Plan ranges, build each, commit once, then sweep and notify."""

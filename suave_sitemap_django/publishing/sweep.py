@@ -1,0 +1,59 @@
+"""Deletes replaced files after their grace period, and what failed builds left behind."""
+
+import time
+from collections.abc import Iterator, Mapping
+
+from ..conf import MAIN_SITE, SiteConfig
+from ..core.errors import describe
+from ..database import delete_where_in
+from ..models import RetiredFile, Shard
+from ..storage import open_storage
+from .folder import Folder, is_ours, token_of
+
+
+def sweep(sites: Mapping[str, SiteConfig], token: int) -> list[str]:
+    """Call once the build that held `token` is over. Returns warnings."""
+    warnings: list[str] = []
+    for step in (_delete_retired(sites), _delete_strays(sites, token)):
+        try:
+            warnings += step
+        except Exception as error:
+            warnings.append(f"Could not clean the storage. {describe(error)}")
+    return warnings[:10]
+
+
+def _delete_retired(sites: Mapping[str, SiteConfig]) -> Iterator[str]:
+    now, done = time.time(), []
+    graces = {name: config.grace_seconds for name, config in sites.items()}
+    for file in RetiredFile.objects.filter(retired__lte=now - min(graces.values())):
+        if now - file.retired < graces.get(file.site, graces[MAIN_SITE]):
+            continue
+        # A row that came with a copied database names another installation's file.
+        if is_ours(file.path) and (warning := _delete(file.storage, file.path)):
+            yield warning
+        else:
+            done.append(file.pk)
+    delete_where_in(RetiredFile.objects.all(), "pk", done)
+
+
+def _delete_strays(sites: Mapping[str, SiteConfig], token: int) -> Iterator[str]:
+    """Needs no lease: a file with a token up to ours can no longer be committed."""
+    folders = {(folder.alias, folder.path): folder for folder in map(Folder, sites.values())}
+    # In this order, since a commit moves a file from the first table to the second.
+    known = set(Shard.objects.values_list("path", flat=True))
+    known.update(RetiredFile.objects.values_list("path", flat=True))
+    for folder in folders.values():
+        for name in folder.names:
+            path = f"{folder.path}/{name}"
+            if path in known or (writer := token_of(name)) is None or writer > token:
+                continue
+            if warning := _delete(folder.alias, path):
+                yield warning
+
+
+def _delete(alias: str, path: str) -> str | None:
+    try:
+        open_storage(alias).delete(path)
+    except Exception as error:
+        return f"Could not delete {path}. {describe(error)}"
+    return None
