@@ -1,0 +1,56 @@
+from typing import Any
+
+from django import forms
+from django.contrib import admin
+from django.contrib.admin.widgets import AdminTextInputWidget
+from django.contrib.contenttypes.admin import GenericStackedInline
+from django.db import models
+from django.http import HttpRequest
+from django.utils.html import format_html
+
+from ..models import AttachedImage, AttachedVideo
+from .forms import VideoForm
+
+_LONG_TEXTS = {"caption", "description"}
+
+
+class _AttachmentInline(GenericStackedInline):
+    extra = 0
+    readonly_fields = ["preview"]
+    picture_field: str
+
+    def formfield_for_dbfield(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
+        if db_field.name in _LONG_TEXTS:
+            kwargs["widget"] = forms.Textarea(attrs={"rows": 2, "class": "vLargeTextField"})
+        elif isinstance(db_field, models.TextField):
+            kwargs["widget"] = AdminTextInputWidget(attrs={"class": "vLargeTextField"})
+        return super().formfield_for_dbfield(db_field, request, **kwargs)
+
+    @admin.display(description="Preview")
+    def preview(self, attachment: models.Model) -> str:
+        url = getattr(attachment, self.picture_field) or ""
+        if not url.startswith(("/", "http://", "https://")):
+            return "Shown once saved."
+        return format_html(
+            '<img src="{}" alt="The picture did not load." height="96" loading="lazy"'
+            ' referrerpolicy="no-referrer">',
+            url,
+        )
+
+
+class AttachedImageInline(_AttachmentInline):
+    model = AttachedImage
+    picture_field = "loc"
+    fields = ["preview", "loc", "title", "caption", "geo_location", "license"]
+
+
+class AttachedVideoInline(_AttachmentInline):
+    model = AttachedVideo
+    form = VideoForm
+    picture_field = "thumbnail"
+    fields = [
+        *("preview", "title", "description", "thumbnail", "content_loc", "player_loc"),
+        ("duration", "rating", "view_count"),
+        *("publication_date", "expiration", "uploader", "tags", "restriction", "platform"),
+        ("family_friendly", "requires_subscription", "live"),
+    ]

@@ -1,0 +1,1 @@
+"""Reads sitemaps back and finds what is wrong with them."""

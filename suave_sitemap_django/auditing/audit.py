@@ -1,0 +1,123 @@
+"""Checks sitemap files one at a time."""
+
+import hashlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing
+from pathlib import Path
+
+from ..conf import SiteConfig
+from ..core import SitemapCode, SitemapError, SitemapIndexEntry, SitemapUrl, metrics
+from ..core.compression import GZIP_MAGIC, check_readable_size, inflate, inflated_size
+from ..core.errors import describe
+from ..core.parser import iter_index, iter_sitemap
+from ..core.protocol import MAX_BYTES, MAX_ENTRIES
+from ..core.urls import host_of
+from ..models import Section, Shard
+from ..storage import read_shard
+from .findings import Finding
+from .ledger import Ledger
+
+
+class Audit:
+    def __init__(self, report: Callable[[Finding], None]) -> None:
+        self.files = self.urls = self.findings = 0
+        self._report = report
+
+    def check_published(self, sites: Mapping[str, SiteConfig]) -> None:
+        with closing(Ledger()) as ledger:
+            for site in sites.values():
+                root = f"{site.base_url}/sitemap"
+                if not Section.objects.filter(site=site.name, modified__isnull=False).exists():
+                    reason = "Nothing is published yet. Run build_sitemaps."
+                    self._note(Finding(f"{root}.xml", "", SitemapCode.EMPTY, reason))
+                shards = Shard.objects.filter(section__site=site.name).select_related("section")
+                for shard in shards.defer("section__last_report").order_by("section", "number"):
+                    name = f"{root}-{shard.section.name}-{shard.number}.xml.gz"
+                    self._check(name, lambda shard=shard: _stored(shard), [site.host], ledger)  # type: ignore[misc]
+            self._finish(ledger)
+
+    def check_files(self, paths: Sequence[str], hosts: Sequence[str]) -> None:
+        with closing(Ledger()) as ledger:
+            for path in paths:
+                self._check(path, lambda path=path: _on_disk(path), hosts, ledger)  # type: ignore[misc]
+            self._finish(ledger)
+
+    def _finish(self, ledger: Ledger) -> None:
+        for finding in ledger.findings():
+            self._note(finding)
+
+    def _note(self, finding: Finding) -> None:
+        self.findings += 1
+        self._report(finding)
+
+    def _check(
+        self, name: str, read: Callable[[], bytes], hosts: Sequence[str], ledger: Ledger
+    ) -> None:
+        def note(code: SitemapCode, reason: str, url: str = "") -> None:
+            self._note(Finding(name, url, code, reason))
+
+        def note_error(error: SitemapError) -> None:
+            reason = error.context.get("problem", error.message)
+            note(error.code, reason, error.context.get("loc", ""))
+
+        self.files += 1
+        count, host = 0, None
+        try:
+            data = read()
+            size = inflated_size(data) if data.startswith(GZIP_MAGIC) else len(data)
+            if size > MAX_BYTES:
+                note(SitemapCode.TOO_LARGE, f"It has {size:,} bytes; the limit is {MAX_BYTES:,}.")
+            with metrics.PARSE.measure():
+                for entry in _entries(data, note_error):
+                    count += 1
+                    own = host_of(entry.loc)
+                    if host is None:
+                        host = own if own in hosts or not hosts else hosts[0]
+                        ledger.add_host(host)
+                    if own != host:
+                        note(SitemapCode.FOREIGN_HOST, f"It is not on {host}.", entry.loc)
+                    if isinstance(entry, SitemapUrl):
+                        self._check_page(name, entry, ledger)
+        except SitemapError as error:
+            note_error(error)
+            return
+        if count > MAX_ENTRIES:
+            note(SitemapCode.TOO_LARGE, f"It has {count:,} entries; the limit is {MAX_ENTRIES:,}.")
+        elif not count:
+            note(SitemapCode.EMPTY, "It has no valid entry, and the schema requires one.")
+
+    def _check_page(self, name: str, url: SitemapUrl, ledger: Ledger) -> None:
+        self.urls += 1
+        ledger.add(name, url)
+        if url.alternates and all(link.href != url.loc for link in url.alternates):
+            reason = "Its hreflang links leave out the page itself."
+            self._note(Finding(name, url.loc, SitemapCode.ONE_WAY_HREFLANG, reason))
+
+
+def _entries(
+    data: bytes, report: Callable[[SitemapError], None]
+) -> Iterator[SitemapUrl | SitemapIndexEntry]:
+    try:
+        yield from iter_sitemap(data, report)
+    except SitemapError as error:
+        if error.context.get("root") != "sitemapindex":
+            raise
+        yield from iter_index(data, report)
+
+
+def _stored(shard: Shard) -> bytes:
+    data = read_shard(shard.storage, shard.path, shard.size)
+    digest = hashlib.sha256()
+    for chunk in inflate(data):
+        digest.update(chunk)
+    if digest.hexdigest() != shard.digest:
+        raise SitemapError(SitemapCode.STORAGE_FAILED, f"{shard.path} is not what was written.")
+    return data
+
+
+def _on_disk(path: str) -> bytes:
+    try:
+        check_readable_size(Path(path).stat().st_size)
+        return Path(path).read_bytes()
+    except OSError as error:
+        raise SitemapError(SitemapCode.STORAGE_FAILED, describe(error)) from error

@@ -1,0 +1,35 @@
+"""Attached media whose object is gone. They are only counted: the object may come back."""
+
+from contextlib import suppress
+from itertools import islice
+
+from django.contrib.contenttypes.models import ContentType
+from django.core.exceptions import ValidationError
+from django.db.models import Model
+
+from ..database import forget_queries
+from ..models import AttachedImage, AttachedVideo
+
+_BATCH = 900
+
+
+def count_orphans() -> int:
+    orphans = 0
+    for attachments in (AttachedImage.objects.order_by(), AttachedVideo.objects.order_by()):
+        for content_type in attachments.values_list("content_type", flat=True).distinct():
+            model = ContentType.objects.get_for_id(content_type).model_class()
+            of_type = attachments.filter(content_type=content_type)
+            ids = of_type.values_list("object_id", flat=True).iterator()
+            while batch := list(islice(ids, _BATCH)):
+                existing = _existing(model, batch) if model else set()
+                orphans += sum(object_id not in existing for object_id in batch)
+                forget_queries()
+    return orphans
+
+
+def _existing(model: type[Model], ids: list[str]) -> set[str]:
+    keys = []
+    for object_id in ids:
+        with suppress(ValidationError):
+            keys.append(model._meta.pk.to_python(object_id))
+    return set(map(str, model._base_manager.filter(pk__in=keys).values_list("pk", flat=True)))
