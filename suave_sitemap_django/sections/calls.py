@@ -1,13 +1,14 @@
 """Calls get_urls() of a project's class, on a copy that sees only the rows we give it."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any
 
 from django.contrib.sitemaps import Sitemap
 from django.core.paginator import Page
+from django.db.models import QuerySet
 
 from ..core.errors import SitemapCode, SitemapError
 from ..database import FATAL, reconnecting
@@ -15,6 +16,8 @@ from .locations import as_location
 from .variants import overrides, variant
 
 UrlInfo = Mapping[str, Any]
+
+_PREFETCHED_ROWS = 500
 
 # Stands in for a location that raised, so that it costs one language version and not the batch.
 _FAILED = re.compile("\0failed-([0-9]+)")
@@ -25,6 +28,14 @@ class Rows(list[Any]):
 
     def iterator(self, chunk_size: int | None = None) -> Iterator[Any]:
         return iter(self)
+
+
+@reconnecting
+def load(items: Any) -> Sequence[Any]:
+    """In one query: OFFSET would repeat or miss rows that the ordering does not tell apart."""
+    if isinstance(items, QuerySet):
+        return list(items.iterator(chunk_size=_PREFETCHED_ROWS))
+    return items if isinstance(items, list | tuple | range) else list(items)
 
 
 @dataclass(frozen=True)
@@ -75,11 +86,11 @@ class Caller:
                 raise
         return Source()
 
-    def page(self, number: int) -> list[UrlInfo]:
-        """As Django's view would call it."""
-        return self._call(number)
+    def page(self, number: int, items: Any = None) -> list[UrlInfo]:
+        """As Django's view would call it, with `items`, if given, in place of its own."""
+        return self._call(number) if items is None else self._call(number, items=lambda _: items)
 
-    def batch(self, rows: Any, *, must_use_paginator: bool = True) -> list[UrlInfo]:
+    def batch(self, rows: Any) -> list[UrlInfo]:
         """The URLs of `rows`: an unevaluated queryset, or Rows."""
         used = []
 
@@ -92,7 +103,7 @@ class Caller:
             return one_page
 
         urls = self._call(1, items=lambda clone: rows, paginator=property(paginator))
-        if must_use_paginator and not used:
+        if not used:
             raise SitemapError(
                 SitemapCode.SECTION_FAILED,
                 "get_urls() answered without reading its rows. If it caches its result, remove "

@@ -9,14 +9,14 @@ from django.db.models import Model, QuerySet
 
 from ..conf import SiteConfig
 from ..core.errors import SitemapCode, SitemapError
-from ..database import FATAL, reconnecting
+from ..database import FATAL
 from .base import Read, Reading, SectionReader
-from .calls import Caller, Rows, UrlInfo
+from .calls import Caller, Rows, UrlInfo, load
 from .keys import Keys, has_usable_key
 from .owners import Batch, MediaFinder
+from .self_paging import read_pages
 
 _URLS_PER_BATCH = 2000
-_PREFETCHED_ROWS = 500
 
 Found = Iterator[tuple[list[UrlInfo], Batch]]
 
@@ -61,7 +61,10 @@ class MethodSection(SectionReader):
 
     def _find(self, reading: Reading) -> Found:
         if self._source.items is None and self._source.paginator is None:
-            yield from self._page_by_page(reading)
+            for urls in read_pages(
+                self.sitemap, self._caller, min(self._batch_size, self.max_urls)
+            ):
+                yield urls, self._batch([])
             return
         # What get_urls() adds of its own comes with every batch, and belongs to the first range.
         extras = self._extras()
@@ -94,50 +97,24 @@ class MethodSection(SectionReader):
     def _in_order(self) -> Found:
         paginator = self._source.paginator
         if paginator is None:
-            yield from self._loaded(_load(self._source.items))
+            yield from self._loaded(load(self._source.items))
             return
         for number in range(1, paginator.num_pages + 1):
-            yield from self._loaded(_load(paginator.page(number).object_list))
+            yield from self._loaded(load(paginator.page(number).object_list))
 
-    def _loaded(self, items: Sequence[Any], *, must_use_paginator: bool = True) -> Found:
-        return self._in_batches(
-            len(items),
-            lambda start, stop: Rows(items[start:stop]),
-            items.__getitem__,
-            must_use_paginator,
-        )
-
-    def _page_by_page(self, reading: Reading) -> Found:
-        """For a get_urls() that pages by itself, or not at all."""
-        pages = self.sitemap.paginator.num_pages if hasattr(type(self.sitemap), "paginator") else 1
-        for number in range(1, pages + 1):
-            listed = reading.entries.count
-            try:
-                urls = self._caller.page(number)
-            except FATAL:
-                raise
-            except Exception:
-                items = _load(self.sitemap.items())
-                if not items:
-                    raise
-                yield from self._loaded(items, must_use_paginator=False)
-                return
-            yield urls, self._batch([])
-            if number > 1 and urls and reading.entries.count == listed:
-                return  # it ignores the page
+    def _loaded(self, items: Sequence[Any]) -> Found:
+        return self._in_batches(len(items), lambda a, b: Rows(items[a:b]), items.__getitem__)
 
     def _in_batches(
-        self,
-        count: int,
-        rows: Callable[[int, int], Any],
-        item_at: Callable[[int], Any],
-        must_use_paginator: bool = True,
+        self, count: int, rows: Callable[[int, int], Any], item_at: Callable[[int], Any]
     ) -> Found:
+        """When a batch raises, halves it until the bad row stands alone."""
+
         def narrowing(start: int, stop: int) -> Found:
             given = rows(start, stop)
             urls: list[UrlInfo] | None
             try:
-                urls = self._caller.batch(given, must_use_paginator=must_use_paginator)
+                urls = self._caller.batch(given)
             except Exception as error:
                 alone = stop - start == 1
                 if _fails_the_section(error) and (alone or not _too_many_prefetches(error)):
@@ -158,14 +135,6 @@ class MethodSection(SectionReader):
 
     def _batch(self, rows: Any) -> Batch:
         return Batch(rows, self._caller, self.i18n, self._model)
-
-
-@reconnecting
-def _load(items: Any) -> Sequence[Any]:
-    """In one query: OFFSET would repeat or miss rows that the ordering does not tell apart."""
-    if isinstance(items, QuerySet):
-        return list(items.iterator(chunk_size=_PREFETCHED_ROWS))
-    return items if isinstance(items, list | tuple | range) else list(items)
 
 
 def _fails_the_section(error: Exception) -> bool:

@@ -1,0 +1,131 @@
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from django.contrib.auth.models import Permission
+from playwright.sync_api import expect, sync_playwright
+
+from example_project.shop.models import Product
+from suave_sitemap_django.api import build_sitemaps
+from suave_sitemap_django.models import AttachedImage, AttachedVideo
+from tests.support.needs import need
+from tests.support.shop import HOST, NOON, VIDEO, section, use
+from tests.testapp.sitemaps import About
+
+STATUS = "/admin/suave_sitemap_django/section/"
+PICTURE = "/static/admin/img/icon-yes.svg"
+
+
+@pytest.fixture
+def product():
+    return Product.objects.create(pk=1, name="Oak stool", slug="stool", updated_at=NOON)
+
+
+def fail_with_markup(self):
+    raise ValueError("<script>alert(1)</script>")
+
+
+@pytest.fixture
+def _built_with_problems(product):
+    use(
+        products=section(Product.objects.all(), priority=7),
+        about=About,
+        broken=section(None, items=fail_with_markup),
+    )
+    build_sitemaps()
+
+
+@pytest.fixture
+def page(live_server, admin_user, monkeypatch):
+    chromium = need(shutil.which("chromium") or shutil.which("google-chrome"), "Chromium on PATH")
+    monkeypatch.setenv("DJANGO_ALLOW_ASYNC_UNSAFE", "true")  # Playwright runs an event loop
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium)
+        page = browser.new_page(base_url=live_server.url, viewport={"width": 1280, "height": 900})
+        page.goto("/admin/")
+        page.fill("[name=username]", admin_user.username)
+        page.fill("[name=password]", "password")
+        page.click("[type=submit]")
+        yield page
+        browser.close()
+
+
+def screenshot(page, name):
+    if folder := os.environ.get("SCREENSHOT_DIR"):
+        page.screenshot(path=Path(folder, f"{name}.png"), full_page=True)
+
+
+def test_an_editor_attaches_an_image_and_a_video(product, page):
+    page.goto("/admin/shop/product/1/change/")
+    page.click("text=Add another Sitemap image")
+    page.click("text=Add another Sitemap video")
+
+    def field(kind, name):
+        return page.locator(f"[name^=suave_sitemap_django-attached{kind}][name$='-0-{name}']")
+
+    field("image", "loc").fill("stool.jpg")
+    typed = {
+        "thumbnail": PICTURE,
+        "rating": "9",
+        "tags": "oak\nstool, small",
+        "restriction_1": "be, nl",
+    }
+    for name, value in (VIDEO | typed | {"publication_date": "2025-03-09"}).items():
+        field("video", name).fill(value)
+    page.click("[name=_continue]")
+    expect(page.locator(".field-loc .errorlist")).to_contain_text("not an absolute")
+    expect(page.locator(".field-rating .errorlist").first).to_contain_text("0.0 to 5.0")
+    screenshot(page, "errors")
+
+    field("image", "loc").fill(PICTURE)
+    field("video", "rating").fill("4.5")
+    page.click("[name=_continue]")
+    expect(page.locator(".messagelist .success")).to_be_visible()
+    for preview in page.locator(".field-preview img").all():
+        preview.scroll_into_view_if_needed()
+        expect(preview).not_to_have_js_property("naturalWidth", 0)
+    expect(page.locator(".field-preview img")).to_have_count(2)
+    screenshot(page, "inlines")
+
+    page.click("[name=_continue]")  # what the form shows can be saved again
+    expect(page.locator(".messagelist .success")).to_be_visible()
+    video = AttachedVideo.objects.for_object(product).get()
+    assert (video.tags, video.platform) == (["oak", "stool, small"], None)
+    assert video.publication_date.isoformat() == "2025-03-09"
+    assert video.restriction == {"relationship": "allow", "values": ["BE", "NL"]}
+    assert AttachedImage.objects.for_object(product).get().loc == PICTURE
+
+
+@pytest.mark.usefixtures("_built_with_problems")
+def test_the_status_page_leads_from_a_problem_to_its_object(page):
+    page.click("#content-main >> text=Sitemap status")
+    expect(page.locator("tr:has(th:text-is('broken')) .failed")).to_have_text("failed")
+    expect(page.locator("td:has-text('<script>alert(1)</script>')")).to_be_visible()
+    expect(page.locator(f"a[href='{HOST}/sitemap-products-1.xml']")).to_be_visible()
+    screenshot(page, "status")
+    page.click("text=shop.Product 1")
+    expect(page.locator("[name=name]")).to_have_value("Oak stool")
+
+
+@pytest.mark.usefixtures("_built_with_problems")
+def test_the_status_page_is_read_only_and_behind_a_permission(client, django_user_model):
+    assert client.get(STATUS).status_code == 302
+    user = django_user_model.objects.create(username="editor", is_staff=True)
+    client.force_login(user)
+    assert client.get(STATUS).status_code == 403
+    user.user_permissions.add(Permission.objects.get(codename="view_section"))
+    assert client.get(STATUS).status_code == 200
+    assert client.post(f"{STATUS}1/delete/").status_code == 404
+
+
+def test_the_status_page_before_any_build(admin_client):
+    assert b"Never" in admin_client.get(STATUS).content
+
+
+def test_a_preview_never_holds_markup_or_a_script_url(admin_client, product):
+    for loc in ('/"><script>', "javascript:alert(1)"):
+        AttachedImage.objects.create(content_object=product, loc=loc)
+    html = admin_client.get("/admin/shop/product/1/change/").content.decode()
+    assert 'src="/&quot;&gt;&lt;script&gt;"' in html
+    assert 'src="javascript' not in html

@@ -1,0 +1,73 @@
+"""The invariant: after any edits, an incremental build publishes what a first build would."""
+
+import uuid
+from itertools import count
+
+import pytest
+from django.db.models import F
+from hypothesis import settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, rule, run_state_machine_as_test
+
+from suave_sitemap_django.api import build_sitemaps
+from suave_sitemap_django.sitemaps import QuerySetSitemap, Route
+from tests.support.shop import crawl, section, use, written
+from tests.testapp.models import PairPage, Product, TextPage, UuidPage
+
+# Python and the databases disagree on the order of these texts and of version 1 UUIDs.
+KEYS = {
+    Product: lambda n: n * 7 - 50 or 1000,
+    UuidPage: lambda n: uuid.UUID(int=(n * 37 % 41) << 100 | n << 20, version=1),
+    TextPage: lambda n: f"{'aZé_B 茶'[n % 7]}{n}" if n else "",
+    PairPage: lambda n: (n % 4, f"{'aZé'[n % 3]}{n}"),
+}
+numbers = st.lists(st.integers(0, 39), min_size=1, max_size=14, unique=True)
+names = (f"s{number}" for number in count())
+
+
+def lines_of(name):
+    shards = [shard for file, shard in crawl().items() if file.startswith(f"sitemap-{name}-")]
+    return sorted(line for shard in shards for line in shard.xml.splitlines() if b"<url>" in line)
+
+
+@pytest.mark.parametrize("declared", [False, True], ids=["methods", "declared"])
+@pytest.mark.parametrize("model", KEYS)
+def test_an_incremental_build_equals_a_build_from_nothing(model, declared):
+    rows, key_of = model.objects.all(), KEYS[model]
+    # With a limit of 4, a range that has grown to five or six rows overflows.
+    if declared:
+        listing = section(rows, QuerySetSitemap, location=Route("slug", value=F("slug")), limit=4)
+    else:
+        listing = section(rows, location=lambda self, row: f"/{row.slug}/", limit=4)
+
+    class Edits(RuleBasedStateMachine):
+        def __init__(self):
+            super().__init__()
+            rows.delete()
+            self.name = next(names)
+
+        @rule(chosen=numbers, hinted=st.booleans())
+        def save(self, chosen, hinted):
+            for number in chosen:
+                model(pk=key_of(number), slug=next(names)).save()
+            self.build_and_compare(chosen if hinted else None)
+
+        @rule(chosen=numbers, all_but=st.booleans(), hinted=st.booleans())
+        def delete(self, chosen, all_but, hinted):
+            chosen = set(range(40)) - set(chosen) if all_but else chosen
+            rows.filter(pk__in=list(map(key_of, chosen))).delete()
+            self.build_and_compare(chosen if hinted else None)
+
+        def build_and_compare(self, hints):
+            use(**{self.name: listing})
+            objects = hints and [(model, key_of(number)) for number in hints]
+            assert build_sitemaps(objects=objects).ok
+            incremental = lines_of(self.name)
+            fresh = next(names)
+            use(**{self.name: listing, fresh: listing})
+            report = build_sitemaps()
+            assert incremental == lines_of(fresh)
+            assert len(incremental) == rows.count()
+            assert written(report) == report.sections[1].shards_written
+
+    run_state_machine_as_test(Edits, settings=settings(max_examples=5, stateful_step_count=8))

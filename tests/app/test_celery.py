@@ -1,0 +1,162 @@
+"""Real Redis, and real workers that the tests start."""
+
+import json
+import os
+import signal
+import socket
+import uuid
+from contextlib import suppress
+
+import pytest
+import redis
+
+from suave_sitemap_django.api import build_sitemaps
+from tests.support.needs import need
+from tests.support.shop import (
+    add_products,
+    crawl,
+    finish,
+    let_the_waiting_row_go,
+    locs,
+    product_urls,
+    start,
+    start_build,
+    stored_files,
+    wait_for_the_waiting_row,
+    wait_until,
+    written,
+)
+from tests.testapp.models import Product
+
+pytestmark = pytest.mark.usefixtures("for_children")
+
+
+@pytest.fixture
+def start_worker(settings, tmp_path):
+    url = need(os.environ.get("REDIS_URL"), "REDIS_URL")
+    prefix = f"suave-sitemap-test-{uuid.uuid4().hex}:"
+    settings.CELERY_BROKER_URL = settings.CELERY_RESULT_BACKEND = url
+    settings.CELERY_BROKER_TRANSPORT_OPTIONS = {"global_keyprefix": prefix}
+    settings.CELERY_RESULT_BACKEND_TRANSPORT_OPTIONS = {"global_keyprefix": prefix}
+    workers = []
+
+    def launch(count=1, pool="solo", **options):
+        logs = [tmp_path / f"worker-{len(workers) + number}.log" for number in range(count)]
+        for log in logs:
+            arguments = ["-m", "celery", "-A", "tests.testapp.celery", "worker", "-c1", "-linfo"]
+            arguments += ["-P", pool, "--without-mingle", "--without-gossip"]
+            with log.open("w") as out:
+                workers.append(
+                    start(*arguments, stdout=out, stderr=out, start_new_session=True, **options)
+                )
+        wait_until(lambda: all(" ready." in log.read_text() for log in logs))
+        return logs
+
+    yield launch
+    for worker in workers:
+        with suppress(ProcessLookupError):
+            os.killpg(worker.pid, signal.SIGKILL)
+        worker.wait()
+    with redis.Redis.from_url(url) as client:
+        for key in client.scan_iter(f"{prefix}*"):
+            client.delete(key)
+
+
+def test_two_workers_give_the_result_of_a_local_build(start_worker):
+    add_products(*range(1, 31))
+    logs = start_worker(2, pool="prefork")
+    done = finish(start_build("--celery", "--json"))
+    assert done.status == 0, done.err
+    assert [each["shards_written"] for each in json.loads(done.out)["sections"]] == [10, 10, 1]
+    assert all("succeeded" in log.read_text() for log in logs)
+    published = crawl()
+    assert written(build_sitemaps()) == 0
+    build_sitemaps(force=True)
+    assert crawl() == published
+
+
+def test_a_worker_killed_in_mid_build_costs_a_retry(start_worker, configure):
+    configure(CELERY_WAIT_SECONDS=8)
+    add_products(*range(1, 13), slug="wait")
+    start_worker(2)
+    build = start_build("products", "--celery")
+    os.kill(wait_for_the_waiting_row(), signal.SIGKILL)
+    let_the_waiting_row_go()
+    done = finish(build)
+    assert done.status == 0, done.err
+    assert (locs(), len(stored_files())) == (product_urls(*range(1, 13), slug="wait"), 4)
+
+
+def test_a_job_that_runs_twice_is_harmless(start_worker, configure):
+    configure(CELERY_WAIT_SECONDS=8)
+    add_products(1, slug="wait")
+    logs = start_worker(2)
+    build = start_build("products", "--celery")
+    wait_for_the_waiting_row()  # one worker stalls, so the other gets the job again
+    assert finish(build).status == 0
+    published = crawl()
+    let_the_waiting_row_go()
+    wait_until(lambda: all("succeeded" in log.read_text() for log in logs))
+    assert (crawl(), len(stored_files())) == (published, 2)
+    assert written(build_sitemaps(["products"])) == 0
+    assert len(stored_files()) == 1
+
+
+def test_a_pool_process_that_dies_is_a_clear_failure(start_worker):
+    add_products(1, slug="die")
+    start_worker(pool="prefork")
+    done = finish(start_build("--celery"))
+    assert (done.status, len(locs())) == (1, 2)
+    assert "products: SITEMAP.WORKER_FAILED: Celery lost a job" in done.err
+
+
+@pytest.mark.parametrize(
+    ("options", "difference"),
+    [
+        ({"overrides": {"TIME_ZONE": "Asia/Tokyo"}}, "settings"),
+        ({"environment": {"TEST_RELEASE": "0.5"}}, "code"),
+    ],
+)
+def test_a_worker_on_other_code_or_settings_is_refused(start_worker, options, difference):
+    add_products(1)
+    start_worker(**options)
+    done = finish(start_build("products", "--celery"))
+    assert (done.status, stored_files()) == (1, set())
+    assert f"A worker runs other {difference} than" in done.err
+
+
+def test_no_worker_is_a_clear_failure(start_worker, configure):
+    configure(CELERY_WAIT_SECONDS=1)
+    done = finish(start_build("--celery"))
+    assert done.status == 1
+    assert done.err.count("no worker made progress for 1 seconds") == 3
+
+
+def test_an_absent_broker_is_a_clear_failure(settings):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        url = f"redis://127.0.0.1:{closed.getsockname()[1]}/0"
+        settings.CELERY_BROKER_URL = settings.CELERY_RESULT_BACKEND = url
+        done = finish(start_build("--celery"))
+    assert (done.status, "Connection refused" in done.err) == (1, True)
+
+
+def test_a_missing_result_backend_is_refused(settings):
+    settings.CELERY_BROKER_URL = "memory://"
+    assert "Celery has no result backend" in finish(start_build("--celery")).err
+
+
+def test_the_beat_task_finishes_on_a_one_process_worker(start_worker):
+    add_products(1)
+    start_worker(pool="prefork")
+    send = "from suave_sitemap_django.tasks import *; print(build_sitemaps.delay().get(60)['ok'])"
+    assert finish(start("-m", "django", "shell", "-v0", "-c", send)).out == "True\n"
+    assert len(locs()) == 3
+
+
+def test_the_package_works_without_celery():
+    Product.objects.create(slug="a")
+    hide = "import sys; sys.modules['celery'] = None; import django.__main__ as m; m.management."
+    run = [f"{hide}execute_from_command_line()", "build_sitemaps"]
+    assert finish(start("-c", *run)).status == 0
+    assert "Celery is not installed" in finish(start("-c", *run, "--celery")).err

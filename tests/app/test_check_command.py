@@ -1,0 +1,104 @@
+import gzip
+
+import pytest
+
+from suave_sitemap_django.api import build_sitemaps
+from suave_sitemap_django.core import SitemapGenerator, SitemapIndexGenerator
+from tests.support.shop import HOST, add_products, command, section, stored_files, use
+from tests.testapp.sitemaps import Products
+
+A, B = f"{HOST}/a/", f"{HOST}/b/"
+LINKS = [{"hreflang": "en", "href": A}, {"hreflang": "de", "href": B}]
+
+
+def xml(*urls):
+    return SitemapGenerator().build(urls)
+
+
+def check(tmp_path, *documents):
+    paths = [tmp_path / f"{number}.xml" for number in range(1, len(documents) + 1)]
+    for path, document in zip(paths, documents, strict=True):
+        path.write_bytes(document if isinstance(document, bytes) else document.encode())
+    done = command("check_sitemaps", *map(str, paths))
+    return done.status, done.out.replace(f"{tmp_path}/", "").splitlines()
+
+
+def test_a_sound_published_set_passes():
+    add_products(*range(1, 8))
+    build_sitemaps()
+    assert vars(command("check_sitemaps")) == {
+        "status": 0,
+        "out": "Files: 3. URLs: 7. Findings: 0.\n",
+        "err": "",
+    }
+
+
+def test_nothing_published_is_a_finding():
+    done = command("check_sitemaps")
+    assert (done.status, "Nothing is published" in done.out) == (1, True)
+
+
+@pytest.mark.parametrize(
+    "harm",
+    [
+        lambda file: file.unlink(),
+        lambda file: file.write_bytes(file.read_bytes()[:-9]),
+        lambda file: file.write_bytes(file.read_bytes()[:-9] + bytes(9)),
+    ],
+)
+def test_a_missing_or_damaged_file_is_named_and_force_mends_it(harm):
+    add_products(1)
+    build_sitemaps()
+    harm(stored_files().pop())
+    done = command("check_sitemaps")
+    assert done.status == 1
+    assert done.out.startswith(f"{HOST}/sitemap-products-1.xml.gz: SITEMAP.")
+    build_sitemaps(force=True)
+    assert command("check_sitemaps").status == 0
+
+
+def test_a_url_in_two_published_shards_names_both():
+    add_products(1)
+    use(products=Products, again=section(["/products/1/stool/"]))
+    build_sitemaps()
+    assert command("check_sitemaps").out == (
+        f"{HOST}/sitemap-again-1.xml.gz: {HOST}/products/1/stool/: SITEMAP.DUPLICATE_URL: "
+        f"It is also listed in {HOST}/sitemap-products-1.xml.gz.\n"
+    )
+
+
+def test_sound_files_pass_with_links_across_them(tmp_path):
+    documents = [
+        gzip.compress(xml({"loc": A, "alternates": LINKS}).encode()),
+        xml({"loc": B, "alternates": [*LINKS, {"hreflang": "fr", "href": "https://fr.test/b/"}]}),
+        SitemapIndexGenerator().build([{"loc": f"{HOST}/1.xml"}]),
+    ]
+    assert check(tmp_path, *documents) == (0, ["Files: 3. URLs: 2. Findings: 0."])
+
+
+@pytest.mark.parametrize(
+    ("document", "finding"),
+    [
+        (
+            xml({"loc": "https://other.test/"}, {"loc": A}),
+            "https://other.test/: SITEMAP.FOREIGN_HOST",
+        ),
+        (xml({"loc": A}, {"loc": A}), f"{A}: SITEMAP.DUPLICATE_URL"),
+        (xml({"loc": A, "alternates": LINKS}, {"loc": B}), f"{A}: SITEMAP.ONE_WAY_HREFLANG"),
+        (xml({"loc": A, "priority": 1}).replace("1.0<", "7<"), f"{A}: SITEMAP.INVALID_PRIORITY"),
+        (xml({"loc": A})[:-5], "SITEMAP.PARSE_FAILED"),
+        ("<urlset/>", "SITEMAP.EMPTY"),
+        ("\n".join(f"{HOST}/{n}" for n in range(50_001)), "SITEMAP.TOO_LARGE: It has 50,001"),
+    ],
+    ids=["host", "twice", "one way", "value", "malformed", "empty", "count"],
+)
+def test_each_finding_names_the_file_and_the_url(tmp_path, document, finding):
+    status, (line,) = check(tmp_path, document)
+    assert status == 1
+    assert line.startswith(f"1.xml: {finding}")
+
+
+def test_a_file_past_50_mib_and_a_missing_file_are_findings(tmp_path):
+    padded = gzip.compress(xml({"loc": A}).encode() + b" " * 50 * 1024 * 1024, 1)
+    assert check(tmp_path, padded)[1][0].startswith("1.xml: SITEMAP.TOO_LARGE")
+    assert "No such file" in command("check_sitemaps", str(tmp_path / "missing.xml")).out

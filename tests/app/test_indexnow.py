@@ -1,0 +1,210 @@
+import json
+import threading
+import time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+from django.db import connection, transaction
+from django.test.utils import CaptureQueriesContext
+
+from suave_sitemap_django.api import build_sitemaps
+from suave_sitemap_django.models import PendingUrl
+from suave_sitemap_django.publishing import announcements
+from suave_sitemap_django.signals import sitemaps_published
+from tests.support.shop import HOST, NOON, add_products, command, locs, product_urls, section, use
+from tests.testapp.models import Product
+from tests.testapp.sitemaps import About, DeclaredProducts
+from tests.testapp.storages import Watched
+
+KEY = "0123456789abcdef"
+
+
+class Endpoint(BaseHTTPRequestHandler):
+    def do_POST(self):
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        self.server.posts.append(body)
+        status = self.server.statuses.pop(0) if self.server.statuses else 200
+        if status is None:
+            self.server.hang_up.wait(30)
+            return
+        self.send_response(status)
+        self.send_header("Location", "/elsewhere")
+        self.end_headers()
+
+    def do_GET(self):
+        self.send_response(200)
+        self.end_headers()
+
+    def log_message(self, *args):
+        pass
+
+
+@pytest.fixture(autouse=True)
+def endpoint(configure):
+    with ThreadingHTTPServer(("127.0.0.1", 0), Endpoint) as server:
+        server.posts, server.statuses, server.hang_up = [], [], threading.Event()
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        configure(INDEXNOW={"KEY": KEY, "ENDPOINT": f"http://127.0.0.1:{server.server_port}/"})
+        use(products=DeclaredProducts)
+        add_products(10, 20, 30, 40)
+        build_sitemaps()
+        yield server
+        server.hang_up.set()
+        server.shutdown()
+
+
+def announced(endpoint):
+    posts, endpoint.posts = endpoint.posts, []
+    return sorted(url for post in posts for url in post["urlList"])
+
+
+def touch(*keys):
+    Product.objects.filter(pk__in=keys).update(updated=NOON.replace(year=2026))
+
+
+def test_the_key_is_served_only_when_it_is_set(client, configure):
+    assert client.get(f"/{KEY}.txt").content == KEY.encode()
+    assert client.get(f"/{KEY}0.txt").status_code == 404
+    configure(INDEXNOW=None)
+    assert client.get(f"/{KEY}.txt").status_code == 404
+
+
+@pytest.mark.parametrize("status", [200, 202])
+def test_added_modified_and_removed_urls_are_posted_once(endpoint, status):
+    endpoint.statuses = [status]
+    add_products(50)
+    touch(20)
+    Product.objects.filter(pk=30).delete()
+    assert "IndexNow (default): 3 sent, 0 waiting." in command("build_sitemaps").out
+    build_sitemaps()
+    assert endpoint.posts == [
+        {
+            "host": "shop.test",
+            "key": KEY,
+            "keyLocation": f"{HOST}/{KEY}.txt",
+            "urlList": product_urls(50, 20, 30),
+        }
+    ]
+
+
+def test_a_sections_first_build_a_dry_run_and_a_forced_build_send_nothing(endpoint):
+    use(products=DeclaredProducts, about=About)
+    build_sitemaps(force=True)
+    touch(10)
+    build_sitemaps(dry_run=True)
+    assert (endpoint.posts, PendingUrl.objects.count()) == ([], 0)
+
+
+def test_a_url_that_only_moves_between_shards_is_not_sent(endpoint):
+    add_products(1, 2, 3, 4)
+    touch(30)
+    assert build_sitemaps().sections[0].shards_written == 2
+    assert announced(endpoint) == sorted(product_urls(1, 2, 3, 4, 30))
+
+
+def test_a_removed_sections_urls_are_sent(endpoint):
+    use()
+    build_sitemaps()
+    assert announced(endpoint) == product_urls(10, 20, 30, 40)
+
+
+def test_only_changed_shards_are_read(endpoint):
+    touch(40)
+    build_sitemaps()
+    assert Watched.calls.count("open") == 2
+
+
+@pytest.mark.parametrize("status", [302, 403, 422, 500, None])
+def test_what_was_not_accepted_is_reported_and_sent_by_the_next_build(
+    endpoint, monkeypatch, status
+):
+    monkeypatch.setattr(announcements, "TIMEOUT_SECONDS", 10 if status else 0.3)
+    endpoint.statuses = [status]
+    add_products(50)
+    done = command("build_sitemaps")
+    assert (done.status, len(locs())) == (0, 5)
+    assert str(status or "timed out") in done.err
+    assert KEY not in done.err
+    endpoint.posts.clear()
+    monkeypatch.undo()
+    touch(50, 10)
+    build_sitemaps()
+    assert announced(endpoint) == product_urls(10, 50)
+
+
+def test_a_429_delays_the_next_attempt(endpoint):
+    endpoint.statuses = [429]
+    add_products(50)
+    build_sitemaps()
+    touch(50)
+    assert "pause" in build_sitemaps().warnings[0]
+    assert len(announced(endpoint)) == 1
+    assert PendingUrl.objects.get().not_before == pytest.approx(time.time() + 600, abs=120)
+    PendingUrl.objects.update(not_before=time.time())
+    build_sitemaps()
+    assert announced(endpoint) == product_urls(50)
+
+
+def test_25000_changes_go_in_three_requests_and_none_is_lost(endpoint, configure):
+    configure(ROWS_PER_SHARD=10_000)
+    paths = ["/first/"]
+    use(products=DeclaredProducts, pages=section(paths))
+    build_sitemaps()
+    paths += [f"/{number}/" for number in range(25_000)]
+    endpoint.statuses = [200, 500]
+    assert vars(build_sitemaps().indexnow[0]) == {
+        "site": "default",
+        "sent": 10_000,
+        "pending": 15_000,
+    }
+    build_sitemaps()
+    del endpoint.posts[1]
+    assert [len(post["urlList"]) for post in endpoint.posts] == [10_000, 10_000, 5_000]
+    assert announced(endpoint) == sorted(HOST + path for path in paths[1:])
+
+
+def test_the_queue_is_bounded(endpoint, monkeypatch):
+    monkeypatch.setattr(announcements, "MAX_PENDING", 2)
+    endpoint.statuses = [500]
+    touch(10, 20)
+    build_sitemaps()
+    touch(40)
+    assert "more than 2 changes" in build_sitemaps().warnings[0]
+    assert endpoint.posts[-1]["urlList"] == product_urls(20, 40)
+
+
+def test_a_crash_after_the_commit_loses_nothing_and_a_rollback_queues_nothing(endpoint):
+    def crash(**kwargs):
+        raise SystemExit
+
+    with transaction.atomic():
+        touch(20)
+        build_sitemaps()
+        transaction.set_rollback(True)
+    touch(10)
+    sitemaps_published.connect(crash)
+    with pytest.raises(SystemExit):
+        build_sitemaps()
+    sitemaps_published.disconnect(crash)
+    assert endpoint.posts == []
+    build_sitemaps()
+    assert announced(endpoint) == product_urls(10)
+
+
+def test_a_queue_from_a_copied_database_is_not_sent_for_another_base_url(endpoint, configure):
+    endpoint.statuses = [500]
+    touch(10)
+    build_sitemaps()
+    endpoint.posts.clear()
+    configure(BASE_URL="https://staging.test")
+    build_sitemaps()
+    assert (endpoint.posts, PendingUrl.objects.count()) == ([], 0)
+
+
+def test_with_it_off_a_build_pays_nothing(endpoint, configure):
+    configure(INDEXNOW=None)
+    touch(10)
+    with CaptureQueriesContext(connection) as queries:
+        build_sitemaps()
+    assert not any("pendingurl" in query["sql"] for query in queries)
+    assert (endpoint.posts, "open" in Watched.calls) == ([], False)

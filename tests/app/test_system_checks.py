@@ -1,0 +1,119 @@
+import pytest
+from django.core import checks
+from django.core.exceptions import ImproperlyConfigured
+from django.db import connection
+from django.db.models import F
+from django.test.utils import CaptureQueriesContext
+from django.urls import include, path
+
+from suave_sitemap_django.api import build_sitemaps
+from suave_sitemap_django.sitemaps import Media, Route
+from tests.support.shop import finish, section, start, start_build, use
+from tests.testapp.models import Maker, Product
+from tests.testapp.sitemaps import About, DeclaredProducts
+
+
+def found():
+    with CaptureQueriesContext(connection) as queries:
+        messages = checks.run_checks(tags=["suave_sitemap"])
+    assert all(message.hint for message in messages)
+    assert not [query for query in queries if "testapp" in str(query["sql"])]
+    return {m.id.removeprefix("suave_sitemap."): f"{m.msg} {m.hint}" for m in messages}
+
+
+def test_good_settings_pass(configure):
+    configure(BASE_URL="https://Bücher.test:8443/", SITES={"de": {"BASE_URL": "http://de.test"}})
+    use(about=About(), products=DeclaredProducts)
+    assert found() == {}
+
+
+@pytest.mark.parametrize(
+    ("keys", "number", "text"),
+    [
+        ({"ROWS_PER_SHRD": 5}, "E002", "Did you mean ROWS_PER_SHARD?"),
+        ({"SITES": {"de": {"BASE_URL": "https://de.test", "SITES": {}}}}, "E002", "SITES['de']"),
+        ({"BASE_URL": "shop.test"}, "E003", "not an absolute"),
+        ({"BASE_URL": "https://shop.test/shop/"}, "E003", "more than a scheme and a host"),
+        ({"SITEMAPS": "no.such.module"}, "E004", "ModuleNotFoundError"),
+        ({"SITEMAPS": "tests.support.shop.HOST"}, "E004", "cannot load a dict"),
+        ({"STORAGE": "nowhere"}, "E005", "shards"),
+        ({"PREFIX": "../up"}, "E006", "PREFIX"),
+        ({"ROWS_PER_SHARD": 50_001}, "E006", "1 to 50,000"),
+        ({"GRACE_SECONDS": "60"}, "E006", "GRACE_SECONDS"),
+        ({"MAX_BAD_ROWS": 10}, "E006", "0 to 1"),
+        ({"CACHE_SECONDS": -1}, "E006", "CACHE_SECONDS"),
+        ({"SITES": ["de"]}, "E008", "not a dict"),
+        ({"SITES": {"de": {}}}, "E008", "repeats shop.test"),
+        ({"SITES": {"default": {"BASE_URL": "https://de.test"}}}, "E008", "taken name"),
+        ({"INDEXNOW": {"KEY": "short"}}, "E009", "8 to 128"),
+        ({"INDEXNOW": {"KEY": "a" * 8, "URL": "x"}}, "E009", "URL"),
+    ],
+)
+def test_a_mistake_is_a_numbered_check_with_a_hint(configure, keys, number, text):
+    configure(**keys)
+    assert list(found()) == [number]
+    assert text in found()[number]
+
+
+def test_base_url_is_never_guessed(settings):
+    settings.SUAVE_SITEMAP = {"SITEMAPS": settings.SUAVE_SITEMAP["SITEMAPS"]}
+    assert list(found()) == ["E003"]
+    with pytest.raises(ImproperlyConfigured, match="BASE_URL") as caught:
+        build_sitemaps()
+    assert caught.value.code == "SITEMAP.INVALID_CONFIGURATION"
+    del settings.SUAVE_SITEMAP
+    assert list(found()) == ["E001"]
+
+
+def test_a_mistake_stops_the_build_and_not_the_import():
+    broken = {"overrides": {"SUAVE_SITEMAP": {"BASE_URL": 7}}}
+    assert (
+        finish(start("-m", "django", "shell", "-c", "import tests.testapp.urls", **broken)).status
+        == 0
+    )
+    assert "suave_sitemap.E003" in finish(start_build(**broken)).err
+
+
+@pytest.mark.parametrize("sections", [{"a b": About}, {"a": About, "A": About}, {"a": "About"}])
+def test_a_bad_section(sections):
+    use(**sections)
+    assert list(found()) == ["E007"]
+
+
+@pytest.mark.parametrize(
+    ("members", "text"),
+    [
+        ({"location": Route("prodcut", pk=F("pk"))}, "No URL pattern is named 'prodcut'"),
+        ({"location": Route("product", pk=F("pk"))}, "takes pk, slug"),
+        ({"location": Route("product", pk=F("pk"), slug=F("slugg"))}, "slugg"),
+        ({"lastmod": F("modified")}, "modified"),
+        ({"images": Media("fotos", loc=F("file"))}, "no relation 'fotos'"),
+        ({"images": Media("photos", loc=F("path"))}, "path"),
+        ({"images": Media("photos", url=F("file"))}, "no field url"),
+        ({"images": Media("photos", queryset=Maker.objects.all(), loc=F("logo"))}, "testapp.Photo"),
+        ({"videos": Media(title=F("slug"))}, "lacks thumbnail, description"),
+        ({"items": lambda self: []}, "must return a queryset"),
+    ],
+)
+def test_a_mistake_in_a_declaration(members, text):
+    use(products=section(Product.objects.all(), DeclaredProducts, **members))
+    assert text in found()["E010"]
+
+
+def test_items_that_needs_the_database_is_left_to_the_build():
+    use(p=section(None, DeclaredProducts, items=lambda self: Product.objects.first() or 1 / 0))
+    assert checks.run_checks(tags=["suave_sitemap"]) == []
+
+
+@pytest.mark.parametrize(
+    ("patterns", "number"),
+    [((), "W001"), ((path("maps/", include("suave_sitemap_django.urls")),), "W002")],
+)
+def test_urls_that_are_missing_or_not_at_the_root(settings, patterns, number):
+    settings.ROOT_URLCONF = type("Urls", (), {"urlpatterns": patterns})
+    assert list(found()) == [number]
+
+
+def test_a_storage_in_the_working_directory(settings):
+    settings.MEDIA_ROOT = ""
+    assert list(found()) == ["W003"]

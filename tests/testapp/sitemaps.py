@@ -1,0 +1,65 @@
+import os
+import signal
+import time
+from pathlib import Path
+
+from django.conf import settings
+from django.contrib.sitemaps import Sitemap
+from django.db.models import F
+
+from suave_sitemap_django.sitemaps import Media, QuerySetSitemap, Route
+
+from .models import Product
+
+current = {}
+"""Filled by each test."""
+
+
+class Products(Sitemap):
+    def items(self):
+        return Product.objects.filter(published=True).order_by("pk").prefetch_related("photos")
+
+    def lastmod(self, product):
+        return product.updated
+
+    def images(self, product):
+        return [{"loc": photo.file, "title": photo.alt} for photo in product.photos.all()]
+
+
+class DeclaredProducts(QuerySetSitemap):
+    location = Route("product", pk=F("pk"), slug=F("slug"))
+    lastmod = F("updated")
+    images = Media("photos", loc=F("file"), title=F("alt"))
+
+    def items(self):
+        return Product.objects.filter(published=True).order_by("pk")
+
+
+class Temperamental(Products):
+    """For child processes: a row's slug tells the process what to do when it gets there."""
+
+    priority = float(os.environ.get("TEST_RELEASE", 1))
+
+    def location(self, product):
+        if product.slug == "die":
+            os.kill(os.getpid(), signal.SIGKILL)
+        marker = Path(settings.MEDIA_ROOT, "waiting")
+        if product.slug == "wait" and not marker.exists():
+            marker.with_suffix(".new").write_text(str(os.getpid()))
+            marker.with_suffix(".new").rename(marker)
+            deadline = time.monotonic() + 60
+            while not marker.with_name("go").exists() and time.monotonic() < deadline:
+                time.sleep(0.02)
+        return super().location(product)
+
+
+class About(Sitemap):
+    def items(self):
+        return ["/about/"]
+
+    def location(self, path):
+        return path
+
+
+for_children = {"products": Temperamental, "declared": DeclaredProducts, "about": About}
+only_about = {"about": About}
