@@ -50,7 +50,7 @@ class AttachedVideoInline(_AttachmentInline):
     picture_field = "thumbnail"
     fields = [
         *("preview", "title", "description", "thumbnail", "content_loc", "player_loc"),
-        ("duration", "rating", "view_count"),
+        *("duration", "rating", "view_count"),
         *("publication_date", "expiration", "uploader", "tags", "restriction", "platform"),
-        ("family_friendly", "requires_subscription", "live"),
+        *("family_friendly", "requires_subscription", "live"),
     ]

@@ -71,7 +71,7 @@ def test_verbosity_0_prints_only_problems():
 def test_a_dry_run_reports_and_writes_nothing():
     report = json.loads(command("build_sitemaps", "--dry-run", "--json").out)
     assert [each["shards_written"] for each in report["sections"]] == [2, 1]
-    assert not (stored_files() or Section.objects.exists() or Build.objects.exists())
+    assert (stored_files(), Section.objects.count(), Build.objects.count()) == (set(), 0, 0)
 
 
 def test_strict_publishes_nothing_when_there_is_any_problem():

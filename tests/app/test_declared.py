@@ -77,7 +77,7 @@ def products(texts, ranks):
         "updated": moments,
         "day": st.none() | st.dates(date(1900, 1, 1)),
         "rank": ranks,
-        "code": st.uuids() if texts is plain else st.none() | st.uuids(),
+        "code": st.uuids(version=4) if texts is plain else st.none() | st.uuids(version=4),
         "photos": st.lists(photos, max_size=2),
     }
     return st.lists(st.fixed_dictionaries(row), min_size=1, max_size=5)
