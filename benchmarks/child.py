@@ -38,7 +38,10 @@ def measure(contender, **arguments):
     work()
     seconds = time.perf_counter() - started
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    result = {"seconds": seconds, "megabytes": peak / (2**20 if sys.platform == "darwin" else 2**10)}
+    result = {
+        "seconds": seconds,
+        "megabytes": peak / (2**20 if sys.platform == "darwin" else 2**10),
+    }
     tags = {"urls": b"<url>", "images": b"<image:image>", "videos": b"<video:video>"}
     result |= dict.fromkeys(tags, 0)
     for file in out.rglob("*gz"):

@@ -13,7 +13,9 @@ def print_table(headings, rows):
 
 def print_figures(results):
     def cells(name):
-        return [f"{r[name]['seconds']:.2f} s, {r[name]['megabytes']:.0f} MB" for r in results.values()]
+        return [
+            f"{r[name]['seconds']:.2f} s, {r[name]['megabytes']:.0f} MB" for r in results.values()
+        ]
 
     names = next(iter(results.values()))
     print_table(["Work", *results], [[RUNS[name].label, *cells(name)] for name in names])

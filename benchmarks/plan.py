@@ -41,7 +41,9 @@ RUNS = {
     ),
     "debug": Run("Ours, prefetches and DEBUG", "first_build", DEBUGGING, images_per_row=2),
     "check": Run("check_sitemaps", "check"),
-    "small debug": Run("The same, a tenth of the rows", "first_build", DEBUGGING, SMALL, images_per_row=2),
+    "small debug": Run(
+        "The same, a tenth of the rows", "first_build", DEBUGGING, SMALL, images_per_row=2
+    ),
     "small one": Run("One row, a tenth of the rows", "one_row", scale=SMALL, repeats=3),
     "large": Run("Ours, declared, ten times the rows", "first_build", DECLARED, LARGE, repeats=3),
     "large one": Run("One row, ten times the rows", "one_row", scale=LARGE),

@@ -29,11 +29,9 @@ def in_project_zone(moment: object) -> object:
 
 def absolute_url(url: str, origin: str) -> str:
     url = url.strip()
-    if not url or _SCHEME.match(url):
-        return url
-    if url.startswith("//"):
-        return f"{origin.partition('//')[0]}{url}"
-    return f"{origin}/{url.removeprefix('/')}"
+    if url[:1] == "/":
+        return origin.partition("//")[0] + url if url[:2] == "//" else origin + url
+    return url if not url or _SCHEME.match(url) else f"{origin}/{url}"
 
 
 def media_values(data: Mapping[str, Any], origin: str) -> dict[str, Any]:

@@ -9,6 +9,9 @@ from typing import Any
 from .protocol import IMAGE_NS, SITEMAP_NS, VIDEO_ELEMENTS, VIDEO_NS, XHTML_NS
 from .values import SitemapIndexEntry, SitemapUrl, SitemapVideo
 
+Column = str | Iterable[str]
+"""A text for each row, or one that all rows share."""
+
 _DECLARATION = '<?xml version="1.0" encoding="UTF-8"?>\n'
 URLSET_START = (
     f'{_DECLARATION}<urlset xmlns="{SITEMAP_NS}" xmlns:image="{IMAGE_NS}"'
@@ -59,9 +62,12 @@ def element(name: str, value: Any) -> str:
     return f"<{name}>{text}</{name}>"
 
 
-def image_xml(image: Mapping[str, Any]) -> str:
+def image_xml(image: Mapping[str, str | None]) -> str:
     """`image` holds the fields of SitemapImage, in their order."""
-    body = "".join([element(f"image:{field}", value) for field, value in image.items()])
+    body = ""
+    for field, text in image.items():
+        if text is not None:
+            body += f"<image:{field}>{escape(text)}</image:{field}>"
     return f"<image:image>{body}</image:image>"
 
 
@@ -82,12 +88,21 @@ def entry_xml(loc: str, details: str) -> str:
     return f"<url><loc>{escape(loc)}</loc>{details}</url>\n"
 
 
-def entries_xml(locs: list[str], details: Iterable[str]) -> list[str]:
+def interleave(rows: int, *parts: Column) -> str:
+    """Each row's parts, end to end. Several times as fast as formatting row by row."""
+    cells = [part if isinstance(part, str) else "" for part in parts] * rows
+    for at, part in enumerate(parts):
+        if not isinstance(part, str):
+            cells[at :: len(parts)] = part
+    return "".join(cells)
+
+
+def entries_xml(locs: list[str], details: Iterable[Column]) -> str:
     """`entry_xml` for many normalized URLs, in which only two characters can need escaping."""
     joined = "".join(locs)
     if "&" in joined or "'" in joined:
         locs = list(map(escape, locs))
-    return [f"<url><loc>{loc}</loc>{rest}</url>\n" for loc, rest in zip(locs, details, strict=True)]
+    return interleave(len(locs), "<url><loc>", locs, "</loc>", *details, "</url>\n")
 
 
 def url_xml(url: SitemapUrl) -> str:

@@ -38,9 +38,9 @@ class Rollover:
             self.close_file()
             self._take(data, 1)
 
-    def add_if_all_fit(self, entries: list[str]) -> bool:
+    def add_if_all_fit(self, entries: str, count: int) -> bool:
         """The quick way in for a batch. False, and nothing added, if the file would roll over."""
-        return self._take("".join(entries).encode(), len(entries))
+        return self._take(entries.encode(), count)
 
     def close_file(self) -> None:
         if self._urls:

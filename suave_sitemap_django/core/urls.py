@@ -14,7 +14,9 @@ from .protocol import MAX_URL_LENGTH
 _ABSOLUTE = re.compile(r"(https?)://([^/?#]*)(.*)", re.IGNORECASE | re.ASCII | re.DOTALL)
 _AUTHORITY = re.compile(r"(\[[0-9A-Fa-f:.]+\]|[^:]+)(?::([0-9]{1,5}))?")
 _ASCII_HOST = re.compile(r"(?:[a-z0-9_-]{1,63}\.)*[a-z0-9_-]{1,63}\.?")
-_NEEDS_ENCODING = re.compile(r"[^A-Za-z0-9._~!$&'()*+,;=:@/?-]")
+_ORDINARY = re.compile(
+    r"https?://(?:[a-z0-9-]{1,63}+\.)++[a-z]{1,63}+/[A-Za-z0-9._~!$&'()*+,;=:@/?-]*+"
+)
 _STRAY_PERCENT = re.compile(r"%(?![0-9A-Fa-f]{2})")
 # RFC 3986 keeps brackets for the host, and libxml2 rejects them anywhere else.
 _KEPT = "!$&'()*+,;=:@/?%"
@@ -26,6 +28,8 @@ def normalize_url(value: object) -> str:
     """Return an absolute http(s) URL, percent-encoded once, or raise ValueError."""
     if not isinstance(value, str):
         raise ValueError(f"expected a URL as text, not {excerpt(value)}")
+    if type(value) is str and len(value) <= MAX_URL_LENGTH and _ORDINARY.fullmatch(value):
+        return value
     parts = _ABSOLUTE.fullmatch(value.strip())
     if not parts:
         raise ValueError(f"{excerpt(value)} is not an absolute http:// or https:// URL")
@@ -53,8 +57,6 @@ def is_encoded(urls: str) -> bool:
 
 
 def _encode(rest: str) -> str:
-    if not _NEEDS_ENCODING.search(rest):
-        return rest
     # Only the first "#" starts the fragment.
     pieces = _STRAY_PERCENT.sub("%25", rest).split("#", 1)
     return "#".join(quote(piece, safe=_KEPT) for piece in pieces)

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 
 from pydantic import BaseModel
 
@@ -29,37 +30,61 @@ class Built(BaseModel):
     had_rows: bool
 
 
-def build_range(
-    section: SectionReader, job: Job, on_batch: Callable[[], None] = lambda: None
-) -> Built:
-    previous, folder = job.previous, Folder(section.config)
-    files: list[File] = []
+class _Files:
+    """Keeps or stores each file of a range. Hashing and gzip free the GIL, so they get a thread."""
 
-    def store(xml: bytes, urls: int) -> None:
+    def __init__(self, job: Job, folder: Folder, gzip_thread: Executor) -> None:
+        self._job = job
+        self._folder = folder
+        self._gzip_thread = gzip_thread
+        self._files: list[File] = []
+        self._packing: Future[tuple[File, bytes]] | None = None
+
+    def add(self, xml: bytes, urls: int) -> None:
+        position, previous = len(self.stored()), self._job.previous.files
+        old = previous[position] if position < len(previous) else None
+        self._packing = self._gzip_thread.submit(self._pack, xml, urls, old)
+
+    def _pack(self, xml: bytes, urls: int, old: File | None) -> tuple[File, bytes]:
         digest = hashlib.sha256(xml).hexdigest()
-        old = previous.files[len(files)] if len(files) < len(previous.files) else None
-        if old and old.digest == digest and old.path in job.reusable:
-            files.append(old)
-            return
-        data = b"" if job.dry_run else compress_sitemap(xml).bytes
-        file = File(
-            number=old.number if old else None,
-            storage=folder.alias,
-            path="" if job.dry_run else folder.put(job.section, job.token, data),
-            digest=digest,
-            size=len(data),
-            xml_size=len(xml),
-            urls=urls,
-        )
-        files.append(file)
+        if old and old.digest == digest and old.path in self._job.reusable:
+            return old, b""
+        number, alias = old.number if old else None, self._folder.alias
+        file = File(number=number, storage=alias, digest=digest, xml_size=len(xml), urls=urls)
+        return file, b"" if self._job.dry_run else compress_sitemap(xml).bytes
+
+    def stored(self) -> tuple[File, ...]:
+        """Writes on the caller's thread, since a storage may use its database connection."""
+        if self._packing:
+            (file, data), self._packing = self._packing.result(), None
+            if data:
+                path = self._folder.put(self._job.section, self._job.token, data)
+                file = file.model_copy(update={"path": path, "size": len(data)})
+            self._files.append(file)
+        return tuple(self._files)
+
+
+def build_range(section: SectionReader, job: Job, on_batch: Callable[[], None]) -> Built:
+    with ThreadPoolExecutor(1) as gzip_thread:
+        return start_range(section, job, gzip_thread, on_batch)()
+
+
+def start_range(
+    section: SectionReader,
+    job: Job,
+    gzip_thread: Executor,
+    on_batch: Callable[[], None] = lambda: None,
+) -> Callable[[], Built]:
+    """Reads and writes the range, all but its last file. Call the result to finish."""
 
     def after_batch() -> None:
         forget_queries()
         on_batch()
 
-    keys = section.keys
+    previous, keys = job.previous, section.keys
+    files = _Files(job, Folder(section.config), gzip_thread)
     # Without a key the whole section is one range, and the rollover cuts its shards.
-    rollover = Rollover(store, section.max_urls if keys else section.rows_per_shard, MAX_BYTES)
+    rollover = Rollover(files.add, section.max_urls if keys else section.rows_per_shard, MAX_BYTES)
     entries = section.new_entries(rollover)
     intact = all(file.path in job.reusable for file in previous.files)
     known = previous.fingerprint if intact else ""
@@ -67,15 +92,16 @@ def build_range(
     read = section.read(Reading(after, upto, entries, known, after_batch))
     forget_queries()
     if known and read.fingerprint == known:
-        return Built(range=previous, had_rows=read.had_rows)
+        return lambda: Built(range=previous, had_rows=read.had_rows)
     rollover.close_file()
     built = Range(
         lower=previous.lower,
         upper=previous.upper,
         fingerprint=read.fingerprint,
-        files=tuple(files),
         bad_rows=entries.bad_rows,
         problems=tuple(entries.problems.listed),
         problem_count=entries.problems.count,
     )
-    return Built(range=built, had_rows=read.had_rows)
+    return lambda: Built(
+        range=built.model_copy(update={"files": files.stored()}), had_rows=read.had_rows
+    )

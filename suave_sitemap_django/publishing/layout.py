@@ -15,11 +15,12 @@ class File(BaseModel):
     number: int | None
     """None until the commit gives it one."""
     storage: str
-    path: str
     digest: str
-    size: int
     xml_size: int
     urls: int
+    # A dry run leaves these as they are.
+    path: str = ""
+    size: int = 0
     modified: int = 0
 
 

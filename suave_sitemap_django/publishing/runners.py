@@ -1,10 +1,12 @@
 """Where ranges are built. A runner yields each job's position and result, in any order."""
 
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import chain, pairwise
 from typing import Protocol
 
 from ..sections.base import SectionReader
-from .jobs import Built, Job, build_range
+from .jobs import Built, Job, start_range
 
 
 class Runner(Protocol):
@@ -19,8 +21,12 @@ class LocalRunner:
     is_remote = False
 
     def run(self, section: SectionReader, jobs: Sequence[Job]) -> Iterator[tuple[int, Built]]:
-        for position, job in enumerate(jobs):
-            yield position, build_range(section, job)
+        # Each range is read while the one before it is being compressed.
+        with ThreadPoolExecutor(1) as gzip_thread:
+            started = (start_range(section, job, gzip_thread) for job in jobs)
+            for position, (finish, _) in enumerate(pairwise(chain(started, [None]))):
+                if finish:
+                    yield position, finish()
 
     def close(self) -> None:
         pass

@@ -1,6 +1,7 @@
 """The classes with which a section declares its columns."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from operator import itemgetter
 from typing import Any
 
 from django.contrib.sitemaps import Sitemap
@@ -62,6 +63,11 @@ class Columns:
         name = f"{self._prefix}_{len(self._expressions)}"
         self._expressions[name] = expression
         return name
+
+    def split(self, rows: Sequence[Sequence[Any]]) -> dict[str, list[Any]]:
+        """Rows selected by `names`, to columns."""
+        # zip(*rows) would make an iterator for each row, and keep the garbage collector busy.
+        return {name: list(map(itemgetter(at), rows)) for at, name in enumerate(self.names)}
 
     def annotate(self, queryset: QuerySet[Any]) -> QuerySet[Any]:
         if not isinstance(queryset, QuerySet):

@@ -1,6 +1,7 @@
 """Reads a section that declares all its columns: no model instances, and no code of its own."""
 
 import hashlib
+import marshal
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -12,6 +13,7 @@ from pydantic_core import to_json
 
 from .. import __version__
 from ..conf import SiteConfig
+from ..core.markup import Column
 from ..database import reconnecting
 from . import timestamps
 from .base import Read, Reading, SectionReader
@@ -86,8 +88,7 @@ class DeclaredSection(SectionReader):
         fingerprint = self._fingerprint(rows, media)
         if not fingerprint or fingerprint != reading.known_fingerprint:
             for start in range(0, len(rows), _ROWS_PER_CHECK):
-                columns = zip(*rows[start : start + _ROWS_PER_CHECK], strict=True)
-                chunk = dict(zip(self._columns.names, columns, strict=True))
+                chunk = self._columns.split(rows[start : start + _ROWS_PER_CHECK])
                 self._write(chunk, media, reading.entries)
                 reading.on_batch()
         return Read(bool(rows), fingerprint)
@@ -123,24 +124,18 @@ class DeclaredSection(SectionReader):
             [sorted(self.sibling_hosts), get_script_prefix(), prefixes_default_language()],
             [settings.LANGUAGE_CODE, settings.TIME_ZONE, settings.USE_TZ, self._model._meta.label],
             [self.i18n, self._languages, sitemap.alternates, sitemap.x_default],
-            [self._route and self._route.name, self._lastmod_is_text, self._column_types(rows)],
+            [self._route and self._route.name, self._lastmod_is_text],
             [[name, self._describe(value)] for name, value in self._arguments.items()],
             [self._describe(value) for value in self._details.values()],
             parts,
         ]
         fetched = [[list(source.rows.items()) for source in kind] for kind in media.values()]
-        data = to_json([context, rows, fetched], fallback=str, bytes_mode="hex")
-        return hashlib.sha256(data).hexdigest()
+        return _digest(context, rows, fetched)
 
     def _describe(self, value: Any) -> list[str]:
         return (
             [self._columns.add(value)] if is_expression(value) else [str(type(value)), str(value)]
         )
-
-    @staticmethod
-    def _column_types(rows: list[tuple[Any, ...]]) -> list[str]:
-        # JSON spells a date and its text alike.
-        return [type(value).__name__ for row in rows[:1] for value in row]
 
     def _column(self, value: Any, chunk: Chunk) -> Sequence[Any]:
         if is_expression(value):
@@ -170,29 +165,25 @@ class DeclaredSection(SectionReader):
         if not entries.takes_unchecked(locs):
             return False
         try:
-            details = self._details_xml(chunk)
+            details = [part for name in DETAILS for part in self._detail_columns(name, chunk)]
         except ValueError:
             return False
         if any(source.rows for sources in media.values() for source in sources):
-            for row, key in enumerate(chunk["pk"]):
-                images, videos = media_of(key, media["images"]), media_of(key, media["videos"])
-                if images or videos:
-                    details[row] += entries.media_xml(key, locs[row], images, videos)
+            images, videos = media["images"], media["videos"]
+            details.append(
+                entries.media_xml(key, loc, media_of(key, images), media_of(key, videos))
+                for key, loc in zip(chunk["pk"], locs, strict=True)
+            )
         entries.add_unchecked(chunk["pk"], locs, details)
         return True
 
-    def _details_xml(self, chunk: Chunk) -> list[str]:
-        lastmod, *hints = self._details.items()
-        if self._lastmod_is_text and not any(is_expression(value) for _, value in hints):
-            constant = "".join(DETAILS[name](value) for name, value in hints)
-            return timestamps.lastmods_xml(self._column(lastmod[1], chunk), constant)
-        written = [
-            timestamps.lastmods_xml(self._column(value, chunk), "")
-            if name == "lastmod" and self._lastmod_is_text
-            else map(DETAILS[name], self._column(value, chunk))
-            for name, value in self._details.items()
-        ]
-        return list(map("".join, zip(*written, strict=True)))
+    def _detail_columns(self, name: str, chunk: Chunk) -> list[Column]:
+        value = self._details[name]
+        if not is_expression(value):
+            return [DETAILS[name](value)]
+        if name == "lastmod" and self._lastmod_is_text:
+            return timestamps.lastmod_columns(self._column(value, chunk))
+        return [list(map(DETAILS[name], self._column(value, chunk)))]
 
     def _write_row_by_row(
         self, chunk: Chunk, locations: dict[str, list[Any]], media: FetchedMedia, entries: Entries
@@ -214,3 +205,14 @@ class DeclaredSection(SectionReader):
         if self.sitemap.x_default and isinstance(default, str):
             versions = {**versions, "x-default": django_x_default(default)}
         return [{"lang_code": code, "location": location} for code, location in versions.items()]
+
+
+def _digest(*parts: list[Any]) -> str:
+    digest = hashlib.sha256()
+    for part in parts:
+        try:
+            # The quickest way to bytes. From version 3 on, they depend on reference counts.
+            digest.update(marshal.dumps(part, 2))
+        except ValueError:  # dates, UUIDs and the like
+            digest.update(to_json(part, fallback=str, bytes_mode="hex"))
+    return digest.hexdigest()

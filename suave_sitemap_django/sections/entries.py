@@ -58,10 +58,6 @@ class Entries:
         self._seen: set[str] = set()
         self._unknown_keys: set[str] = set()
 
-    @property
-    def count(self) -> int:
-        return len(self._seen)
-
     def add(
         self,
         row: object,
@@ -105,16 +101,18 @@ class Entries:
         self, row: object, loc: str, images: Sequence[object], videos: Sequence[object]
     ) -> str:
         self.problems.row = row
-        return self._media.xml(loc, images, videos)
+        return self._media.xml(loc, images, videos) if images or videos else ""
 
-    def add_unchecked(self, rows: Sequence[object], locs: list[str], details: list[str]) -> None:
+    def add_unchecked(
+        self, rows: Sequence[object], locs: list[str], details: list[markup.Column]
+    ) -> None:
         entries = markup.entries_xml(locs, details)
-        if self._rollover.add_if_all_fit(entries):
+        if self._rollover.add_if_all_fit(entries, len(locs)):
             self._seen.update(locs)
             return
-        for row, loc, entry in zip(rows, locs, entries, strict=True):
+        for row, loc, entry in zip(rows, locs, entries.split("\n"), strict=False):
             self.problems.row = row
-            self._write(loc, entry)
+            self._write(loc, f"{entry}\n")
 
     def _write(self, loc: str, entry: str) -> None:
         try:

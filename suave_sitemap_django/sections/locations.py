@@ -106,12 +106,11 @@ class Locations:
 
 
 def _clean(location: object) -> str:
-    if isinstance(location, SitemapError):
-        raise SitemapError(location.code, location.message)
     if isinstance(location, Exception):
-        raise SitemapError(SitemapCode.ROW_FAILED, f"{describe(location).rstrip('.')}.")
-    text = as_location(location, "")
-    if doubled := _DOUBLED_HOST.match(text):
+        code = location.code if isinstance(location, SitemapError) else SitemapCode.ROW_FAILED
+        raise SitemapError(code, f"{describe(location).rstrip('.')}.")
+    text = location if type(location) is str else as_location(location, "")
+    if text.count("://") > 1 and (doubled := _DOUBLED_HOST.match(text)):
         text = text[doubled.end() :]
     try:
         return clean_loc(text)

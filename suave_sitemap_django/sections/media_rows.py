@@ -165,7 +165,8 @@ class DeclaredMedia:
         )
 
     def _convert(self, row: tuple[Any, ...]) -> object:
-        values = dict(zip(self._selected, row, strict=True), **self._constants)
+        values = self._constants.copy()
+        values.update(zip(self._selected, row))  # noqa: B905 - the keyword costs a third of the time
         try:
             for name, url_of in self._urls.items():
                 values[name] = values[name] and url_of(values[name])

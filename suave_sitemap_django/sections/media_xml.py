@@ -22,7 +22,7 @@ _SIGNATURES = (
     {"sig", "se"},
     {"sig", "sv"},
 )
-_IMAGE_FIELDS = tuple(SitemapImage.model_fields)
+_IMAGE_FIELDS = dict(SitemapImage.model_fields)
 
 
 class MediaWriter:
@@ -47,23 +47,25 @@ class MediaWriter:
 
     def _ordinary_image(self, given: dict[str, Any]) -> dict[str, str | None] | None:
         """Spares the model for an image that is all text and has nothing to report."""
+        if not given.keys() <= _IMAGE_FIELDS.keys():
+            return None
         image: dict[str, str | None] = {}
         for field in _IMAGE_FIELDS:
-            if field not in given:
+            value = given.get(field)
+            if value is None:
                 continue
-            value = given[field]
             if type(value) is not str:
                 return None
             if field not in URL_FIELDS:
                 image[field] = clean_text(value) or None
-            elif _is_signed(value):
+            elif "?" in value and _is_signed(value):
                 return None
             else:
                 try:
                     image[field] = normalize_url(absolute_url(value, self._origin))
                 except ValueError:
                     return None
-        return image if "loc" in image and len(image) == len(given) else None
+        return image if "loc" in image else None
 
     def _video(self, given: object, page: str) -> str | None:
         values = self._values(SitemapVideo, given)

@@ -4,6 +4,7 @@ import re
 import string
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 from urllib.parse import quote
 from uuid import UUID
@@ -11,7 +12,9 @@ from uuid import UUID
 from django.urls import NoReverseMatch, URLResolver, converters, get_resolver, reverse
 from django.utils.http import RFC3986_SUBDELIMS, escape_leading_slashes
 
+from ..core.markup import interleave
 from ..database import FATAL
+
 
 _SLUG = (string.ascii_letters + string.digits + "_-").encode()
 # For each built-in converter, characters that it always accepts and that need no quoting.
@@ -74,14 +77,11 @@ class RouteFiller:
             raise NoReverseMatch(f"The route {name!r} takes {takes}, not {', '.join(arguments)}")
         self._converters = dict(possible[0].converters)
         self._order: list[str] = []
-        self._template: str | None = None
+        self._pieces: list[str] = []  # the text before, between and after the arguments
         if len(possible) == 1 and self._can_fill(possible[0]):
             self._make_template()
-        self.fingerprint = self._template and [
-            self._template,
-            self._order,
-            *(c.regex for c in named),
-        ]
+        patterns = [candidate.regex for candidate in named]
+        self.fingerprint = [self._pieces, self._order, patterns] if self._pieces else None
         """All that decides a path besides its arguments; None if the project's code has a say."""
 
     def _can_fill(self, candidate: _Candidate) -> bool:
@@ -100,17 +100,21 @@ class RouteFiller:
         path = reverse(self._name, kwargs=markers)
         if all(path.count(marker) == 1 for marker in markers.values()):
             self._order = sorted(markers, key=lambda name: path.index(markers[name]))
-            self._template = re.sub("|".join(markers.values()), "%s", path.replace("%", "%%"))
+            self._pieces = re.split("|".join(markers.values()), path)
 
     def locations(self, columns: Mapping[str, Sequence[Any]], rows: int) -> list[Any]:
         """The origin and path of each row, or the exception that reverse() raised for it."""
-        if self._template and all(self._is_plain(name, columns[name]) for name in self._order):
-            template = self._origin.replace("%", "%%") + self._template
-            return [template % row for row in zip(*(columns[n] for n in self._order), strict=True)]
+        if self._pieces and all(self._is_plain(name, columns[name]) for name in self._order):
+            parts = self._around([map(str, columns[name]) for name in self._order])
+            return interleave(rows, self._origin, *parts, "\n").split("\n")[:-1]
         return [
             self._location({name: columns[name][row] for name in self._arguments})
             for row in range(rows)
         ]
+
+    def _around(self, arguments: Sequence[Any]) -> list[Any]:
+        pairs = zip(arguments, self._pieces[1:], strict=True)
+        return [self._pieces[0], *chain.from_iterable(pairs)]
 
     def _is_plain(self, name: str, values: Sequence[Any]) -> bool:
         converter = type(self._converters[name])
@@ -127,11 +131,11 @@ class RouteFiller:
 
     def _location(self, values: dict[str, Any]) -> str | Exception:
         texts = {name: str(values[name]) for name in self._order}
-        if self._template and all(
+        if self._pieces and all(
             re.fullmatch(self._converters[name].regex, text) for name, text in texts.items()
         ):
-            quoted = tuple(quote(text, safe=RFC3986_SUBDELIMS + "/~:@") for text in texts.values())
-            return self._origin + escape_leading_slashes(self._template % quoted)
+            quoted = [quote(text, safe=RFC3986_SUBDELIMS + "/~:@") for text in texts.values()]
+            return self._origin + escape_leading_slashes("".join(self._around(quoted)))
         try:
             return self._origin + reverse(self._name, kwargs=values)
         except FATAL:

@@ -4,6 +4,7 @@ import re
 from collections import deque
 from collections.abc import Sequence
 from datetime import UTC, datetime
+from operator import itemgetter
 from typing import Any
 
 from django.conf import settings
@@ -13,6 +14,9 @@ from django.db.models.expressions import Col
 from django.db.models.functions import Cast
 from django.utils.dateparse import parse_datetime
 
+from ..core.markup import Column
+
+_DAY, _TIME = itemgetter(slice(0, 10)), itemgetter(slice(11, 19))
 _UTC_LINES = re.compile(r"(?:\d{4}-\d\d-\d\d \d\d:\d\d:\d\d(?:\.\d++)?+(?:\+00)?+\n)*+", re.ASCII)
 
 
@@ -32,17 +36,16 @@ def as_text(expression: Any, queryset: QuerySet[Any]) -> Any:
     return None
 
 
-def lastmods_xml(texts: Sequence[str | None], suffix: str) -> list[str]:
-    """A <lastmod> and then `suffix` for each. Raises ValueError if any is out of the ordinary."""
+def lastmod_columns(texts: Sequence[str | None]) -> list[Column]:
+    """The parts of each <lastmod>. Raises ValueError if any time is out of the ordinary."""
     present = list(filter(None, texts))
     if not _UTC_LINES.fullmatch("\n".join([*present, ""])):
         raise ValueError("not all are UTC timestamps")
     deque(map(datetime.fromisoformat, present), maxlen=0)  # SQLite stores 30 February gladly
-    suffix_after_time = f"+00:00</lastmod>{suffix}"
-    return [
-        f"<lastmod>{text[:10]}T{text[11:19]}{suffix_after_time}" if text else suffix
-        for text in texts
-    ]
+    start, end = "<lastmod>", "+00:00</lastmod>"
+    if len(present) == len(texts):
+        return [start, map(_DAY, present), "T", map(_TIME, present), end]
+    return [[f"{start}{_DAY(text)}T{_TIME(text)}{end}" if text else "" for text in texts]]
 
 
 def from_text(text: str | None) -> object:
