@@ -15,7 +15,6 @@ from django.utils.http import RFC3986_SUBDELIMS, escape_leading_slashes
 from ..core.markup import interleave
 from ..database import FATAL
 
-
 _SLUG = (string.ascii_letters + string.digits + "_-").encode()
 # For each built-in converter, characters that it always accepts and that need no quoting.
 _PLAIN: dict[type, bytes] = {

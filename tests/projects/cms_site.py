@@ -1,0 +1,34 @@
+"""django-cms with two languages and two sites."""
+
+from .comparison import HOSTS, print_both, set_up
+
+LANGUAGES = [{"code": "en", "name": "English"}, {"code": "de", "name": "German"}]
+set_up(
+    ["django.contrib.sites", "cms", "menus", "treebeard", "sekizai"],
+    CMS_CONFIRM_VERSION4=True,
+    CMS_LANGUAGES={1: LANGUAGES, 2: LANGUAGES},
+    CMS_TEMPLATES=[("admin/base.html", "Any")],
+)
+
+from cms.api import create_page, create_page_content
+from cms.sitemaps import CMSSitemap
+from django.conf.urls.i18n import i18n_patterns
+from django.contrib.sitemaps.views import sitemap
+from django.contrib.sites.models import Site
+from django.urls import include, path
+
+sitemaps = {"pages": CMSSitemap}
+urlpatterns = [
+    path("", include("suave_sitemap_django.urls")),
+    path("theirs.xml", sitemap, {"sitemaps": sitemaps}),
+    *i18n_patterns(path("", include("cms.urls"))),
+]
+
+Site.objects.update(domain=HOSTS[0])
+first, second = Site.objects.get(), Site.objects.create(pk=2, domain=HOSTS[1])
+cups = create_page("Cups", "admin/base.html", "en", site=first)
+create_page_content("de", "Tassen", cups)
+create_page("Blue", "admin/base.html", "en", site=first, parent=cups)
+create_page("Members", "admin/base.html", "en", site=first, login_required=True)
+create_page("Elsewhere", "admin/base.html", "en", site=second)
+print_both()

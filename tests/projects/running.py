@@ -1,0 +1,50 @@
+"""Runs whole projects in child processes."""
+
+import os
+import socket
+import subprocess
+import sys
+from contextlib import contextmanager, suppress
+
+from tests.support.needs import ROOT
+from tests.support.shop import wait_until
+
+
+def _environment(variables):
+    inherited = {k: v for k, v in os.environ.items() if k != "DJANGO_SETTINGS_MODULE"}
+    return inherited | (variables or {})
+
+
+def run(*arguments, cwd=ROOT, variables=None, python=sys.executable):
+    done = subprocess.run(
+        [python, *map(str, arguments)],
+        cwd=cwd,
+        env=_environment(variables),
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+def _answers(port):
+    with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
+        return True
+    return False
+
+
+@contextmanager
+def serving(port, cwd=ROOT, variables=None, python=sys.executable):
+    command = [python, "manage.py", "runserver", "--noreload", f"127.0.0.1:{port}"]
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen(command, cwd=cwd, env=_environment(variables), **quiet) as server:
+        try:
+            wait_until(lambda: _answers(port))
+            yield
+        finally:
+            server.kill()

@@ -1,0 +1,26 @@
+import json
+
+from .running import run
+
+
+def compare(script, tmp_path):
+    results = json.loads(run("-m", f"tests.projects.{script}", tmp_path))
+    for result in results.values():
+        assert result["ours"] == result["theirs"]
+    return results["shop.test"], results["second.test"]
+
+
+def test_wagtails_own_class_gives_the_same_urls_as_its_view(tmp_path):
+    first, second = compare("wagtail_site", tmp_path)
+    paths = ["de/", "de/cups/", "en/", "en/cups/", "en/gr%C3%BCner-tee/"]
+    assert sorted(first["ours"]) == [f"https://shop.test/{path}" for path in paths]
+    assert set(first["ours"]["https://shop.test/de/cups/"][-1]) == {"en", "de"}
+    assert first["images"] == {"https://shop.test/en/cups/": "https://shop.test/cups.jpg"}
+    assert list(second["ours"]) == ["https://second.test/en/"]
+
+
+def test_django_cms_gives_the_same_urls_as_djangos_view(tmp_path):
+    first, second = compare("cms_site", tmp_path)
+    paths = ["de/tassen/", "en/cups/", "en/cups/blue/"]
+    assert sorted(first["ours"]) == [f"https://shop.test/{path}" for path in paths]
+    assert list(second["ours"]) == ["https://second.test/en/elsewhere/"]

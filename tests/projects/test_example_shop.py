@@ -1,0 +1,57 @@
+"""The example shop over real HTTP, read by a crawler that we did not write."""
+
+import gzip
+import sqlite3
+from contextlib import closing
+from urllib.parse import quote
+from urllib.request import urlopen
+
+import pytest
+from usp.tree import sitemap_tree_for_homepage
+
+from suave_sitemap_django.core import parse_sitemap_index
+from tests.support.needs import assert_valid
+
+from .running import free_port, run, serving
+
+
+@pytest.fixture(scope="module")
+def shop(tmp_path_factory):
+    data, port = tmp_path_factory.mktemp("shop"), free_port()
+    variables = {"SHOP_DATA": str(data), "SHOP_URL": f"http://127.0.0.1:{port}"}
+    for command in ("migrate", "fill_shop 120", "build_sitemaps --strict", "check_sitemaps"):
+        run("manage.py", *command.split(), variables=variables)
+    with serving(port, variables=variables), closing(sqlite3.connect(data / "shop.sqlite3")) as db:
+        yield variables["SHOP_URL"], db
+
+
+def fetch(url):
+    with urlopen(url) as response:
+        return response.read()
+
+
+def test_a_crawler_finds_exactly_the_expected_urls_and_images(shop):
+    origin, db = shop
+    expected = {"/": [], "/about/": []}
+    for key, slug in db.execute("SELECT id, slug FROM shop_product").fetchall():
+        photos = db.execute("SELECT file FROM shop_photo WHERE product_id = ? ORDER BY id", [key])
+        expected[f"/products/{key}/{slug}/"] = [file for (file,) in photos]
+    for slug, cover in db.execute("SELECT slug, cover FROM shop_article"):
+        expected[f"/articles/{slug}/"] = [cover]
+    assert all(any(sign in path for path in expected) for sign in "&'è備")
+
+    pages = sitemap_tree_for_homepage(origin, use_known_paths=False).all_pages()
+    found = sorted((page.url, [image.loc for image in page.images or ()]) for page in pages)
+    assert found == sorted(
+        (origin + quote(path, safe="/&'"), [f"{origin}/media/{file}" for file in files])
+        for path, files in expected.items()
+    )
+    assert all(map(fetch, {url for page, images in found for url in (page, *images)}))
+
+
+def test_every_file_passes_the_official_schemas(shop):
+    index = fetch(f"{shop[0]}/sitemap.xml")
+    shards = [gzip.decompress(fetch(entry.loc)) for entry in parse_sitemap_index(index)]
+    assert b"<video:video>" in shards[-1]
+    for xml in (index, *shards):
+        assert_valid(xml)

@@ -1,0 +1,43 @@
+"""Wagtail with two languages and two sites."""
+
+from .comparison import HOSTS, print_both, set_up
+
+set_up(
+    ["wagtail", "wagtail.admin", "wagtail.search", "wagtail.users", "taggit"],
+    WAGTAIL_I18N_ENABLED=True,
+    WAGTAIL_CONTENT_LANGUAGES=[("en", "English"), ("de", "German")],
+)
+
+from django.conf.urls.i18n import i18n_patterns
+from django.urls import include, path
+from wagtail.contrib.sitemaps import Sitemap, views
+from wagtail.models import Locale, Page, PageViewRestriction, Site
+
+from suave_sitemap_django.models import AttachedImage
+
+sitemaps = {"pages": Sitemap}
+urlpatterns = [
+    path("", include("suave_sitemap_django.urls")),
+    path("theirs.xml", views.sitemap),
+    *i18n_patterns(path("", include("wagtail.urls"))),
+]
+
+
+def add(parent, slug, **fields):
+    page = parent.add_child(instance=Page(title=slug, slug=slug, **fields))
+    if page.live:
+        page.save_revision().publish()
+    return Page.objects.get(pk=page.pk)
+
+
+Site.objects.update(hostname=HOSTS[0], port=443)
+home = Site.objects.get().root_page
+cups, _, private = (add(home, slug) for slug in ("cups", "grüner-tee", "private"))
+add(home, "draft", live=False)
+PageViewRestriction.objects.create(page=private, restriction_type="login")
+german = Locale.objects.create(language_code="de")
+for page in (home, cups):
+    page.copy_for_translation(german).save_revision().publish()
+Site.objects.create(hostname=HOSTS[1], port=443, root_page=add(home.get_parent(), "second"))
+AttachedImage.objects.attach(cups, loc="/cups.jpg")
+print_both()
