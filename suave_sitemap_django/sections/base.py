@@ -8,6 +8,7 @@ from typing import Any
 from ..conf import SiteConfig, load_sites
 from ..core.protocol import MAX_ENTRIES
 from ..core.rollover import Rollover
+from .adapters import lists_translations
 from .entries import Entries
 from .keys import Keys
 from .locations import Locations
@@ -48,7 +49,7 @@ class SectionReader(ABC):
 
     def new_entries(self, rollover: Rollover) -> Entries:
         origin = f"{self.protocol}://{self.config.domain}"
-        multilingual = self.i18n or bool(getattr(self.sitemap, "alternates", False))
+        multilingual = lists_translations(self.sitemap)
         locations = Locations(origin, self.config.host, self.sibling_hosts, multilingual)
         return Entries(rollover, locations, origin, ProblemLog(self.identify))
 

@@ -1,13 +1,14 @@
 """The classes with which a section declares its columns."""
 
-from collections.abc import Callable, Mapping, Sequence
-from operator import itemgetter
+from collections.abc import Callable, Sequence
+from operator import attrgetter, itemgetter
 from typing import Any
 
 from django.contrib.sitemaps import Sitemap
 from django.db.models import F, QuerySet
 from django.urls import reverse
 
+from .keys import is_values
 from .variants import variant
 
 
@@ -45,6 +46,15 @@ class Media:
         return f"Media({self.relation!r}, **{self.fields!r})"
 
 
+def model_rows(items: Any) -> QuerySet[Any]:
+    """What items() of a declared section returned, if columns can be selected from it."""
+    if not isinstance(items, QuerySet):
+        raise TypeError(f"items() must return a queryset, not a {type(items).__name__}")
+    if items.query.combinator or is_values(items):
+        raise TypeError("items() must return a queryset of model rows, not values() or a union")
+    return items
+
+
 class Columns:
     """Gives each distinct expression a name to select it by."""
 
@@ -70,8 +80,6 @@ class Columns:
         return {name: list(map(itemgetter(at), rows)) for at, name in enumerate(self.names)}
 
     def annotate(self, queryset: QuerySet[Any]) -> QuerySet[Any]:
-        if not isinstance(queryset, QuerySet):
-            raise TypeError(f"items() must return a queryset, not a {type(queryset).__name__}")
         named = {name: value for name, value in self._expressions.items() if name != "pk"}
         return queryset.annotate(**named) if named else queryset
 
@@ -89,10 +97,10 @@ class QuerySetSitemap(Sitemap):  # type: ignore[type-arg]
 
     def get_urls(self, page: int | str = 1, site: Any = None, protocol: str | None = None) -> Any:
         # So that Django's own views can serve it too.
-        return Sitemap.get_urls(with_methods(self), page, site, protocol)
+        return super(QuerySetSitemap, with_methods(self)).get_urls(page, site, protocol)
 
     def get_latest_lastmod(self) -> Any:
-        return Sitemap.get_latest_lastmod(with_methods(self))
+        return super(QuerySetSitemap, with_methods(self)).get_latest_lastmod()
 
 
 def with_methods(sitemap: QuerySetSitemap) -> QuerySetSitemap:
@@ -107,8 +115,7 @@ def with_methods(sitemap: QuerySetSitemap) -> QuerySetSitemap:
             )
         if not is_expression(declared):
             return lambda item: declared
-        column = columns.add(declared)
-        return lambda item: item[column] if isinstance(item, Mapping) else getattr(item, column)
+        return attrgetter(columns.add(declared))
 
     methods = {
         name: staticmethod(reader(declared))
@@ -120,6 +127,6 @@ def with_methods(sitemap: QuerySetSitemap) -> QuerySetSitemap:
     own_items, base = vars(sitemap).get("items"), type(sitemap)
 
     def items(self: QuerySetSitemap) -> QuerySet[Any]:
-        return columns.annotate(own_items() if own_items else base.items(self))  # type: ignore[arg-type]
+        return columns.annotate(model_rows(own_items() if own_items else base.items(self)))
 
     return variant(sitemap, items=items, **methods)

@@ -17,12 +17,12 @@ from ..core.markup import Column
 from ..database import reconnecting
 from . import timestamps
 from .base import Read, Reading, SectionReader
-from .declarations import Columns, QuerySetSitemap, Route, is_expression
+from .declarations import Columns, QuerySetSitemap, Route, is_expression, model_rows
+from .declared_media import DeclaredMedia, declared_media
 from .entries import DETAILS, Entries
-from .environment import prefixes_default_language
 from .keys import Keys, has_usable_key
 from .locations import as_location, django_x_default
-from .media_rows import KINDS, Attached, DeclaredMedia, MediaRows, declared_media, media_of
+from .media_rows import KINDS, Attached, MediaRows, media_of
 from .routes import RouteFiller
 
 # One suspect row sends only this many the slow way.
@@ -35,13 +35,12 @@ FetchedMedia = dict[str, list[MediaRows]]
 class DeclaredSection(SectionReader):
     def __init__(self, sitemap: QuerySetSitemap, config: SiteConfig, site: Any) -> None:
         super().__init__(sitemap, config, site)
-        items: QuerySet[Any] = sitemap.items()  # type: ignore[assignment]
+        items = model_rows(sitemap.items())
         self._origin = f"{sitemap.get_protocol(config.protocol)}://{sitemap.get_domain(site)}"
         self._languages = [translation.get_language() or settings.LANGUAGE_CODE]
         if self.i18n:
             self._languages = list(sitemap.get_languages_for_item(None))
         self._columns = Columns()
-        self._columns.annotate(items)  # refuses anything but a queryset
 
         self._details = {name: getattr(sitemap, name, None) for name in DETAILS}
         lastmod_text = timestamps.as_text(self._details["lastmod"], items)
@@ -121,7 +120,7 @@ class DeclaredSection(SectionReader):
         sitemap = self.sitemap
         context = [
             [__version__, self._origin, self.protocol, self.config.base_url, self.max_urls],
-            [sorted(self.sibling_hosts), get_script_prefix(), prefixes_default_language()],
+            [sorted(self.sibling_hosts), get_script_prefix()],
             [settings.LANGUAGE_CODE, settings.TIME_ZONE, settings.USE_TZ, self._model._meta.label],
             [self.i18n, self._languages, sitemap.alternates, sitemap.x_default],
             [self._route and self._route.name, self._lastmod_is_text],

@@ -30,13 +30,9 @@ def pinned() -> Iterator[None]:
         set_urlconf(urlconf)
 
 
-def prefixes_default_language() -> bool:
-    return all(is_language_prefix_patterns_used(settings.ROOT_URLCONF))
-
-
 def _language() -> str:
     # With "en-us" and LANGUAGES of "en", /en-us/... answers 404.
-    if prefixes_default_language():
+    if all(is_language_prefix_patterns_used(settings.ROOT_URLCONF)):
         with suppress(LookupError):
             return translation.get_supported_language_variant(settings.LANGUAGE_CODE)
     return settings.LANGUAGE_CODE

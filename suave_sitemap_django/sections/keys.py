@@ -10,12 +10,17 @@ from ..database import reconnecting
 from ..models.family import root_of
 
 
+def is_values(queryset: QuerySet[Any]) -> bool:
+    # `selected` alone is set when nothing but annotations is selected.
+    return bool(queryset.query.values_select or getattr(queryset.query, "selected", None))
+
+
 def has_usable_key(items: object) -> bool:
     """Whether filtering by key gives the same rows as reading them all and picking some."""
     if not isinstance(items, QuerySet):
         return False
     query = items.query
-    merges_rows = query.values_select and (query.distinct or isinstance(query.group_by, tuple))
+    merges_rows = is_values(items) and (query.distinct or isinstance(query.group_by, tuple))
     has_window = query.where.contains_over_clause or any(
         annotation.contains_over_clause for annotation in query.annotations.values()
     )

@@ -15,7 +15,6 @@ from ..core.protocol import MAX_URL_LENGTH, MIN_LOC_LENGTH
 from ..core.salvage import with_outcome
 from ..core.urls import host_of, is_encoded
 from ..core.values import Alternate, SitemapUrl
-from .environment import prefixes_default_language
 
 # Django puts the host in front of a location that already has one.
 _DOUBLED_HOST = re.compile(r"https?://[^/?#]*?(?=https?://)", re.IGNORECASE)
@@ -75,6 +74,7 @@ class Locations:
         if self._multilingual and host in self._linkable:
             return None
         message = f"{excerpt(url)} is not on {self._host}, the host of BASE_URL."
+        message += " If a CMS makes the URL, check the host and port in its site settings."
         raise SitemapError(SitemapCode.FOREIGN_HOST, message)
 
     def links_xml(self, alternates: Iterable[Mapping[str, Any]], report: Reporter) -> str:
@@ -122,6 +122,4 @@ def _unprefixed(url: str) -> str:
     """Django takes the language out wherever it stands in the URL; only a prefix is one."""
     root = "/".join(url.split("/", 3)[:3]) + get_script_prefix()
     prefix = f"{root}{settings.LANGUAGE_CODE}/"
-    if url.startswith(prefix) and prefixes_default_language():
-        return root + url.removeprefix(prefix)
-    return url
+    return root + url.removeprefix(prefix) if url.startswith(prefix) else url

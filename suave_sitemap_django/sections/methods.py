@@ -11,7 +11,7 @@ from ..conf import SiteConfig
 from ..core.errors import SitemapCode, SitemapError
 from ..database import FATAL
 from .base import Read, Reading, SectionReader
-from .calls import Caller, Rows, UrlInfo, load
+from .calls import Caller, Rows, Source, UrlInfo, load
 from .keys import Keys, has_usable_key
 from .owners import Batch, MediaFinder
 from .self_paging import read_pages
@@ -26,22 +26,35 @@ class MethodSection(SectionReader):
         super().__init__(sitemap, config, site)
         self._caller = Caller(sitemap, site, config.protocol, self.protocol)
         self._source = self._caller.find_source()
+        self._extras = self._find_extras()
+        self._listed = getattr(self._source.paginator, "object_list", self._source.items)
+        if self._source.pages_by_itself and hasattr(sitemap, "items"):
+            self._listed = self._caller.sitemap.items()
+        self._model = self._listed.model if isinstance(self._listed, QuerySet) else None
+        if has_usable_key(self._source.items):
+            self.keys = Keys(self._source.items)
+        languages = getattr(sitemap, "languages", None) or settings.LANGUAGES
+        self._batch_size = max(1, _URLS_PER_BATCH // (len(languages) if self.i18n else 1))
+
+    def _find_extras(self) -> list[UrlInfo]:
+        """What get_urls() adds of its own. It comes with every batch, and is listed once."""
+        if self._source.pages_by_itself or not self._caller.has_own_get_urls:
+            return []
         items = self._source.items
-        queryset = getattr(self._source.paginator, "object_list", items)
-        self._model = queryset.model if isinstance(queryset, QuerySet) else None
-        if has_usable_key(items):
-            self.keys = Keys(items)
-        languages = (
-            len(getattr(sitemap, "languages", None) or settings.LANGUAGES) if self.i18n else 1
-        )
-        self._batch_size = max(1, _URLS_PER_BATCH // languages)
+        try:
+            return self._caller.batch(items.none() if has_usable_key(items) else Rows())
+        except Exception as error:
+            if _fails_the_section(error):
+                raise
+            self._source = Source()  # what it adds depends on the rows, so it must see them all
+            return []
 
     def models(self) -> set[Any]:
         if self._model:
             return {self._model}
-        items = getattr(self._source.paginator, "object_list", self._source.items)
-        rows = items if isinstance(items, list | tuple) else ()
-        return {kind for kind in set(map(type, rows)) if issubclass(kind, Model)}
+        rows = self._listed if isinstance(self._listed, list | tuple) else ()
+        kinds = {type(row[0] if self.i18n and isinstance(row, tuple) else row) for row in rows}
+        return {kind for kind in kinds if issubclass(kind, Model)}
 
     def identify(self, row: tuple[Batch, UrlInfo]) -> tuple[str | None, str | None]:
         batch, url = row
@@ -51,7 +64,7 @@ class MethodSection(SectionReader):
         return None, None if item is None else str(item)[:100]
 
     def read(self, reading: Reading) -> Read:
-        media = MediaFinder(self.sitemap, self._source.items, reading.entries)
+        media = MediaFinder(self._caller.sitemap, self._listed, reading.entries)
         had_rows = False
         for urls, batch in self._find(reading):
             had_rows = True
@@ -60,31 +73,17 @@ class MethodSection(SectionReader):
         return Read(had_rows)
 
     def _find(self, reading: Reading) -> Found:
-        if self._source.items is None and self._source.paginator is None:
-            for urls in read_pages(
-                self.sitemap, self._caller, min(self._batch_size, self.max_urls)
-            ):
+        if self._source.pages_by_itself:
+            for urls in read_pages(self._caller, min(self._batch_size, self.max_urls)):
                 yield urls, self._batch([])
             return
-        # What get_urls() adds of its own comes with every batch, and belongs to the first range.
-        extras = self._extras()
-        if extras and reading.after is None:
-            yield extras, self._batch([])
-        repeated = {str(url.get("location")) for url in extras}
+        if self._extras and reading.after is None:
+            yield self._extras, self._batch([])
+        repeated = {str(url.get("location")) for url in self._extras}
         for urls, batch in self._by_key(self.keys, reading) if self.keys else self._in_order():
             if repeated:
                 urls = [url for url in urls if str(url.get("location")) not in repeated]
             yield urls, batch
-
-    def _extras(self) -> list[UrlInfo]:
-        if not self._caller.has_own_get_urls:
-            return []
-        try:
-            return self._caller.batch(self.keys.queryset.none() if self.keys else Rows())
-        except FATAL:
-            raise
-        except Exception:  # it cannot do without rows
-            return []
 
     def _by_key(self, keys: Keys, reading: Reading) -> Found:
         listed = keys.all_between(reading.after, reading.upto)

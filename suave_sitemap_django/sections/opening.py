@@ -8,9 +8,10 @@ from .adapters import instantiate
 from .base import SectionReader
 from .declarations import QuerySetSitemap, Route, is_expression, with_methods
 from .declared import DeclaredSection
+from .declared_media import DeclaredMedia, declared_media
 from .entries import DETAILS
 from .environment import django_site
-from .media_rows import KINDS, DeclaredMedia, declared_media
+from .media_rows import KINDS
 from .methods import MethodSection
 from .routes import RouteFiller
 from .variants import overrides

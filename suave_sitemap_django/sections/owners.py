@@ -13,8 +13,9 @@ from django.utils import translation
 from ..core.values import Value
 from ..database import FATAL, reconnecting
 from .calls import Caller, UrlInfo
+from .declared_media import DeclaredMedia, declared_media
 from .entries import Entries
-from .media_rows import KINDS, Attached, DeclaredMedia, MediaRows, declared_media, media_of
+from .media_rows import KINDS, Attached, MediaRows, media_of
 
 
 @dataclass

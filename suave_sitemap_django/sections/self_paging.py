@@ -13,24 +13,23 @@ from .calls import Caller, UrlInfo, load
 from .keys import has_usable_key
 
 
-def read_pages(sitemap: Any, caller: Caller, batch_size: int) -> Iterator[list[UrlInfo]]:
+def read_pages(caller: Caller, batch_size: int) -> Iterator[list[UrlInfo]]:
     try:
-        yield from _pages(sitemap, caller)
+        yield from _pages(caller)
     except FATAL:
         raise
     except Exception:
-        suspects = _Suspects(sitemap.items(), caller)
+        suspects = _Suspects(caller.sitemap.items(), caller)
         bad = suspects.find(batch_size)
         if not bad:
             raise
         yield [{"item": suspects.rows[at], "location": error} for at, error in bad.items()]
-        yield from _pages(sitemap, caller, suspects.without(bad))
+        yield from _pages(caller, suspects.without(bad))
 
 
-def _pages(sitemap: Any, caller: Caller, items: Any = None) -> Iterator[list[UrlInfo]]:
-    pages = sitemap.paginator.num_pages if hasattr(type(sitemap), "paginator") else 1
+def _pages(caller: Caller, items: Any = None) -> Iterator[list[UrlInfo]]:
     previous = None
-    for number in range(1, pages + 1):
+    for number in range(1, caller.sitemap.paginator.num_pages + 1):
         urls = caller.page(number, items)
         locations = [str(url.get("location")) for url in urls]
         if urls and locations == previous:

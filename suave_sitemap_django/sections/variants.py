@@ -1,7 +1,6 @@
 """Copies of a project's Sitemap that differ in a few members. The original is never changed."""
 
 import copy
-import inspect
 from typing import Any, TypeVar
 
 S = TypeVar("S")
@@ -17,7 +16,6 @@ def variant(sitemap: S, **members: Any) -> S:
 
 
 def overrides(sitemap: object, base: type, *names: str) -> bool:
-    return any(
-        inspect.getattr_static(sitemap, name, None) is not inspect.getattr_static(base, name, None)
-        for name in names
-    )
+    """Whether the instance, or any class of it that `base` lacks, defines one of the names."""
+    owners = [sitemap, *(kind for kind in type(sitemap).__mro__ if kind not in base.__mro__)]
+    return any(name in vars(owner) for owner in owners for name in names)

@@ -5,11 +5,11 @@ from functools import cached_property
 import pytest
 from django.contrib.flatpages.models import FlatPage
 from django.contrib.flatpages.sitemaps import FlatPageSitemap
-from django.contrib.sitemaps import GenericSitemap
+from django.contrib.sitemaps import GenericSitemap, Sitemap
 from django.contrib.sites.models import Site
 from django.core.paginator import Paginator
 from django.db.models import Count, Window
-from django.db.models.functions import RowNumber
+from django.db.models.functions import ExtractYear, RowNumber
 from django.urls import reverse, reverse_lazy, set_script_prefix
 from django.utils import timezone, translation
 
@@ -95,6 +95,43 @@ class NoSitemapAtAll:
         return [{"location": f"{protocol}://{site.domain}/duck/"}]
 
 
+class KeepsStateFromItems(Sitemap):
+    def items(self):
+        self.ranks = dict(ROWS.values_list("pk", "rank"))
+        return ROWS.all()
+
+    def priority(self, product):
+        return 1.0 if product == self.items().last() else self.ranks[product.pk]
+
+
+class AddsASummary(Products):
+    def get_urls(self, page=1, site=None, protocol=None):
+        urls = super().get_urls(page, site, protocol)
+        return [{"location": f"{HOST}/all/", "lastmod": max(url["lastmod"] for url in urls)}, *urls]
+
+
+class CountsFirst(Products):
+    alternates = True
+
+    def get_urls(self, page=1, site=None, protocol=None):
+        urls = super().get_urls(page, site, protocol) if self.paginator.count else []
+        link = {"lang_code": "de", "location": "https://elsewhere.test/"}
+        return [url | {"alternates": [link]} for url in urls]
+
+
+class SearchResults:
+    """Gives only its first hits unless it is sliced."""
+
+    def __iter__(self):
+        return iter(ROWS.all()[:3])
+
+    def __getitem__(self, part):
+        return list(ROWS.all()[part])
+
+    def count(self):
+        return ROWS.count()
+
+
 def by_slug(self, row):
     return f"/{row['slug']}/"
 
@@ -121,6 +158,23 @@ SECTIONS = {
         ROWS.order_by("slug").values("slug").annotate(n=Count("pk")).filter(n=3), location=by_slug
     ),
     "window": section(ROWS.annotate(n=Window(RowNumber(), order_by="-id")).filter(n__lte=4)),
+    "dates": section(ROWS.dates("updated", "year"), location=lambda self, day: f"/{day.year}/"),
+    "grouped by an annotation": section(
+        ROWS.values(year=ExtractYear("updated"))
+        .annotate(n=Count("pk"))
+        .filter(n=8)
+        .order_by("year"),
+        location=lambda self, row: f"/{row['year']}/",
+    ),
+    "search results": section(None, items=lambda self: SearchResults()),
+    "keeps state from items": KeepsStateFromItems,
+    "adds a summary": AddsASummary,
+    "counts first and links elsewhere": CountsFirst,
+    "a prefix of its own": section(
+        ["a"],
+        **HREFLANG | {"location": lambda *_: f"/{translation.get_language()}/a/"},
+        x_default=True,
+    ),
     "own paginator": OwnPaginator,
     "ignores the page": IgnoresThePage,
     "adds a URL": AddsAUrl,
@@ -237,3 +291,31 @@ def test_a_language_code_that_languages_lacks_gives_urls_that_answer(settings, c
     assert locs() == [f"{HOST}/en/cups/"]
     with translation.override(None):
         assert client.get("/en/cups/").status_code == 200
+
+
+def test_a_language_that_one_section_leaves_active_reaches_no_other():
+    def careless(self, name):
+        translation.activate("de")
+        return reverse(name)
+
+    use(
+        a=section(["cups"], location=careless),
+        b=section(["cups"], location=lambda _, n: reverse(n)),
+    )
+    build_sitemaps()
+    assert locs() == [f"{HOST}/de/tassen/", f"{HOST}/cups/"]
+
+
+@pytest.mark.parametrize(
+    "sitemap",
+    [
+        IgnoresThePage,
+        section(ROWS, **HREFLANG, paginator=property(lambda self: Paginator(self._items(), 4))),
+    ],
+)
+def test_objects_finds_a_section_however_it_pages(sitemap):
+    use(section=sitemap)
+    build_sitemaps()
+    Product.objects.filter(pk=8).delete()
+    build_sitemaps(objects=[(Product, 8)])
+    assert [loc for loc in locs() if "/8/" in loc] == []

@@ -5,6 +5,7 @@ from datetime import UTC, date, datetime, timedelta
 from unittest import mock
 
 import pytest
+from django.contrib.sitemaps import Sitemap
 from django.core.files.storage import FileSystemStorage
 from django.db import connection
 from django.db.models import F, Max, Value
@@ -179,7 +180,7 @@ def _with_relations():
     two.stockists.set(makers[1:])
     Photo.objects.create(product=one, file="b.jpg", position=2, maker=makers[1])
     Photo.objects.create(product=one, file="a.jpg", position=1)
-    Photo.objects.create(product=two, file="hidden.jpg", hidden=True)
+    Photo.objects.create(product=two, file="hidden.jpg", hidden=True, maker=makers[0])
 
 
 @pytest.mark.usefixtures("_with_relations")
@@ -375,3 +376,14 @@ def test_a_storages_own_url_method_is_asked_on_every_build(store_in, monkeypatch
     monkeypatch.setattr(Signing, "url", lambda self, name: FileSystemStorage.url(self, name))
     assert problems(build_sitemaps()) == []
     assert entries()[0].images[0].loc == f"{HOST}/media/a.jpg"
+
+
+def test_a_mixin_after_the_base_class_keeps_its_say():
+    class HidesTheFirst(Sitemap):
+        def get_urls(self, *args, **kwargs):
+            return [url for url in super().get_urls(*args, **kwargs) if url["item"].pk != 1]
+
+    add_products(1, 2)
+    use(products=type("Mixed", (DeclaredProducts, HidesTheFirst), {}))
+    build_sitemaps()
+    assert locs() == [f"{HOST}/products/2/stool/"]

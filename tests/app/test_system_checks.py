@@ -74,7 +74,9 @@ def test_a_mistake_stops_the_build_and_not_the_import():
     assert "suave_sitemap.E003" in finish(start_build(**broken)).err
 
 
-@pytest.mark.parametrize("sections", [{"a b": About}, {"a": About, "A": About}, {"a": "About"}])
+@pytest.mark.parametrize(
+    "sections", [{"a b": About}, {"a": About, "A": About}, {"a": "About"}, {"a": Product}]
+)
 def test_a_bad_section(sections):
     use(**sections)
     assert list(found()) == ["E007"]
@@ -92,6 +94,8 @@ def test_a_bad_section(sections):
         ({"images": Media("photos", url=F("file"))}, "no field url"),
         ({"images": Media("photos", queryset=Maker.objects.all(), loc=F("logo"))}, "testapp.Photo"),
         ({"videos": Media(title=F("slug"))}, "lacks thumbnail, description"),
+        ({"images": Media(loc=F("photos__file"))}, "many values a row"),
+        ({"items": lambda self: Product.objects.values("slug")}, "not values() or a union"),
         ({"items": lambda self: []}, "must return a queryset"),
     ],
 )
