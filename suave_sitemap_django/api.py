@@ -4,11 +4,11 @@ import time
 from collections.abc import Callable, Iterable
 from functools import partial
 
-from django.db import connections
-
 from .conf import load_sites
 from .core import metrics
 from .core.errors import SitemapCode, SitemapError
+from .database import open_transactions
+from .models.state import state_database
 from .publishing.build import run_build
 from .publishing.report import BuildReport, Outcome, SectionReport
 from .publishing.runners import LocalRunner, Runner
@@ -54,9 +54,14 @@ def build_sitemaps(
 def _runner(workers: int, celery: bool) -> Callable[[], Runner]:
     if workers < 1 or (celery and workers > 1):
         raise _refusal("workers must be 1 or more, and cannot be combined with celery.")
+    if (aliases := open_transactions()) and state_database() not in aliases:
+        raise _refusal(
+            f"A transaction is open on {aliases[0]!r}, and rolling it back would not undo what is "
+            "published in another database. Build after it has committed."
+        )
     if workers == 1 and not celery:
         return LocalRunner
-    if any(connection.in_atomic_block for connection in connections.all(initialized_only=True)):
+    if open_transactions():
         raise _refusal("Workers cannot see an open transaction. Build after it has committed.")
     if not celery:
         from .publishing.pool import PoolRunner

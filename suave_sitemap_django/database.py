@@ -1,13 +1,14 @@
 """Keeps database connections healthy through a long build."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar
 
 from django import db
 from django.db import connections, transaction
 from django.db.models import QuerySet
+from django.utils.module_loading import import_string
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -15,8 +16,10 @@ T = TypeVar("T")
 # Keeps a write within SQLite's variables and MySQL's packet.
 ROWS_PER_QUERY = 200
 
-FATAL = (db.Error, MemoryError)
+FATAL: tuple[type[Exception], ...] = (db.Error, MemoryError)
 """Errors that say nothing about the row at hand, and so fail its section."""
+with suppress(ImportError):  # Celery raises it in whatever code is running
+    FATAL += (import_string("billiard.exceptions.SoftTimeLimitExceeded"),)
 
 
 def reconnecting(read: Callable[P, T]) -> Callable[P, T]:
@@ -45,13 +48,16 @@ def _close_lost_connections() -> bool:
     return bool(lost)
 
 
+def open_transactions() -> list[str]:
+    return [each.alias for each in connections.all(initialized_only=True) if each.in_atomic_block]
+
+
 @contextmanager
 def savepoints() -> Iterator[None]:
     """Inside a caller's atomic(), keep one failed query from spoiling the whole transaction."""
     with ExitStack() as stack:
-        for connection in connections.all(initialized_only=True):
-            if connection.in_atomic_block:
-                stack.enter_context(transaction.atomic(connection.alias))
+        for alias in open_transactions():
+            stack.enter_context(transaction.atomic(alias))
         yield
 
 

@@ -12,7 +12,7 @@ from typing import Any
 from django.conf import settings
 
 from .. import __version__
-from ..conf import IndexNowConfig, SiteConfig
+from ..conf import SiteConfig
 from ..core.errors import describe
 from ..database import ROWS_PER_QUERY, delete_where_in
 from ..models import PendingUrl
@@ -60,7 +60,7 @@ def _append(base_url: str, urls: list[str]) -> bool:
     return not oldest and len(fresh) == len(urls)
 
 
-def announce(site: SiteConfig, indexnow: IndexNowConfig, report: BuildReport) -> None:
+def announce(site: SiteConfig, report: BuildReport) -> None:
     """Posts until the queue is empty or the endpoint refuses. Never raises."""
     outcome = IndexNowReport(site=site.name)
     report.indexnow.append(outcome)
@@ -70,7 +70,7 @@ def announce(site: SiteConfig, indexnow: IndexNowConfig, report: BuildReport) ->
         if queue.filter(not_before__gt=time.time()).exists():
             raise OSError("the endpoint asked for a pause, which is not over")
         while batch := dict(queue.values_list("pk", "url")[:URLS_PER_REQUEST]):
-            _post(site, indexnow, list(batch.values()))
+            _post(site, list(batch.values()))
             queue.filter(pk__lte=max(batch)).delete()
             outcome.sent += len(batch)
             outcome.pending = queue.count()
@@ -88,7 +88,9 @@ class _NoRedirects(urllib.request.HTTPRedirectHandler):
         return None
 
 
-def _post(site: SiteConfig, indexnow: IndexNowConfig, urls: list[str]) -> None:
+def _post(site: SiteConfig, urls: list[str]) -> None:
+    indexnow = site.indexnow
+    assert indexnow
     script_name = (settings.FORCE_SCRIPT_NAME or "").rstrip("/")
     key_file = f"{site.base_url}{script_name}/{indexnow.key}.txt"
     body = {"host": site.host, "key": indexnow.key, "keyLocation": key_file, "urlList": urls}

@@ -3,13 +3,13 @@
 import time
 from collections.abc import Callable, Mapping
 from contextlib import closing, nullcontext
+from functools import partial
 
 from django.db import transaction
 
 from ..conf import SiteConfig
 from ..models import Section
 from ..models.state import state_database
-from ..sections.environment import pinned
 from ..signals import sitemaps_published
 from . import announcements
 from .commit import commit
@@ -35,33 +35,34 @@ def run_build(
 ) -> BuildReport:
     started = time.perf_counter()
     report = BuildReport(dry_run=dry_run)
-    announcing = {
-        name: site for name, site in sites.items() if site.indexnow and scope.site in (None, name)
-    }
-    token, published = None, False
+    token = None
     try:
         with nullcontext(fresh_token()) if dry_run else lease() as token:
-            with pinned(), closing(make_runner()) as runner:
+            with closing(make_runner()) as runner:
                 builder = SectionBuilder(scope, runner, token, force, dry_run, progress)
                 changes = _build_sections(sites, builder, report)
             if strict and any(each.problem_count for each in report.sections):
                 _withhold(changes, report)
             report.seconds = round(time.perf_counter() - started, 3)
-            if not dry_run:
-                urls = {
-                    name: changed_urls(site, changes, announcements.MAX_PENDING, report.warnings)
-                    for name, site in announcing.items()
-                }
-                commit(token, sites, changes, urls, report)
-                published = any(change.after is not None for change in changes)
+            if dry_run:
+                return report
+            announcing = [s for s in sites.values() if s.indexnow and scope.site in (None, s.name)]
+            urls = {site.name: changed_urls(site, changes, report.warnings) for site in announcing}
+            commit(token, sites, changes, urls, report)
     finally:
         if token is not None and not dry_run:
-            # A caller's atomic() may yet roll back, and the old files are then the live ones.
-            transaction.on_commit(
-                lambda: _after_commit(sites, announcing, token, published, report),
-                state_database(),
-            )
+            _on_commit(lambda: report.warnings.extend(sweep(sites, token)))
+    if report.ok or any(change.after is not None for change in changes):
+        # First the signal: a receiver may purge a CDN that search engines are about to ask.
+        _on_commit(partial(_signal, report))
+    for site in announcing:
+        _on_commit(partial(announcements.announce, site, report))
     return report
+
+
+def _on_commit(action: Callable[[], None]) -> None:
+    # A caller's atomic() may yet roll back, and the old files are then the live ones.
+    transaction.on_commit(action, state_database())
 
 
 def _build_sections(
@@ -93,20 +94,7 @@ def _withhold(changes: list[SectionChange], report: BuildReport) -> None:
             outcome.shards_unchanged = kept.shards_unchanged
 
 
-def _after_commit(
-    sites: Mapping[str, SiteConfig],
-    announcing: Mapping[str, SiteConfig],
-    token: int,
-    published: bool,
-    report: BuildReport,
-) -> None:
-    report.warnings += sweep(sites, token)
-    if not published:
-        return
-    # First the signal: a receiver may purge a CDN that search engines are about to ask.
+def _signal(report: BuildReport) -> None:
     for _, error in sitemaps_published.send_robust(sender=BuildReport, report=report):
         if isinstance(error, Exception):
             report.warnings.append(f"A receiver of sitemaps_published failed: {error!r}")
-    for site in announcing.values():
-        if site.indexnow:
-            announcements.announce(site, site.indexnow, report)

@@ -8,9 +8,9 @@ from typing import Any
 
 from celery import current_app, shared_task, states
 from celery.backends.base import DisabledBackend
+from celery.exceptions import Ignore
 
-from ..conf import ConfigurationError, Mistake
-from ..core.errors import SitemapError, describe
+from ..core.errors import SitemapCode, SitemapError, describe
 from ..sections.base import SectionReader
 from . import remote
 from .jobs import Built, Job
@@ -31,6 +31,9 @@ def build_range(task: Any, request: str) -> str:
             last_sign = time.time()
             task.update_state(state=_WORKING, meta={"at": last_sign})
 
+    # A duplicate of a finished job, or a job of a section that has failed, must not hold up others.
+    if task.AsyncResult(task.request.id).state in states.READY_STATES:
+        raise Ignore
     show_life()
     return remote.serve(request, show_life)
 
@@ -40,21 +43,22 @@ class CeleryRunner:
 
     def __init__(self) -> None:
         if isinstance(current_app.backend, DisabledBackend):
-            hint = "Set result_backend, and import the Celery app in the project's __init__.py."
-            raise ConfigurationError(Mistake(0, "Celery has no result backend.", hint))
+            raise SitemapError(
+                SitemapCode.INVALID_CONFIGURATION,
+                "Celery has no result backend. Set one, and import the Celery app in the "
+                "project's __init__.py.",
+            )
         self._outage: SitemapError | None = None
 
     def run(self, section: SectionReader, jobs: Sequence[Job]) -> Iterator[tuple[int, Built]]:
         if self._outage:  # the other sections need not each wait to find out
             raise self._outage
-        requests = remote.requests_for(section, jobs)
-        for position, response in self._responses(requests, section.config.celery_wait_seconds):
-            yield position, remote.result_of(response)
-
-    def _responses(self, requests: list[str], patience: float) -> Iterator[tuple[int, str]]:
+        wait = _Wait(remote.requests_for(section, jobs), section.config.celery_wait_seconds)
         try:
-            yield from _Wait(requests, patience).responses()
+            for position, response in wait.responses():
+                yield position, remote.result_of(response)
         except SitemapError:
+            wait.call_off()
             raise
         except Exception as error:
             self._outage = remote.worker_failure(f"Celery failed. {describe(error)}")
@@ -92,6 +96,11 @@ class _Wait:
                 self._send()
             time.sleep(_POLL_SECONDS)
 
+    def call_off(self) -> None:
+        for task_id in self._pending:
+            with suppress(Exception):  # the job then only wastes a worker's time
+                current_app.backend.mark_as_revoked(task_id)
+
     def _send(self) -> None:
         timeouts = dict.fromkeys(
             ["socket_timeout", "socket_connect_timeout", "read_timeout", "write_timeout"],
@@ -114,8 +123,6 @@ class _Wait:
                 self._signs[task_id], self._heard = sign, time.monotonic()
             if state == states.SUCCESS:
                 yield self._pending.pop(task_id)[0], result.result
-                del self._signs[task_id]
-                with suppress(NotImplementedError):
-                    self._results.pop(task_id).forget()
+                del self._signs[task_id], self._results[task_id]
             elif state in states.READY_STATES:
                 raise remote.worker_failure(f"Celery lost a job: {state}, {result.result!r}.")

@@ -31,22 +31,23 @@ def commit(
     now = time.time()
     with transaction.atomic(state_database()):
         lease.renew(token)
+        index_dates = {site: _next_index_date(site, now) for site in {c.row.site for c in changes}}
         for change, outcome in zip(changes, report.sections, strict=True):
             row = change.row
             row.last_built, row.last_report = int(now), outcome.model_dump(mode="json")
             if row.pk is None:
                 row.save(using=state_database())
             if change.after is not None:
-                _apply(change, change.after, now)
+                _apply(change, change.after, now, index_dates[row.site])
                 row.base_url = sites[row.site].base_url if change.after else ""
             row.save(using=state_database())
-        for site in {change.row.site for change in changes}:
+        for site in index_dates:
             _check_index_size(site)
         announcements.enqueue(sites, changed_urls, report)
         _record(report, now)
 
 
-def _apply(change: SectionChange, planned: list[Range], now: float) -> None:
+def _apply(change: SectionChange, planned: list[Range], now: float, index_date: int) -> None:
     row = change.row
     old = {file.number: file for file in files_of(change.before)}
     ranges = [_numbered(each, row, old, now) for each in planned]
@@ -65,8 +66,7 @@ def _apply(change: SectionChange, planned: list[Range], now: float) -> None:
     _replace_ranges(row, change.before, ranges)
 
     if row.modified is None or _as_listed(old) != _as_listed(new):
-        latest = Section.objects.filter(site=row.site).aggregate(at=Max("modified"))["at"]
-        row.modified = _later_than(latest, now)
+        row.modified = index_date
     row.key_kind, row.model_labels = change.key_kind, list(change.model_labels)
 
 
@@ -83,6 +83,10 @@ def _numbered(each: Range, row: Section, old: Mapping[int | None, File], now: fl
     if all(old.get(file.number) == file for file in each.files):
         return each
     return each.model_copy(update={"files": tuple(map(published, each.files))})
+
+
+def _next_index_date(site: str, now: float) -> int:
+    return _later_than(Section.objects.filter(site=site).aggregate(at=Max("modified"))["at"], now)
 
 
 def _later_than(before: int | None, now: float) -> int:

@@ -11,6 +11,7 @@ from ..core.protocol import MAX_BYTES
 from ..core.rollover import Rollover
 from ..database import forget_queries
 from ..sections.base import Reading, SectionReader
+from ..sections.environment import pinned
 from .folder import Folder
 from .layout import File, Range
 
@@ -89,7 +90,8 @@ def start_range(
     intact = all(file.path in job.reusable for file in previous.files)
     known = previous.fingerprint if intact else ""
     after, upto = (keys.load(previous.lower), keys.load(previous.upper)) if keys else (None, None)
-    read = section.read(Reading(after, upto, entries, known, after_batch))
+    with pinned():  # anew, since the last range's code may have left a language active
+        read = section.read(Reading(after, upto, entries, known, after_batch))
     forget_queries()
     if known and read.fingerprint == known:
         return lambda: Built(range=previous, had_rows=read.had_rows)

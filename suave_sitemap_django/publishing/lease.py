@@ -75,7 +75,8 @@ def _acquire() -> int:
         # How SQLite says that a build inside an open transaction holds the row.
         if "is locked" not in str(error):
             raise
-        token = None
+        message = "Another build or another writer has the database locked; nothing was changed."
+        raise SitemapError(SitemapCode.BUILD_IN_PROGRESS, message) from error
     if token is None:
         raise SitemapError(
             SitemapCode.BUILD_IN_PROGRESS,
@@ -87,7 +88,7 @@ def _acquire() -> int:
 
 def _try_to_take() -> int | None:
     alias = state_database()
-    seen = Lease.objects.get_or_create(pk=1)[0].token
+    seen = Lease.objects.get_or_create(pk=1)[0].token  # `flush` deletes the migration's row
     token, now = fresh_token(after=seen), time.time()
     free = Lease.objects.filter(pk=1, token=seen, expires__lte=now)
     with transaction.atomic(alias):

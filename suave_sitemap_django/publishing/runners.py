@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from itertools import chain, pairwise
 from typing import Protocol
 
 from ..sections.base import SectionReader
@@ -23,10 +22,13 @@ class LocalRunner:
     def run(self, section: SectionReader, jobs: Sequence[Job]) -> Iterator[tuple[int, Built]]:
         # Each range is read while the one before it is being compressed.
         with ThreadPoolExecutor(1) as gzip_thread:
-            started = (start_range(section, job, gzip_thread) for job in jobs)
-            for position, (finish, _) in enumerate(pairwise(chain(started, [None]))):
-                if finish:
-                    yield position, finish()
+            finish = None
+            for position, job in enumerate(jobs):
+                finish_previous, finish = finish, start_range(section, job, gzip_thread)
+                if finish_previous:
+                    yield position - 1, finish_previous()
+            if finish:
+                yield len(jobs) - 1, finish()
 
     def close(self) -> None:
         pass

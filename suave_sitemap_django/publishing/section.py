@@ -11,6 +11,7 @@ from ..core.errors import SitemapCode, SitemapError
 from ..database import savepoints
 from ..models.family import root_of
 from ..sections.base import SectionReader
+from ..sections.environment import pinned
 from ..sections.opening import open_section
 from ..sections.problems import MAX_LISTED, Problem
 from .failures import as_problem
@@ -44,13 +45,13 @@ class SectionBuilder:
         failure = None
         built: list[Range] = []
         try:
-            with savepoints():
+            with pinned(), savepoints():
                 section = open_section(config, change.row.name)
                 only_keys = self._keys_in(section, change)
                 if only_keys == set():
                     return None
                 after, built = self._build_ranges(section, change, only_keys)
-            _check_bad_rows(built, config.max_bad_rows)
+            _check_bad_rows(built, after, config.max_bad_rows)
             change.after = after
         except Exception as error:
             failure = as_problem(error, config.name, change.row.name)
@@ -73,6 +74,8 @@ class SectionBuilder:
         site, name = change.row.site, change.row.name
         change.key_kind = section.keys.kind if section.keys else ""
         stored = change.before if change.key_kind == change.row.key_kind else []
+        if change.row.base_url != section.config.base_url:
+            only_keys = None  # the other ranges list another host
         planned = plan_ranges(section, stored, only_keys)
         to_read = [at for at, (_, read) in enumerate(planned) if read]
         jobs = [self._job(section.config, name, planned[at][0]) for at in to_read]
@@ -100,10 +103,10 @@ class SectionBuilder:
         )
 
 
-def _check_bad_rows(read: list[Range], max_share: float) -> None:
+def _check_bad_rows(read: list[Range], whole: list[Range], max_share: float) -> None:
     bad = sum(each.bad_rows for each in read)
     good = sum(file.urls for file in files_of(read))
-    if bad > max_share * (bad + good) and (bad > _BAD_ROWS_ALWAYS_TOLERATED or not good):
+    if bad > max_share * (bad + good) and (bad > _BAD_ROWS_ALWAYS_TOLERATED or not files_of(whole)):
         raise SitemapError(
             SitemapCode.TOO_MANY_BAD_ROWS,
             f"{bad:,} of {bad + good:,} rows are bad, which is more than MAX_BAD_ROWS allows. "

@@ -4,6 +4,7 @@ import hashlib
 import inspect
 import sys
 from collections.abc import Iterator
+from datetime import date
 from types import CodeType, FunctionType
 from typing import Any
 
@@ -50,8 +51,9 @@ def _code(section: SectionReader) -> Iterator[object]:
     yield from _routes(get_resolver())
     for name in _ATTRIBUTES:
         value = getattr(section.sitemap, name, None)
-        if " at 0x" not in (text := repr(value)) and not callable(value):
-            yield text
+        # A date may be the time of import, and an address differs in every process.
+        if not (callable(value) or isinstance(value, date) or " at 0x" in repr(value)):
+            yield repr(value)
     classes = [base for kind in (type(section.sitemap), *section.models()) for base in kind.__mro__]
     for name in sorted({kind.__module__ for kind in classes} & sys.modules.keys()):
         if name.partition(".")[0] not in {"django", *sys.stdlib_module_names}:

@@ -102,6 +102,32 @@ def test_a_job_that_runs_twice_is_harmless(start_worker, configure):
     assert len(stored_files()) == 1
 
 
+def test_jobs_that_are_sent_again_while_no_worker_is_free_run_once(
+    start_worker, configure, settings
+):
+    configure(CELERY_WAIT_SECONDS=20)
+    add_products(*range(1, 7))
+    build = start_build("--celery")
+    queue = settings.CELERY_BROKER_TRANSPORT_OPTIONS["global_keyprefix"] + "celery"
+    with redis.Redis.from_url(settings.CELERY_BROKER_URL) as client:
+        wait_until(lambda: client.llen(queue) >= 6)  # the first section's three jobs, twice
+    (log,) = start_worker()
+    assert finish(build).status == 0
+    wait_until(lambda: log.read_text().count("succeeded") >= 7)
+    assert log.read_text().count("succeeded") == 7
+
+
+def test_the_other_jobs_of_a_failed_section_are_called_off(start_worker, configure):
+    configure(CELERY_WAIT_SECONDS=30)
+    add_products(1, slug="die")
+    add_products(*range(2, 13), slug="slow")
+    add_products(13, slug="wait")  # would hold the only worker for a minute
+    (log,) = start_worker(pool="prefork")
+    done = finish(start_build("--celery"))
+    assert (done.status, len(locs())) == (1, 14)
+    assert "ignored" in log.read_text()
+
+
 def test_a_pool_process_that_dies_is_a_clear_failure(start_worker):
     add_products(1, slug="die")
     start_worker(pool="prefork")

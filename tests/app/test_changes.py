@@ -221,3 +221,13 @@ def test_objects_refreshes_a_list_that_held_the_row():
 def test_objects_without_a_key_are_refused(given):
     with refused("INVALID_ARGUMENT", field="objects"):
         build_sitemaps(objects=[given])
+
+
+def test_objects_after_a_change_of_host_rebuilds_the_whole_section(nine, configure):
+    configure(BASE_URL="https://new.test")
+    build_sitemaps(objects=[(Product, 1)])
+    assert {loc.split("/")[2] for loc in locs()} == {"new.test"}
+
+
+def test_objects_tolerates_a_bad_row_that_is_alone_in_its_range(nine):
+    assert build_sitemaps(objects=add_products(10, slug="")).ok

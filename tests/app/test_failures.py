@@ -10,11 +10,12 @@ from urllib.parse import urlsplit
 from urllib.request import urlopen
 
 import pytest
+from celery.exceptions import SoftTimeLimitExceeded
 from django.db import connection, connections, transaction
 
 from suave_sitemap_django.api import build_sitemaps
 from suave_sitemap_django.core import parse_sitemap, parse_sitemap_index
-from suave_sitemap_django.models import Lease
+from suave_sitemap_django.models import Lease, Section
 from suave_sitemap_django.publishing import lease
 from suave_sitemap_django.signals import sitemaps_published
 from tests.core.samples import refused
@@ -255,7 +256,7 @@ class StaleReplica:
 @pytest.mark.django_db(transaction=True, databases=["default", "replica"])
 def test_state_is_never_read_from_a_replica(settings):
     settings.DATABASE_ROUTERS = [StaleReplica()]
-    assert not Lease._base_manager.exists()  # the replica really is behind
+    assert not Section._base_manager.exists()  # the replica really is behind
     assert build_sitemaps().sections[0].outcome == "unchanged"
     Product.objects.update(slug="new")
     assert_the_next_build_finishes_the_job("new")
@@ -331,3 +332,19 @@ def test_a_receiver_that_fails_undoes_nothing(published_signals):
     sitemaps_published.disconnect(fail)
     assert (report.ok, len(locs()), published_signals) == (True, 7, [report])
     assert "The CDN is down" in report.warnings[0]
+
+
+@pytest.mark.django_db(transaction=True, databases=["default", "replica"])
+def test_a_transaction_that_does_not_cover_the_state_is_refused():
+    with transaction.atomic("replica"), refused("INVALID_ARGUMENT", "would not undo"):
+        build_sitemaps()
+
+
+def test_celerys_time_limit_is_not_a_bad_row():
+    def location(self, product):
+        if product.pk == 2:
+            raise SoftTimeLimitExceeded
+        return product.get_absolute_url()
+
+    use(products=section(Product.objects.all(), location=location))
+    assert (build_sitemaps().ok, locs()) == (False, product_urls(*KEYS))

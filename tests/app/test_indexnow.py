@@ -208,3 +208,11 @@ def test_with_it_off_a_build_pays_nothing(endpoint, configure):
         build_sitemaps()
     assert not any("pendingurl" in query["sql"] for query in queries)
     assert (endpoint.posts, "open" in Watched.calls) == ([], False)
+
+
+def test_a_renamed_section_sends_only_what_changed(endpoint):
+    use(goods=DeclaredProducts)
+    touch(20)
+    Product.objects.filter(pk=30).delete()
+    build_sitemaps()
+    assert announced(endpoint) == product_urls(20, 30)

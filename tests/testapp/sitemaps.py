@@ -43,6 +43,8 @@ class Temperamental(Products):
     def location(self, product):
         if product.slug == "die":
             os.kill(os.getpid(), signal.SIGKILL)
+        if product.slug == "slow":
+            time.sleep(1)
         marker = Path(settings.MEDIA_ROOT, "waiting")
         if product.slug == "wait" and not marker.exists():
             marker.with_suffix(".new").write_text(str(os.getpid()))
