@@ -45,7 +45,7 @@ def _origin(value: str) -> str:
 def _folder(value: str) -> str:
     if value.startswith("/") or "\\" in value or {".", ".."} & set(value.split("/")):
         raise ValueError("it is not a folder inside the storage")
-    return value.rstrip("/")
+    return "/".join(filter(None, value.split("/")))
 
 
 class _Settings(BaseModel):
@@ -165,6 +165,8 @@ def _section_mistakes(sections: dict[Any, Any]) -> Iterator[Mistake]:
         elif name.lower() in taken:
             # MySQL and MariaDB would take the two for one.
             yield Mistake(7, f"Section {name!r} differs from another only by case.", "Rename it.")
-        elif not (callable(sitemap) or hasattr(sitemap, "get_urls")):
+        elif not hasattr(sitemap, "get_urls") and (
+            isinstance(sitemap, type) or not callable(sitemap)
+        ):
             yield Mistake(7, f"Section {name!r} is not a Sitemap.", "Give a class or an instance.")
         taken.add(str(name).lower())

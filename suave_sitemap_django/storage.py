@@ -2,6 +2,7 @@
 
 import copy
 import os
+import posixpath
 import secrets
 from contextlib import suppress
 
@@ -9,7 +10,7 @@ from django.conf import settings
 from django.core.files.base import ContentFile
 from django.core.files.storage import FileSystemStorage, Storage, storages
 
-from .core.compression import GZIP_MAGIC, compress_sitemap
+from .core.compression import GZIP_MAGIC, compress_sitemap, inflated_size
 from .core.errors import SitemapCode, SitemapError, describe
 
 # What django-storages calls the option on S3 and GCS, and on Azure.
@@ -24,6 +25,7 @@ class DjangoStorageAdapter:
 
     def write(self, path: str, data: bytes) -> None:
         """Store `data` under exactly `path`, replacing what was there, or raise SitemapError."""
+        path = posixpath.normpath(path)  # as storages do, which would pass for a rename
         try:
             if isinstance(self.storage, FileSystemStorage):
                 _replace_on_disk(self.storage, path, data)
@@ -94,6 +96,7 @@ def read_shard(alias: str, path: str, size: int) -> bytes:
             data = compress_sitemap(data).bytes
         if len(data) != size:
             raise OSError(f"it is damaged, with {len(data):,} bytes in place of {size:,}")
+        inflated_size(data)  # checks gzip's checksum
     except Exception as error:
         raise storage_failure(f"read {path}", error) from error
     return data

@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import re
 from collections.abc import Callable
 from datetime import UTC, datetime
 from functools import wraps
@@ -13,7 +14,7 @@ from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.http.request import split_domain_port
 from django.urls import reverse
 from django.utils.cache import add_never_cache_headers, get_conditional_response
-from django.utils.http import http_date, parse_header_parameters
+from django.utils.http import http_date
 from django.views.decorators.http import require_safe
 
 from .conf import MAIN_SITE, SiteConfig, load_sites
@@ -25,6 +26,7 @@ from .storage import read_shard
 logger = logging.getLogger(__name__)
 
 RETRY_AFTER_SECONDS = 300
+_OFFER = re.compile(r"([\w*-]+)\s*(?:;\s*q=([0-9.]+))?")
 _XML = "application/xml"
 
 
@@ -129,11 +131,9 @@ def _site_for(request: HttpRequest) -> SiteConfig:
 
 
 def _accepts_gzip(request: HttpRequest) -> bool:
-    offers = dict(
-        map(parse_header_parameters, request.META.get("HTTP_ACCEPT_ENCODING", "").split(","))
-    )
-    gzip = offers.get("gzip", offers.get("*"))
-    return gzip is not None and gzip.get("q", "1").strip("0.") != ""
+    offers = _OFFER.findall(request.META.get("HTTP_ACCEPT_ENCODING", "").lower())
+    qualities = {coding: quality or "1" for coding, quality in offers}
+    return qualities.get("gzip", qualities.get("*", "0")).strip("0.") != ""
 
 
 def _conditional(

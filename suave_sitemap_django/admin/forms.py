@@ -4,6 +4,7 @@ from typing import Any
 
 from django import forms
 from django.contrib.admin.widgets import AdminTextInputWidget
+from django.contrib.contenttypes.forms import BaseGenericInlineFormSet
 
 from ..core.protocol import VIDEO_PLATFORMS
 
@@ -49,3 +50,24 @@ class VideoForm(forms.ModelForm):  # type: ignore[type-arg]
     platform = RuleField(
         label="Platforms", required=False, help_text=f"Any of: {' '.join(VIDEO_PLATFORMS)}."
     )
+
+
+class AttachmentFormSet(BaseGenericInlineFormSet):  # type: ignore[type-arg]
+    model: Any
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        if self.instance is not None and self.instance.pk is not None:
+            # Also what was attached through a multi-table parent or child, since it is published.
+            everything = self.model.objects.for_object(self.instance)
+            allowed = kwargs.get("queryset")
+            self.queryset = everything if allowed is None else allowed & everything
+
+    def clean(self) -> None:
+        super().clean()
+        locations = set()
+        for form in self.forms:
+            if form.is_valid() and form.cleaned_data and not form.cleaned_data.get("DELETE"):
+                if form.instance.location in locations:
+                    form.add_error(self.model.location_fields[0], "This one is attached already.")
+                locations.add(form.instance.location)

@@ -9,12 +9,13 @@ from django.http import HttpRequest
 from django.utils.html import format_html
 
 from ..models import AttachedImage, AttachedVideo
-from .forms import VideoForm
+from .forms import AttachmentFormSet, VideoForm
 
 _LONG_TEXTS = {"caption", "description"}
 
 
 class _AttachmentInline(GenericStackedInline):
+    formset: Any = AttachmentFormSet
     extra = 0
     readonly_fields = ["preview"]
     picture_field: str

@@ -16,6 +16,7 @@ from ..models import Section, Shard
 from ..storage import read_shard
 from .findings import Finding
 from .ledger import Ledger
+from .spelling import SpellingCheck
 
 
 class Audit:
@@ -78,6 +79,8 @@ class Audit:
                         note(SitemapCode.FOREIGN_HOST, f"It is not on {host}.", entry.loc)
                     if isinstance(entry, SitemapUrl):
                         self._check_page(name, entry, ledger)
+                    else:
+                        ledger.add(name, SitemapUrl(loc=entry.loc))
         except SitemapError as error:
             note_error(error)
             return
@@ -98,11 +101,11 @@ def _entries(
     data: bytes, report: Callable[[SitemapError], None]
 ) -> Iterator[SitemapUrl | SitemapIndexEntry]:
     try:
-        yield from iter_sitemap(data, report)
+        yield from iter_sitemap(data, report, SpellingCheck())
     except SitemapError as error:
         if error.context.get("root") != "sitemapindex":
             raise
-        yield from iter_index(data, report)
+        yield from iter_index(data, report, SpellingCheck())
 
 
 def _stored(shard: Shard) -> bytes:

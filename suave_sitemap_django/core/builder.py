@@ -2,8 +2,7 @@
 
 import posixpath
 import time
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 from typing import Any, Protocol
 from urllib.parse import quote
@@ -51,7 +50,9 @@ class IncrementalSitemapBuilder:
         self._compress = compress
         self._clock = clock
         self._started = clock()
-        self._index_entry(base_filename)  # refuses a bad base_url before anything is written
+        # Refuses a bad base_url before anything is written.
+        if {"?", "#"} & set(self._index_entry(base_filename).loc):
+            raise SitemapIndexEntry.refusal("loc", "base_url cannot have a query or a fragment")
         self._rollover = Rollover(self._write_file, urls_per_sitemap, max_bytes)
         self._files: list[SitemapIndexEntry] = []
         self._accepted = 0
@@ -65,7 +66,9 @@ class IncrementalSitemapBuilder:
         try:
             self._rollover.add(entry)
         except SitemapError as error:
-            self._note_failure(error, pending=url)
+            error.context.update(accepted=self._accepted, pending=url)
+            if error.code != SitemapCode.TOO_LARGE:  # that is one URL's fault, not the run's
+                metrics.BUILD.record(self._seconds(), error.code)
             raise
         self._accepted += 1
 
@@ -75,10 +78,15 @@ class IncrementalSitemapBuilder:
 
     def finalize(self) -> str:
         if self._index_path is None:
-            with self._ending_the_run():
+            try:
                 self._rollover.close_file()
                 index = index_document(self._files).encode()
                 self._index_path = self._write(f"{self._base_filename}.xml", index)
+            except SitemapError as error:
+                error.context.update(accepted=self._accepted, pending=None)
+                metrics.BUILD.record(self._seconds(), error.code)
+                raise
+            metrics.BUILD.record(self._seconds())
         return self._index_path
 
     def _write_file(self, xml: bytes, urls: int) -> None:
@@ -108,19 +116,6 @@ class IncrementalSitemapBuilder:
                 {"cause": error, "path": path},
             ) from error
         return path
-
-    @contextmanager
-    def _ending_the_run(self) -> Iterator[None]:
-        try:
-            yield
-        except SitemapError as error:
-            self._note_failure(error, pending=None)
-            raise
-        metrics.BUILD.record(self._seconds())
-
-    def _note_failure(self, error: SitemapError, pending: object) -> None:
-        error.context.update(accepted=self._accepted, pending=pending)
-        metrics.BUILD.record(self._seconds(), error.code)
 
     def _seconds(self) -> float:
         return (self._clock() - self._started) / 1000

@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from .values import SitemapUrl
+from .values import SitemapUrl, checked_url
 
 
 @dataclass(frozen=True)
@@ -16,7 +16,7 @@ class ChangeDetectionResult:
 
 
 def compute_url_hash(url: SitemapUrl) -> str:
-    data = SitemapUrl.model_validate(url).model_dump(mode="json")
+    data = checked_url(url).model_dump(mode="json")
     data["alternates"].sort(key=lambda link: (link["hreflang"], link["href"]))
     for video in data["videos"]:
         video["tags"].sort()

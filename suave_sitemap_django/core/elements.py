@@ -54,7 +54,6 @@ class _Reader:
         parser.EndElementHandler = self._end
         parser.CharacterDataHandler = self._text
         parser.StartDoctypeDeclHandler = self._doctype
-        parser.SkippedEntityHandler = self._skipped_entity
         parser.StartNamespaceDeclHandler = self._namespace
 
     def feed(self, chunk: str, *, last: bool = False) -> list[Element]:
@@ -99,14 +98,12 @@ class _Reader:
             raise error
 
     def _doctype(self, name: str, system: str | None, public: str | None, subset: bool) -> None:
-        if subset:
+        if name.lower() == "html":
+            self.check_root(name)
+        if subset or system:
             raise parse_failure(
-                "The document has a DTD of its own. Entity declarations are refused: "
-                "remove the DOCTYPE."
+                "The document has a DTD. Entity declarations are refused: remove the DOCTYPE."
             )
-
-    def _skipped_entity(self, name: str, is_parameter: bool) -> None:
-        raise parse_failure(f"The document uses the entity {excerpt(name)}; none is expanded.")
 
     def _namespace(self, prefix: str | None, uri: str | None) -> None:
         _within(len(uri or ""), MAX_NAMESPACE_LENGTH, "characters in a namespace")

@@ -18,9 +18,12 @@ from .values import Alternate, SitemapImage, SitemapIndexEntry, SitemapUrl, Site
 logger = logging.getLogger("suave_sitemap_django")
 
 T = TypeVar("T")
+Inspector = Callable[[str, dict[str, str], Reporter], None]
+"""Sees the tag and the values of each entry as they are written, before any repair."""
 
 _VIDEO_FIELDS = {VIDEO_ELEMENTS.get(field, field): field for field in SitemapVideo.model_fields}
 _LINE_END = re.compile(r"[\r\n]+")
+_FURTHER_COLUMN = re.compile(r"\t| https?://|[ ,;]\d{4}-\d\d-\d\d(?:T\S+)?$")
 _WEB_ADDRESS = re.compile(r"\s*https?://", re.IGNORECASE)
 
 
@@ -34,19 +37,23 @@ def parse_sitemap_index(source: str | bytes, *, strict: bool = False) -> list[Si
         return list(iter_index(source, _refuse if strict else _log))
 
 
-def iter_sitemap(source: str | bytes, report: Reporter) -> Iterator[SitemapUrl]:
+def iter_sitemap(
+    source: str | bytes, report: Reporter, inspect: Inspector | None = None
+) -> Iterator[SitemapUrl]:
     """Streams URLs. `report` gets each bad value or entry, with its `loc` in the context."""
     chunks = read_text(source)
     first = next(chunks)
     chunks = chain([first], chunks)
     if first.startswith("<"):
-        return _values(read_entries(chunks, "urlset"), "url", _url, report)
+        return _values(read_entries(chunks, "urlset"), "url", _url, report, inspect)
     return _text_form(chunks, first, report)
 
 
-def iter_index(source: str | bytes, report: Reporter) -> Iterator[SitemapIndexEntry]:
+def iter_index(
+    source: str | bytes, report: Reporter, inspect: Inspector | None = None
+) -> Iterator[SitemapIndexEntry]:
     entries = read_entries(read_text(source), "sitemapindex")
-    return _values(entries, "sitemap", _index_entry, report)
+    return _values(entries, "sitemap", _index_entry, report, inspect)
 
 
 def _refuse(error: SitemapError) -> None:
@@ -75,15 +82,23 @@ def _values(
     name: str,
     convert: Callable[[Element, dict[str, str], Reporter], T | None],
     report: Reporter,
+    inspect: Inspector | None,
 ) -> Iterator[T]:
     count = with_loc = 0
     for entry in entries:
-        if split_name(entry.tag)[1] != name:
+        found = split_name(entry.tag)[1]
+        if found not in {"url", "sitemap"}:
             continue
         texts = _texts(entry, {"loc", "lastmod", "changefreq", "priority"})
         count += 1
+        report_entry = _about(count, texts.get("loc", ""), report)
+        if found != name:
+            report_entry(parse_failure(f"It is a <{found}> where a <{name}> belongs."))
+            continue
         with_loc += "loc" in texts
-        value = convert(entry, texts, _about(count, texts.get("loc", ""), report))
+        if inspect:
+            inspect(entry.tag, texts, report_entry)
+        value = convert(entry, texts, report_entry)
         if value is not None:
             yield value
     if count and not with_loc:
@@ -95,7 +110,7 @@ def _children(parent: Element) -> Iterator[tuple[str, str, Element]]:
     own_namespace = split_name(parent.tag)[0]
     for child in parent:
         namespace, name = split_name(child.tag)
-        text = "".join(child.itertext()).strip(" \t\r\n")
+        text = "".join([child.text or "", *(inner.tail or "" for inner in child)]).strip(" \t\r\n")
         if text and namespace in (own_namespace, ""):
             yield name, text, child
 
@@ -171,7 +186,7 @@ def _text_form(chunks: Iterable[str], head: str, report: Reporter) -> Iterator[S
         raise parse_failure(cause)
     for number, line in enumerate(filter(None, map(str.strip, _lines(chunks))), start=1):
         report_line = _about(number, line, report)
-        if "\t" in line:
+        if _FURTHER_COLUMN.search(line):
             reason = "the line has several columns; keep only the URL"
             report_line(SitemapUrl.refusal("loc", reason))
         elif url := salvage(SitemapUrl, {"loc": line}, report_line):

@@ -117,6 +117,10 @@ class Value(BaseModel):
         except ValidationError as error:
             raise cls._explain(error) from None
 
+    def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
+        copy = super().model_copy(deep=deep)
+        return self.model_validate({**vars(copy), **update}) if update else copy
+
     def __setattr__(self, name: str, value: Any) -> None:
         try:
             super().__setattr__(name, value)
@@ -196,9 +200,7 @@ class SitemapIndexEntry(Value):
 
 def too_many(kind: type[Value], count: int) -> SitemapError:
     reason = f"a URL takes at most {MAX_MEDIA_PER_URL:,}, not {count:,}"
-    error = kind.refusal("count", reason, **{f"{kind.noun}_count": count})
-    error.context["field"] = f"{kind.noun}s"
-    return error
+    return SitemapUrl.refusal(f"{kind.noun}s", reason, **{f"{kind.noun}_count": count})
 
 
 class SitemapUrl(Value):
@@ -231,7 +233,8 @@ class SitemapUrl(Value):
 
 
 def checked_url(url: SitemapUrl | Mapping[str, Any]) -> SitemapUrl:
-    """Validate again what may have changed unseen: a URL's lists are ordinary lists."""
+    """Validate again what may have changed unseen: a URL's and a video's lists."""
     if isinstance(url, SitemapUrl) and (url.images or url.videos or url.alternates):
-        url = vars(url)
+        videos = [vars(video) if isinstance(video, Value) else video for video in url.videos]
+        url = {**vars(url), "videos": videos}
     return SitemapUrl.model_validate(url)

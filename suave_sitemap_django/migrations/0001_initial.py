@@ -1,7 +1,15 @@
 import django.db.models.deletion
 from django.db import migrations, models
+from django.db.backends.base.schema import BaseDatabaseSchemaEditor
+from django.db.migrations.state import StateApps
 
 import suave_sitemap_django.models.fields
+
+
+def create_lease(apps: StateApps, schema_editor: BaseDatabaseSchemaEditor) -> None:
+    # Were a build to insert it inside a transaction, a second build would block on that insert.
+    leases = apps.get_model("suave_sitemap_django", "Lease")._base_manager
+    leases.using(schema_editor.connection.alias).create(pk=1)
 
 
 class Migration(migrations.Migration):
@@ -207,13 +215,13 @@ class Migration(migrations.Migration):
                 (
                     "publication_date",
                     suave_sitemap_django.models.fields.MomentField(
-                        blank=True, help_text="2025-03-09, or 2025-03-09 08:30."
+                        blank=True, help_text="2025-03-09, or 2025-03-09 08:30.", null=True
                     ),
                 ),
                 (
                     "expiration",
                     suave_sitemap_django.models.fields.MomentField(
-                        blank=True, help_text="2025-03-09, or 2025-03-09 08:30."
+                        blank=True, help_text="2025-03-09, or 2025-03-09 08:30.", null=True
                     ),
                 ),
                 ("rating", models.FloatField(blank=True, help_text="From 0.0 to 5.0.", null=True)),
@@ -282,5 +290,8 @@ class Migration(migrations.Migration):
                     )
                 ],
             },
+        ),
+        migrations.RunPython(
+            create_lease, migrations.RunPython.noop, hints={"model_name": "lease"}
         ),
     ]

@@ -1,12 +1,9 @@
-from collections.abc import Iterable
-from datetime import date
+from datetime import UTC, date, datetime
 from typing import Any
 
-from django.contrib.contenttypes.fields import GenericRelation
-from django.db import DEFAULT_DB_ALIAS, models
+from django.db import models
 
 from ..coercion import in_project_zone
-from .family import content_types_of
 
 
 class MomentField(models.TextField):
@@ -18,17 +15,8 @@ class MomentField(models.TextField):
     def from_db_value(self, value: str | None, *_: object) -> Any:
         return self.to_python(value)
 
-    def get_prep_value(self, value: Any) -> str:
+    def get_prep_value(self, value: Any) -> str | None:
         moment = self.to_python(value)
-        return moment.isoformat() if isinstance(moment, date) else str(moment or "")
-
-
-class FamilyRelation(GenericRelation):
-    """On delete, also finds what was attached through a multi-table parent or child."""
-
-    def bulk_related_objects(
-        self, objs: Iterable[models.Model], using: str = DEFAULT_DB_ALIAS
-    ) -> models.QuerySet[Any]:
-        return self.remote_field.model._base_manager.using(using).filter(
-            content_type__in=content_types_of(self.model), object_id__in=[obj.pk for obj in objs]
-        )
+        if isinstance(moment, datetime):
+            moment = moment.astimezone(UTC)  # so that the texts sort as the instants do
+        return moment.isoformat() if isinstance(moment, date) else moment and str(moment)

@@ -3,17 +3,20 @@
 from collections.abc import Collection
 from typing import Any, ClassVar, Self, TypeVar
 
-from django.contrib.contenttypes.fields import GenericForeignKey
+from django.contrib.contenttypes.fields import GenericForeignKey, GenericRelation
 from django.contrib.contenttypes.models import ContentType
 from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
 from django.db import models, router
+from django.db.models.signals import class_prepared, post_delete
+from django.dispatch import receiver
 
 from ..coercion import URL_FIELDS, media_values
 from ..core.errors import SitemapCode, SitemapError, excerpt
 from ..core.salvage import salvage
+from ..core.urls import normalize_url
 from ..core.values import SitemapImage, SitemapVideo, Value
 from .family import content_types_of
-from .fields import FamilyRelation, MomentField
+from .fields import MomentField
 
 A = TypeVar("A", bound="Attachment")
 
@@ -83,8 +86,12 @@ class Attachment(models.Model):
     def location_in(cls, fields: dict[str, Any]) -> str:
         """The URL that tells one attachment of an object from another; empty if it is not valid."""
         given = next(filter(None, map(fields.get, cls.location_fields)), None)
-        image = salvage(SitemapImage, _for_the_library({"loc": given}), lambda error: None)
-        return image.loc.removeprefix(_ANY_SITE) if image else ""
+        try:
+            return normalize_url(_for_the_library({"loc": given}).get("loc")).removeprefix(
+                _ANY_SITE
+            )
+        except ValueError:
+            return ""
 
     def values(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.kind.model_fields}
@@ -145,8 +152,8 @@ class AttachedVideo(Attachment):
     content_loc = models.TextField("file URL", blank=True, help_text="This, a player, or both.")
     player_loc = models.TextField("player URL", blank=True)
     duration = models.PositiveIntegerField(null=True, blank=True, help_text="In seconds.")
-    publication_date = MomentField(blank=True, help_text=_MOMENT_HELP)
-    expiration = MomentField(blank=True, help_text=_MOMENT_HELP)
+    publication_date = MomentField(null=True, blank=True, help_text=_MOMENT_HELP)
+    expiration = MomentField(null=True, blank=True, help_text=_MOMENT_HELP)
     rating = models.FloatField(null=True, blank=True, help_text="From 0.0 to 5.0.")
     view_count = models.PositiveBigIntegerField(null=True, blank=True)
     uploader = models.TextField(blank=True)
@@ -166,8 +173,25 @@ class AttachedVideo(Attachment):
 class SitemapMediaMixin(models.Model):
     """Deleting the object deletes its attached images and videos."""
 
-    sitemap_images = FamilyRelation(AttachedImage)
-    sitemap_videos = FamilyRelation(AttachedVideo)
+    sitemap_images = GenericRelation(AttachedImage)
+    sitemap_videos = GenericRelation(AttachedVideo)
 
     class Meta:
         abstract = True
+
+
+@receiver(class_prepared)
+def _watch_parents(sender: type[models.Model], **_: object) -> None:
+    """Deleting a multi-table child deletes its parent's row, but not the parent's relations."""
+    if issubclass(sender, SitemapMediaMixin) and not sender._meta.proxy:
+        for parent in sender._meta.get_parent_list():
+            post_delete.connect(_delete_media, parent)
+
+
+def _delete_media(
+    sender: type[models.Model], instance: models.Model, using: str, **_: object
+) -> None:
+    content_type = ContentType.objects.db_manager(using).get_for_model(sender)
+    for attachments in (AttachedImage.objects, AttachedVideo.objects):
+        own = attachments.using(using).filter(content_type=content_type)
+        own.filter(object_id=object_id(sender, instance.pk)).delete()

@@ -1,5 +1,6 @@
 import uuid
 from datetime import UTC, date, datetime, timedelta
+from zoneinfo import ZoneInfo
 
 import pytest
 from django.core.exceptions import ValidationError
@@ -169,3 +170,20 @@ def test_media_whose_object_is_gone_are_counted_and_never_deleted(product):
     done = command("check_sitemaps")
     assert (done.status, images.count()) == (0, 2)
     assert "whose object is gone: 1." in done.out
+
+
+def test_a_parent_that_outlives_its_child_keeps_its_media():
+    book = Book.objects.create(slug="stool")
+    images.attach(Product.objects.get(), loc="/a.jpg")
+    book.delete(keep_parents=True)
+    assert images.for_object(Product.objects.get()).count() == 1
+
+
+def test_videos_can_be_filtered_by_their_dates(product):
+    noon = datetime(2025, 3, 9, 12, tzinfo=UTC)
+    hour = timedelta(hours=1)
+    for title, expiration in {"never": None, "past": noon - hour, "soon": noon + hour}.items():
+        fields = {"title": title, "content_loc": f"/{title}.mp4", "expiration": expiration}
+        videos.attach(product, **VIDEO | fields)
+    assert videos.get(expiration__lt=noon.astimezone(ZoneInfo("Asia/Tokyo"))).title == "past"
+    assert videos.get(expiration__isnull=True).title == "never"

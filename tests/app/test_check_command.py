@@ -4,7 +4,7 @@ import pytest
 
 from suave_sitemap_django.api import build_sitemaps
 from suave_sitemap_django.core import SitemapGenerator, SitemapIndexGenerator
-from tests.support.shop import HOST, add_products, command, section, stored_files, use
+from tests.support.shop import HOST, NOON, add_products, command, section, stored_files, use
 from tests.testapp.sitemaps import Products
 
 A, B = f"{HOST}/a/", f"{HOST}/b/"
@@ -87,10 +87,14 @@ def test_sound_files_pass_with_links_across_them(tmp_path):
         (xml({"loc": A, "alternates": LINKS}, {"loc": B}), f"{A}: SITEMAP.ONE_WAY_HREFLANG"),
         (xml({"loc": A, "priority": 1}).replace("1.0<", "7<"), f"{A}: SITEMAP.INVALID_PRIORITY"),
         (xml({"loc": A})[:-5], "SITEMAP.PARSE_FAILED"),
+        (xml({"loc": A}).replace("/a/", "/a b/"), f"{HOST}/a b/: SITEMAP.INVALID_URL"),
+        (xml({"loc": A, "lastmod": NOON}).replace("T12", " 12"), f"{A}: SITEMAP.INVALID_DATE"),
+        (f"<urlset><url><loc>{A}</loc></url></urlset>", f"{A}: SITEMAP.PARSE_FAILED"),
+        (SitemapIndexGenerator().build([{"loc": A}] * 2), f"{A}: SITEMAP.DUPLICATE_URL"),
         ("<urlset/>", "SITEMAP.EMPTY"),
         ("\n".join(f"{HOST}/{n}" for n in range(50_001)), "SITEMAP.TOO_LARGE: It has 50,001"),
     ],
-    ids=["host", "twice", "one way", "value", "malformed", "empty", "count"],
+    ids=lambda value: value[-20:],
 )
 def test_each_finding_names_the_file_and_the_url(tmp_path, document, finding):
     status, (line,) = check(tmp_path, document)

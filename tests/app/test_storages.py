@@ -83,9 +83,9 @@ def published_paths():
 
 
 def test_the_adapter_replaces_under_exactly_that_name(storage):
-    for count in (3, 1):
+    for count, folder in ((3, "maps"), (1, "./maps/")):
         builder = IncrementalSitemapBuilder(
-            storage=DjangoStorageAdapter(storage), base_url="https://shop.test", output_dir="maps"
+            storage=DjangoStorageAdapter(storage), base_url="https://shop.test", output_dir=folder
         )
         builder.extend(pages(count))
         builder.finalize()

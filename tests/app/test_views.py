@@ -70,6 +70,7 @@ def test_get_head_and_304_share_their_headers_and_only_get_reads(
         (PLAIN, "GZIP;q=0.5", "application/xml", "gzip", 1),
         (PLAIN, "*", "application/xml", "gzip", 1),
         (PLAIN, "gzip;q=0.0, *", "application/xml", None, 0),
+        (PLAIN, "br;q*=x'y'%41", "application/xml", None, 0),
         (PLAIN, "", "application/xml", None, 0),
     ],
 )

@@ -38,6 +38,7 @@ SAVED_AS = {
     "outdated namespaces": XML.replace("sitemap/0.9", "sitemap/0.84").replace("/1.1", "/1.0"),
     "missing namespace": XML.replace(NS, ""),
     "unknown elements": XML.replace("<url>", '<a/><url><x:loc xmlns:x="urn:x">no</x:loc><b>c</b>'),
+    "an unknown element inside a value": XML.replace("Café", "Ca<x>junk</x>fé"),
     "doctype, comment": XML.replace("<urlset", "<!DOCTYPE urlset><!-- hello --><urlset"),
     "capitals": XML.replace("daily", "Daily").replace(">yes<", ">YES<"),
     "empty optional elements": XML.replace("b</loc>", "b</loc><lastmod/><priority> </priority>"),
@@ -73,7 +74,7 @@ def test_the_index_parser_is_the_inverse_of_its_generator():
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 @pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
 def test_the_text_form_has_one_url_a_line(encoding, line_end):
-    text = line_end.join(["", PAGE, "", "not a URL", f" {PAGE}é "])
+    text = line_end.join(["", PAGE, "", "not a URL", f"{PAGE}b,2025-03-09", f" {PAGE}é "])
     assert [url.loc for url in parse_sitemap(text.encode(encoding))] == [PAGE, PAGE + "%C3%A9"]
 
 
@@ -114,6 +115,7 @@ def test_a_bad_value_costs_only_itself_and_is_logged_or_raises_when_strict(
         ('<feed xmlns="http://www.w3.org/2005/Atom"/>', "Atom"),
         ("<sitemapindex/>", "parse_sitemap_index"),
         (f"<urlset><url>{PAGE}</url></urlset>", "<loc>"),
+        (f"<urlset><sitemap><loc>{PAGE}</loc></sitemap></urlset>", "No <url>"),
         ('{"urls": []}', "neither XML nor a list of URLs"),
         (" \n", "empty"),
         (XML.encode("latin-1"), "cannot be read as utf-8"),

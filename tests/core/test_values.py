@@ -224,3 +224,15 @@ def test_every_failure_is_a_sitemap_error_that_can_cross_processes(action):
     copy = pickle.loads(pickle.dumps(caught.value))
     assert (copy.code, str(copy)) == (caught.value.code, str(caught.value))
     assert "field" in copy.context
+
+
+def test_a_copy_with_changes_is_validated():
+    assert SitemapImage(**IMAGE).model_copy(update={"title": "a\x00"}).title == "a"
+    with refused("INVALID_PRIORITY"):
+        SitemapUrl(loc=PAGE).model_copy(update={"priority": 7})
+
+
+def test_a_tag_appended_in_place_is_cleaned_before_it_is_written():
+    url = SitemapUrl(**FULL)
+    url.videos[0].tags.append("a\x0bb")
+    assert core.parse_sitemap(core.SitemapGenerator().build([url]))[0].videos[0].tags[-1] == "ab"
