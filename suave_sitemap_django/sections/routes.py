@@ -103,9 +103,9 @@ class RouteFiller:
 
     def locations(self, columns: Mapping[str, Sequence[Any]], rows: int) -> list[Any]:
         """The origin and path of each row, or the exception that reverse() raised for it."""
-        if self._pieces and all(self._is_plain(name, columns[name]) for name in self._order):
-            parts = self._around([map(str, columns[name]) for name in self._order])
-            return interleave(rows, self._origin, *parts, "\n").split("\n")[:-1]
+        texts = [self._plain_texts(name, columns[name]) for name in self._order]
+        if self._pieces and all(texts):
+            return interleave(rows, self._origin, *self._around(texts), "\n").split("\n")[:-1]
         return [
             self._location({name: columns[name][row] for name in self._arguments})
             for row in range(rows)
@@ -115,18 +115,18 @@ class RouteFiller:
         pairs = zip(arguments, self._pieces[1:], strict=True)
         return [self._pieces[0], *chain.from_iterable(pairs)]
 
-    def _is_plain(self, name: str, values: Sequence[Any]) -> bool:
+    def _plain_texts(self, name: str, values: Sequence[Any]) -> Sequence[str] | None:
+        """The values as text, if the converter takes them all and none needs quoting."""
         converter = type(self._converters[name])
         kinds = set(map(type, values))
-        if kinds == {UUID}:
-            return converter is not converters.IntConverter
-        if kinds == {int}:
-            return converter is not converters.UUIDConverter and min(values) >= 0
-        return (
-            kinds == {str}
-            and all(values)
-            and not "".join(values).encode(errors="replace").translate(None, _PLAIN[converter])
-        )
+        if kinds == {str}:
+            others = "".join(values).encode(errors="replace").translate(None, _PLAIN[converter])
+            return values if all(values) and not others else None
+        if kinds == {int} and converter is not converters.UUIDConverter and min(values) >= 0:
+            return list(map(repr, values))
+        if kinds == {UUID} and converter is not converters.IntConverter:
+            return list(map(str, values))
+        return None
 
     def _location(self, values: dict[str, Any]) -> str | Exception:
         texts = {name: str(values[name]) for name in self._order}

@@ -1,10 +1,8 @@
 """A UTC datetime column read as text, which spares making and formatting a datetime per row."""
 
-import re
-from collections import deque
 from collections.abc import Sequence
 from datetime import UTC, datetime
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 from typing import Any
 
 from django.conf import settings
@@ -16,8 +14,10 @@ from django.utils.dateparse import parse_datetime
 
 from ..core.markup import Column
 
-_DAY, _TIME = itemgetter(slice(0, 10)), itemgetter(slice(11, 19))
-_UTC_LINES = re.compile(r"(?:\d{4}-\d\d-\d\d \d\d:\d\d:\d\d(?:\.\d++)?+(?:\+00)?+\n)*+", re.ASCII)
+_TO_THE_SECOND = itemgetter(slice(19))
+_ZONE = attrgetter("tzinfo")
+_DIGITS_AS_ZERO = bytes.maketrans(b"123456789", b"000000000")
+_SHAPE = b"0000-00-00 00:00:00\n"
 
 
 def as_text(expression: Any, queryset: QuerySet[Any]) -> Any:
@@ -39,13 +39,17 @@ def as_text(expression: Any, queryset: QuerySet[Any]) -> Any:
 def lastmod_columns(texts: Sequence[str | None]) -> list[Column]:
     """The parts of each <lastmod>. Raises ValueError if any time is out of the ordinary."""
     present = list(filter(None, texts))
-    if not _UTC_LINES.fullmatch("\n".join([*present, ""])):
+    lines = "\n".join([*map(_TO_THE_SECOND, present), ""])
+    # Parsed as well, since SQLite stores 30 February or another zone just as gladly.
+    zones = set(map(_ZONE, map(datetime.fromisoformat, present)))
+    if zones - {None, UTC} or lines.encode().translate(_DIGITS_AS_ZERO) != _SHAPE * len(present):
         raise ValueError("not all are UTC timestamps")
-    deque(map(datetime.fromisoformat, present), maxlen=0)  # SQLite stores 30 February gladly
+    times = lines.replace(" ", "T").splitlines()
     start, end = "<lastmod>", "+00:00</lastmod>"
     if len(present) == len(texts):
-        return [start, map(_DAY, present), "T", map(_TIME, present), end]
-    return [[f"{start}{_DAY(text)}T{_TIME(text)}{end}" if text else "" for text in texts]]
+        return [start, times, end]
+    remaining = iter(times)
+    return [[f"{start}{next(remaining)}{end}" if text else "" for text in texts]]
 
 
 def from_text(text: str | None) -> object:
