@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from django.core.files.storage import FileSystemStorage, Storage
-from django.db.models import FileField, ManyToOneRel, Model, QuerySet
+from django.db.models import F, FileField, ManyToOneRel, Model, QuerySet
 from django.db.models.constants import LOOKUP_SEP
 from django.db.models.expressions import Col
 from django.utils.functional import Promise
@@ -73,7 +73,8 @@ class DeclaredMedia:
     @reconnecting
     def fetch(self, owners: QuerySet[Any], after: object = None, upto: object = None) -> MediaRows:
         """`after` and `upto`, if given, bound the keys of `owners`; they only help the planner."""
-        columns = list(self._selected.values())
+        # As expressions, since Django 5.2.0 drops a name that is selected twice.
+        columns = list(map(F, self._selected.values()))
         owners = owners.prefetch_related(None).order_by()
         rows = defaultdict(list)
         if not self._links:
