@@ -9,8 +9,10 @@ from typing import Any
 from ..conf import SiteConfig
 from ..core.errors import SitemapCode, SitemapError
 from ..database import savepoints
+from ..models import Section
 from ..models.family import root_of
 from ..sections.base import SectionReader
+from ..sections.calls import cached_urls
 from ..sections.environment import pinned
 from ..sections.opening import open_section
 from ..sections.problems import MAX_LISTED, Problem
@@ -52,6 +54,8 @@ class SectionBuilder:
                     return None
                 after, built = self._build_ranges(section, change, only_keys)
             _check_bad_rows(built, after, config.max_bad_rows)
+            if not section.keys and not files_of(after):
+                _check_not_from_cache(change.row)
             change.after = after
         except Exception as error:
             failure = as_problem(error, config.name, change.row.name)
@@ -112,6 +116,13 @@ def _check_bad_rows(read: list[Range], whole: list[Range], max_share: float) -> 
             f"{bad:,} of {bad + good:,} rows are bad, which is more than MAX_BAD_ROWS allows. "
             "The section keeps what it had published.",
         )
+
+
+def _check_not_from_cache(row: Section) -> None:
+    """The build that found a cache in get_urls() had by then filled it with an empty batch."""
+    causes = row.last_report.get("problems", [])
+    if causes and causes[0]["code"] == SitemapCode.CACHED_URLS:
+        raise cached_urls()
 
 
 def _check_shared_storage(config: SiteConfig, read: list[Range]) -> None:

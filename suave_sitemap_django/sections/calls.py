@@ -59,6 +59,14 @@ class _OnePage(Paginator):  # type: ignore[type-arg]
         return Page(self.object_list, 1, self)
 
 
+def cached_urls() -> SitemapError:
+    return SitemapError(
+        SitemapCode.CACHED_URLS,
+        "get_urls() answered without reading its rows. If it caches its result, remove "
+        "the cache: the build calls it once for each batch of rows.",
+    )
+
+
 class _Reached(BaseException):
     """Ends a call at its first use of the paginator, past any `except Exception`."""
 
@@ -141,11 +149,7 @@ class Caller:
         finally:
             self._stand_in = None
         if not used:
-            raise SitemapError(
-                SitemapCode.SECTION_FAILED,
-                "get_urls() answered without reading its rows. If it caches its result, remove "
-                "the cache: the build calls it once for each batch of rows.",
-            )
+            raise cached_urls()
         return urls
 
     def location_of(self, item: Any) -> str | None:

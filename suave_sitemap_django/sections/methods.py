@@ -138,7 +138,7 @@ class MethodSection(SectionReader):
 
 def _fails_the_section(error: Exception) -> bool:
     return isinstance(error, FATAL) or (
-        isinstance(error, SitemapError) and error.code == SitemapCode.SECTION_FAILED
+        isinstance(error, SitemapError) and error.code == SitemapCode.CACHED_URLS
     )
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 from django.contrib import admin
 from django.contrib.auth.models import Permission
+from django.db import connections
 from playwright.sync_api import expect, sync_playwright
 
 from example_project.shop.models import Product
@@ -52,6 +53,7 @@ def page(live_server, admin_user, monkeypatch):
         page.click("[type=submit]")
         yield page
         browser.close()
+        connections.close_all()  # Django keeps another one for as long as the event loop runs
 
 
 def screenshot(page, name):

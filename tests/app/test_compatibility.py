@@ -232,8 +232,13 @@ def test_a_get_urls_that_caches_fails_rather_than_lose_rows():
                 cache[page] = super().get_urls(page, site, protocol)
             return cache[page]
 
+    build_sitemaps()
     use(products=Caching)
-    assert "remove the cache" in command("build_sitemaps").err
+    for _ in range(3):
+        assert "remove the cache" in command("build_sitemaps").err
+        assert len(locs()) == 8
+    use(products=Products)
+    assert build_sitemaps().ok
 
 
 def test_an_instance_is_left_as_it_was():
