@@ -37,10 +37,9 @@ class SectionReader(ABC):
     keys: Keys | None = None
     """None when the rows have no usable key. The section is then a single range."""
 
-    def __init__(self, sitemap: Any, config: SiteConfig, site: Any) -> None:
+    def __init__(self, sitemap: Any, config: SiteConfig) -> None:
         self.sitemap = sitemap
         self.config = config
-        self.site = site
         self.protocol = str(getattr(sitemap, "protocol", None) or config.protocol)
         self.i18n = bool(getattr(sitemap, "i18n", False))
         self.max_urls = max(1, min(getattr(sitemap, "limit", None) or MAX_ENTRIES, MAX_ENTRIES))

@@ -34,7 +34,7 @@ FetchedMedia = dict[str, list[MediaRows]]
 
 class DeclaredSection(SectionReader):
     def __init__(self, sitemap: QuerySetSitemap, config: SiteConfig, site: Any) -> None:
-        super().__init__(sitemap, config, site)
+        super().__init__(sitemap, config)
         items = model_rows(sitemap.items())
         self._origin = f"{sitemap.get_protocol(config.protocol)}://{sitemap.get_domain(site)}"
         self._languages = [translation.get_language() or settings.LANGUAGE_CODE]

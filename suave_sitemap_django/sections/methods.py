@@ -23,7 +23,7 @@ Found = Iterator[tuple[list[UrlInfo], Batch]]
 
 class MethodSection(SectionReader):
     def __init__(self, sitemap: Any, config: SiteConfig, site: Any) -> None:
-        super().__init__(sitemap, config, site)
+        super().__init__(sitemap, config)
         self._caller = Caller(sitemap, site, config.protocol, self.protocol)
         self._source = self._caller.find_source()
         self._extras = self._find_extras()
