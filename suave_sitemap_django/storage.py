@@ -10,7 +10,7 @@ from django.conf import settings
 from django.core.files.base import ContentFile
 from django.core.files.storage import FileSystemStorage, Storage, storages
 
-from .core.compression import GZIP_MAGIC, compress_sitemap, inflated_size
+from .core.compression import GZIP_MAGIC, compress_sitemap, inflate, inflated_size
 from .core.errors import SitemapCode, SitemapError, describe
 
 # What django-storages calls the option on S3 and GCS, and on Azure.
@@ -100,3 +100,8 @@ def read_shard(alias: str, path: str, size: int) -> bytes:
     except Exception as error:
         raise storage_failure(f"read {path}", error) from error
     return data
+
+
+def read_shard_xml(alias: str, path: str, size: int) -> bytes:
+    # read_shard has already bounded the size and checked the checksum.
+    return b"".join(inflate(read_shard(alias, path, size)))

@@ -5,7 +5,7 @@ import logging
 import re
 from collections.abc import Callable
 from datetime import UTC, datetime
-from functools import wraps
+from functools import partial, wraps
 from typing import Any
 
 from django import db
@@ -18,10 +18,11 @@ from django.utils.http import http_date
 from django.views.decorators.http import require_safe
 
 from .conf import MAIN_SITE, SiteConfig, load_sites
-from .core import SitemapError, SitemapIndexEntry, decompress_sitemap, generate_compression_headers
+from .core import SitemapError, SitemapIndexEntry, generate_compression_headers
 from .core.generators import index_document
-from .models import Section, Shard
-from .storage import read_shard
+from .models import Shard
+from .models.state import published_sections
+from .storage import read_shard, read_shard_xml
 
 logger = logging.getLogger(__name__)
 
@@ -53,7 +54,7 @@ def _public(view: Callable[..., HttpResponseBase]) -> Callable[..., HttpResponse
 def index(request: HttpRequest, site: SiteConfig) -> HttpResponseBase:
     # One query, so that a commit cannot come between the list and its date.
     rows = list(
-        Section.objects.filter(site=site.name, modified__isnull=False)
+        published_sections(site.name)
         .order_by("pk", "shards__number")
         .values_list("modified", "name", "shards__number", "shards__modified")
     )
@@ -82,34 +83,26 @@ def index(request: HttpRequest, site: SiteConfig) -> HttpResponseBase:
 def shard(
     request: HttpRequest, site: SiteConfig, section: str, number: str, form: str
 ) -> HttpResponseBase:
-    published = Section.objects.filter(site=site.name, modified__isnull=False)
     row = Shard.objects.filter(
         section__site=site.name, section__name=section, number=number
     ).first()
     if row is None:
-        return _not_found() if published.exists() else _unavailable()
-
-    def stored() -> bytes:
-        return read_shard(row.storage, row.path, row.size)
-
-    headers = {"content-type": "application/gzip", "content-length": str(row.size)}
-    if form == "xml":
-        headers |= {**generate_compression_headers(), "vary": "Accept-Encoding"}
-        if _accepts_gzip(request):
-            return _conditional(request, site, f"{row.digest}-gzip", row.modified, headers, stored)
-    # GZipMiddleware reads this header after the view, and would add a layer that nobody wants.
-    request.META.pop("HTTP_ACCEPT_ENCODING", None)
+        return _not_found() if published_sections(site.name).exists() else _unavailable()
     if form != "xml":
-        return _conditional(request, site, row.digest, row.modified, headers, stored)
-    headers = {"content-type": _XML, "content-length": str(row.xml_size), "vary": "Accept-Encoding"}
-    return _conditional(
-        request,
-        site,
-        f"{row.digest}-plain",
-        row.modified,
-        headers,
-        lambda: decompress_sitemap(stored()).encode(),
-    )
+        tag, size, read = row.digest, row.size, read_shard
+        headers = {"content-type": "application/gzip"}
+    elif _accepts_gzip(request):
+        tag, size, read = f"{row.digest}-gzip", row.size, read_shard
+        headers = {**generate_compression_headers(), "vary": "Accept-Encoding"}
+    else:
+        tag, size, read = f"{row.digest}-plain", row.xml_size, read_shard_xml
+        headers = {"content-type": _XML, "vary": "Accept-Encoding"}
+    if "content-encoding" not in headers:
+        # GZipMiddleware reads this after the view, and would add a layer that nobody wants.
+        request.META.pop("HTTP_ACCEPT_ENCODING", None)
+    headers["content-length"] = str(size)
+    content = partial(read, row.storage, row.path, row.size)
+    return _conditional(request, site, tag, row.modified, headers, content)
 
 
 @_public

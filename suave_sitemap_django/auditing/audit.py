@@ -3,17 +3,19 @@
 import hashlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 from ..conf import SiteConfig
 from ..core import SitemapCode, SitemapError, SitemapIndexEntry, SitemapUrl, metrics
-from ..core.compression import GZIP_MAGIC, check_readable_size, inflate, inflated_size
+from ..core.compression import GZIP_MAGIC, check_readable_size, inflated_size
 from ..core.errors import describe
 from ..core.parser import iter_index, iter_sitemap
 from ..core.protocol import MAX_BYTES, MAX_ENTRIES
 from ..core.urls import host_of
-from ..models import Section, Shard
-from ..storage import read_shard
+from ..models import Shard
+from ..models.state import published_sections
+from ..storage import read_shard_xml
 from .findings import Finding
 from .ledger import Ledger
 from .spelling import SpellingCheck
@@ -28,19 +30,19 @@ class Audit:
         with closing(Ledger()) as ledger:
             for site in sites.values():
                 root = f"{site.base_url}/sitemap"
-                if not Section.objects.filter(site=site.name, modified__isnull=False).exists():
+                if not published_sections(site.name).exists():
                     reason = "Nothing is published yet. Run build_sitemaps."
                     self._note(Finding(f"{root}.xml", "", SitemapCode.EMPTY, reason))
                 shards = Shard.objects.filter(section__site=site.name).select_related("section")
                 for shard in shards.defer("section__last_report").order_by("section", "number"):
                     name = f"{root}-{shard.section.name}-{shard.number}.xml.gz"
-                    self._check(name, lambda shard=shard: _stored(shard), [site.host], ledger)  # type: ignore[misc]
+                    self._check(name, partial(_stored, shard), [site.host], ledger)
             self._finish(ledger)
 
     def check_files(self, paths: Sequence[str], hosts: Sequence[str]) -> None:
         with closing(Ledger()) as ledger:
             for path in paths:
-                self._check(path, lambda path=path: _on_disk(path), hosts, ledger)  # type: ignore[misc]
+                self._check(path, partial(_on_disk, path), hosts, ledger)
             self._finish(ledger)
 
     def _finish(self, ledger: Ledger) -> None:
@@ -109,13 +111,10 @@ def _entries(
 
 
 def _stored(shard: Shard) -> bytes:
-    data = read_shard(shard.storage, shard.path, shard.size)
-    digest = hashlib.sha256()
-    for chunk in inflate(data):
-        digest.update(chunk)
-    if digest.hexdigest() != shard.digest:
+    xml = read_shard_xml(shard.storage, shard.path, shard.size)
+    if hashlib.sha256(xml).hexdigest() != shard.digest:
         raise SitemapError(SitemapCode.STORAGE_FAILED, f"{shard.path} is not what was written.")
-    return data
+    return xml
 
 
 def _on_disk(path: str) -> bytes:

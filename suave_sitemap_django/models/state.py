@@ -52,6 +52,10 @@ class Section(State):
         return f"{self.site}/{self.name}"
 
 
+def published_sections(site: str) -> models.QuerySet[Section]:
+    return Section.objects.filter(site=site, modified__isnull=False)
+
+
 class KeyRange(State):
     """Keys above `lower` and up to `upper`. A section's ranges form a chain from null to null."""
 

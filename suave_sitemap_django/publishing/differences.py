@@ -5,9 +5,8 @@ from dataclasses import dataclass, field
 
 from ..conf import SiteConfig
 from ..core import SitemapError, SitemapUrl, compute_url_hash, detect_changes, parse_sitemap
-from ..core.compression import inflate
 from ..core.markup import URLSET_END, URLSET_START, entry_xml
-from ..storage import read_shard
+from ..storage import read_shard_xml
 from . import announcements
 from .layout import File, SectionChange, files_of
 
@@ -69,7 +68,7 @@ def _lines(file: File | None, warnings: list[str]) -> list[bytes]:
     if file is None:
         return []
     try:
-        xml = b"".join(inflate(read_shard(file.storage, file.path, file.size)))
+        xml = read_shard_xml(file.storage, file.path, file.size)
     except SitemapError as error:
         warnings.append(f"IndexNow: some changes may be missed. {error}")
         return []
