@@ -4,7 +4,6 @@ import time
 from collections.abc import Callable, Iterable
 from functools import partial
 
-from .conf import load_sites
 from .core import metrics
 from .core.errors import SitemapCode, SitemapError
 from .database import open_transactions
@@ -14,6 +13,7 @@ from .publishing.report import BuildReport, Outcome, SectionReport
 from .publishing.runners import LocalRunner, Runner
 from .publishing.scope import Objects, resolve_scope
 from .publishing.section import Progress
+from .sites import load_sites
 
 __all__ = ["BuildReport", "Outcome", "SectionReport", "build_sitemaps"]
 

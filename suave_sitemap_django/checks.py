@@ -9,10 +9,11 @@ from django.core.checks import CheckMessage, Error, Warning
 from django.db import connections
 from django.urls import NoReverseMatch, get_script_prefix, reverse
 
-from .conf import ConfigurationError, Mistake, SiteConfig, load_sites
+from .conf import ConfigurationError, Mistake, Site
 from .core.errors import describe
-from .sections.declarations import QuerySetSitemap
-from .sections.opening import check_declarations
+from .reading.declarations import QuerySetSitemap
+from .reading.opening import check_declarations
+from .sites import load_sites
 from .storage import follows_working_directory, open_storage
 
 TAG = "suave_sitemap"
@@ -33,7 +34,7 @@ def _error(mistake: Mistake) -> Error:
     return Error(mistake.message, mistake.hint, id=f"{TAG}.E{mistake.number:03}")
 
 
-def _check_site(site: SiteConfig) -> Iterator[CheckMessage]:
+def _check_site(site: Site) -> Iterator[CheckMessage]:
     try:
         if follows_working_directory(open_storage(site.storage)):
             yield Warning(

@@ -1,24 +1,26 @@
-"""The SUAVE_SITEMAP setting, read on each use."""
+"""The keys of SUAVE_SITEMAP, and the frozen value that they make of one site."""
 
 import difflib
+import hashlib
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
-from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 from django.utils.module_loading import import_string
+from django.utils.text import slugify
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
 from .core.errors import SitemapCode, SitemapError, describe
+from .core.fields import clean_loc
 from .core.protocol import MAX_ENTRIES
 from .core.urls import host_of, normalize_url
 
 MAIN_SITE = "default"
-NAME_PATTERN = "[A-Za-z0-9_-]{1,100}"
 KEY_PATTERN = "[A-Za-z0-9-]{8,128}"
-_NAME_RULE = "Use up to 100 letters, digits, '-' and '_'."
+SLUG_PATTERN = r"[A-Za-z0-9_-]{1,100}(?:\.[0-9a-f]{16})?"
+_PLAIN_NAME = re.compile("[A-Za-z0-9_-]{1,100}")
 
 
 @dataclass(frozen=True)
@@ -48,27 +50,65 @@ def _folder(value: str) -> str:
     return "/".join(filter(None, value.split("/")))
 
 
-class _Settings(BaseModel):
+def _folder_url(value: str) -> str:
+    url = normalize_url(value)
+    if {"?", "#"} & set(url):
+        raise ValueError("it has a query or a fragment")
+    return url.rstrip("/") + "/"
+
+
+def _url_or_path(value: str) -> str:
+    is_path = value.startswith("/") and not value.startswith("//")
+    origin = "https://site.invalid" if is_path else ""
+    return clean_loc(origin + value).removeprefix(origin)
+
+
+class _Keys(BaseModel):
     model_config = ConfigDict(alias_generator=str.upper, extra="forbid", frozen=True, strict=True)
 
 
-class IndexNowConfig(_Settings):
+K = TypeVar("K", bound=_Keys)
+
+
+class IndexNowConfig(_Keys):
     key: str = Field(pattern=f"^{KEY_PATTERN}$")
     endpoint: Annotated[str, AfterValidator(normalize_url)] = "https://api.indexnow.org/indexnow"
 
 
-class SiteConfig(_Settings):
+class ExportConfig(_Keys):
+    storage: str
+    url: Annotated[str, AfterValidator(_folder_url)] | None = None
+
+
+class ProjectKeys(_Keys):
+    """The keys that only the main site takes."""
+
+    sites: Mapping[Any, Any] | str = Field(default_factory=dict)
+    watch: tuple[str, ...] = Field(default=(), strict=False)
+
+
+class Site(_Keys):
+    """One host, with all its settings."""
+
     name: str = Field(alias="(name)")  # not a key that a project sets
     base_url: Annotated[str, AfterValidator(_origin)]
     sitemaps: str
     storage: str = "default"
     prefix: Annotated[str, AfterValidator(_folder)] = "sitemaps"
     rows_per_shard: int = Field(default=10_000, ge=1, le=MAX_ENTRIES)
-    grace_seconds: float = Field(default=3600, ge=0)
+    grace_seconds: float = Field(default=60, ge=0)
     max_bad_rows: float = Field(default=0.1, ge=0, le=1)
+    max_shrink: float = Field(default=0.5, ge=0, le=1)
     cache_seconds: int = Field(default=3600, ge=0)
     celery_wait_seconds: float = Field(default=120, gt=0)
+    build_on_request: float | None = Field(default=None, gt=0)
     indexnow: IndexNowConfig | None = None
+    export: ExportConfig | None = None
+    extra_sitemaps: tuple[Annotated[str, AfterValidator(_url_or_path)], ...] = Field(
+        default=(), strict=False
+    )
+    urlconf: str | None = None
+    context: str | None = None
 
     @property
     def host(self) -> str:
@@ -83,90 +123,89 @@ class SiteConfig(_Settings):
         return self.base_url.partition("://")[2]
 
     def sections(self) -> dict[str, Any]:
-        """The project's Sitemap classes and instances, by name."""
+        """The project's Sitemap classes and instances, by name. The mapping may read a table."""
         try:
-            sections = dict(import_string(self.sitemaps).items())
+            given = import_string(self.sitemaps).items()
+            sections = {str(name): sitemap for name, sitemap in given}
         except Exception as error:
-            message = f"SITEMAPS: cannot load a dict from {self.sitemaps!r} ({describe(error)})."
-            raise ConfigurationError(Mistake(4, message, _HINTS["SITEMAPS"][1])) from error
+            raise unloadable("SITEMAPS", self.sitemaps, error) from error
         if mistakes := list(_section_mistakes(sections)):
             raise ConfigurationError(*mistakes)
         return sections
 
 
-_HINTS = {
+def slug_of(section: str) -> str:
+    """A section's name in URLs. No plain name holds a dot, so the other kind never takes one."""
+    if _PLAIN_NAME.fullmatch(section):
+        return section
+    digest = hashlib.sha256(section.encode(errors="backslashreplace")).hexdigest()
+    return f"{slugify(section.replace('.', '-'))[:80] or 'section'}.{digest[:16]}"
+
+
+_SHARE = "Give a share from 0 to 1, such as 0.1."
+HINTS = {
     "BASE_URL": (3, 'Give the scheme and host of the site, such as "https://shop.example".'),
     "SITEMAPS": (4, 'Give the dotted path of a dict, such as "shop.sitemaps.sitemaps".'),
-    "STORAGE": (5, "Name an alias in STORAGES."),
+    "STORAGE": (5, "Name an alias in STORAGES, or give None for the database."),
     "PREFIX": (6, 'Give a relative folder, such as "sitemaps".'),
     "ROWS_PER_SHARD": (6, "Give a whole number from 1 to 50,000."),
     "GRACE_SECONDS": (6, "Give a number of seconds, 0 or more."),
-    "MAX_BAD_ROWS": (6, "Give a share from 0 to 1, such as 0.1."),
+    "MAX_BAD_ROWS": (6, _SHARE),
+    "MAX_SHRINK": (6, _SHARE),
     "CACHE_SECONDS": (6, "Give a whole number of seconds, 0 or more."),
     "CELERY_WAIT_SECONDS": (6, "Give a number of seconds above 0."),
+    "BUILD_ON_REQUEST": (6, "Give a number of seconds above 0, or None."),
+    "SITES": (
+        8,
+        'Give each further site a name and a host of its own, {"de": {"BASE_URL": ...}}, '
+        "or the dotted path of a callable that returns such a dict.",
+    ),
     "INDEXNOW": (9, 'Give {"KEY": 8 to 128 letters, digits or dashes}, and optionally "ENDPOINT".'),
+    "EXPORT": (12, 'Give {"STORAGE": an alias in STORAGES}, and optionally "URL".'),
+    "WATCH": (13, 'Give a list such as ["shop.Product", "shop.Photo.product"].'),
+    "EXTRA_SITEMAPS": (14, "Give a list of full URLs, or of paths that start with '/'."),
+    "URLCONF": (15, 'Give the dotted path of a URLconf, such as "shop.urls".'),
+    "CONTEXT": (15, "Give the dotted path of a context manager that takes the site."),
 }
-_SITES_HINT = 'Give each further site a name and a host of its own: {"de": {"BASE_URL": ...}}.'
 
 
-def load_sites() -> dict[str, SiteConfig]:
-    """Every site by name, the main one first."""
-    given = getattr(settings, "SUAVE_SITEMAP", None)
-    if not isinstance(given, Mapping):
-        hint = 'Add SUAVE_SITEMAP = {"BASE_URL": ..., "SITEMAPS": ...} to the settings.'
-        raise ConfigurationError(Mistake(1, "SUAVE_SITEMAP is missing or is not a dict.", hint))
-    shared = {key: value for key, value in given.items() if key != "SITES"}
-    sites = {MAIN_SITE: _load_site(MAIN_SITE, shared, "SUAVE_SITEMAP")}
-    further = given.get("SITES", {})
-    if not isinstance(further, Mapping):
-        raise ConfigurationError(Mistake(8, "SITES is not a dict.", _SITES_HINT))
-    for name, overrides in further.items():
-        where = f"SITES[{name!r}]"
-        if not _is_name(name) or name.lower() in map(str.lower, sites):
-            raise ConfigurationError(Mistake(8, f"{where} has a bad or taken name.", _NAME_RULE))
-        if not isinstance(overrides, Mapping):
-            raise ConfigurationError(Mistake(8, f"{where} is not a dict.", _SITES_HINT))
-        site = _load_site(name, {**shared, **overrides}, where)
-        if any(site.host == other.host for other in sites.values()):
-            raise ConfigurationError(Mistake(8, f"{where} repeats {site.host}.", _SITES_HINT))
-        sites[name] = site
-    return sites
+def mistake_in(key: str, message: str) -> Mistake:
+    number, hint = HINTS[key]
+    return Mistake(number, message, hint)
 
 
-def _load_site(name: str, keys: dict[str, Any], where: str) -> SiteConfig:
+def unloadable(key: str, path: str, cause: Exception) -> ConfigurationError:
+    what = "a dict from " if key in {"SITEMAPS", "SITES"} else ""
+    message = f"{key}: cannot load {what}{path!r} ({describe(cause)})."
+    return ConfigurationError(mistake_in(key, message))
+
+
+def validated(kind: type[K], keys: Mapping[str, Any], where: str) -> K:
     try:
-        return SiteConfig.model_validate({**keys, "(name)": name})
+        return kind.model_validate(dict(keys))
     except ValidationError as error:
-        mistakes = [_mistake(where, each["loc"], each["msg"]) for each in error.errors()]
-        raise ConfigurationError(*mistakes) from None
+        mistakes = [
+            _explain(where, each["type"], each["loc"], each["msg"]) for each in error.errors()
+        ]
+        raise ConfigurationError(*dict.fromkeys(mistakes)) from None
 
 
-def _mistake(where: str, path: tuple[object, ...], reason: str) -> Mistake:
+def _explain(where: str, kind: str, path: tuple[object, ...], reason: str) -> Mistake:
     key = str(path[0])
+    if key == "SITES" and kind != "extra_forbidden":
+        return mistake_in(key, "SITES is not a dict or a dotted path.")
     where += "".join(f"[{step!r}]" for step in path)
-    if key in _HINTS:
-        number, hint = _HINTS[key]
-        return Mistake(number, f"{where}: {reason.removeprefix('Value error, ')}.", hint)
-    keys = [*_HINTS, "SITES"]
-    close = [near for near in difflib.get_close_matches(key.upper(), keys, n=1) if near != key]
-    hint = f"Did you mean {close[0]}?" if close else f"The keys are {', '.join(keys)}."
+    if key in HINTS and (kind != "extra_forbidden" or len(path) > 1):
+        return mistake_in(key, f"{where}: {reason.removeprefix('Value error, ')}.")
+    close = [near for near in difflib.get_close_matches(key.upper(), HINTS, n=1) if near != key]
+    hint = f"Did you mean {close[0]}?" if close else f"The keys are {', '.join(HINTS)}."
+    if key in HINTS:
+        hint = "Only the main site takes it."
     return Mistake(2, f"{where} is not a setting here.", hint)
 
 
-def _is_name(name: object) -> bool:
-    return isinstance(name, str) and re.fullmatch(NAME_PATTERN, name) is not None
-
-
-def _section_mistakes(sections: dict[Any, Any]) -> Iterator[Mistake]:
-    taken = set()
+def _section_mistakes(sections: dict[str, Any]) -> Iterator[Mistake]:
     for name, sitemap in sections.items():
-        if not _is_name(name):
-            yield Mistake(7, f"{name!r} cannot be the name of a section.", _NAME_RULE)
-        elif name.lower() in taken:
-            # MySQL and MariaDB would take the two for one.
-            yield Mistake(7, f"Section {name!r} differs from another only by case.", "Rename it.")
-        elif not hasattr(sitemap, "get_urls") and (
-            isinstance(sitemap, type) or not callable(sitemap)
-        ):
+        is_factory = callable(sitemap) and not isinstance(sitemap, type)
+        if not (is_factory or hasattr(sitemap, "get_urls")):
             yield Mistake(7, f"Section {name!r} is not a Sitemap.", "Give a class or an instance.")
-        taken.add(str(name).lower())

@@ -7,12 +7,13 @@ from django import db
 from django.core.exceptions import SynchronousOnlyOperation
 from django.urls.converters import StringConverter
 
-from .conf import KEY_PATTERN, NAME_PATTERN, ConfigurationError, load_sites
+from .conf import KEY_PATTERN, SLUG_PATTERN, ConfigurationError
 from .models import Shard
+from .sites import load_sites
 
 
 class SectionConverter(StringConverter):
-    regex = NAME_PATTERN
+    regex = SLUG_PATTERN
 
     def to_python(self, value: str) -> str:
         with suppress(ConfigurationError):

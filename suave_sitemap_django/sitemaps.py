@@ -1,5 +1,6 @@
 """Sections that declare their columns."""
 
-from .sections.declarations import Media, QuerySetSitemap, Route
+from .context import current_site
+from .reading.declarations import Media, QuerySetSitemap, Route
 
-__all__ = ["Media", "QuerySetSitemap", "Route"]
+__all__ = ["Media", "QuerySetSitemap", "Route", "current_site"]

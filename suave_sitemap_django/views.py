@@ -17,11 +17,12 @@ from django.utils.cache import add_never_cache_headers, get_conditional_response
 from django.utils.http import http_date
 from django.views.decorators.http import require_safe
 
-from .conf import MAIN_SITE, SiteConfig, load_sites
+from .conf import MAIN_SITE, Site
 from .core import SitemapError, SitemapIndexEntry, generate_compression_headers
 from .core.generators import index_document
 from .models import Shard
 from .models.state import published_sections
+from .sites import load_sites
 from .storage import read_shard, read_shard_xml
 
 logger = logging.getLogger(__name__)
@@ -51,7 +52,7 @@ def _public(view: Callable[..., HttpResponseBase]) -> Callable[..., HttpResponse
 
 
 @_public
-def index(request: HttpRequest, site: SiteConfig) -> HttpResponseBase:
+def index(request: HttpRequest, site: Site) -> HttpResponseBase:
     # One query, so that a commit cannot come between the list and its date.
     rows = list(
         published_sections(site.name)
@@ -81,7 +82,7 @@ def index(request: HttpRequest, site: SiteConfig) -> HttpResponseBase:
 
 @_public
 def shard(
-    request: HttpRequest, site: SiteConfig, section: str, number: str, form: str
+    request: HttpRequest, site: Site, section: str, number: str, form: str
 ) -> HttpResponseBase:
     row = Shard.objects.filter(
         section__site=site.name, section__name=section, number=number
@@ -106,13 +107,13 @@ def shard(
 
 
 @_public
-def indexnow_key(request: HttpRequest, site: SiteConfig, key: str) -> HttpResponseBase:
+def indexnow_key(request: HttpRequest, site: Site, key: str) -> HttpResponseBase:
     if not site.indexnow or site.indexnow.key != key:
         return _not_found()
     return HttpResponse(key, "text/plain; charset=utf-8")
 
 
-def _site_for(request: HttpRequest) -> SiteConfig:
+def _site_for(request: HttpRequest) -> Site:
     sites = load_sites()
     if len(sites) > 1:
         name, port = split_domain_port(request.get_host())
@@ -131,7 +132,7 @@ def _accepts_gzip(request: HttpRequest) -> bool:
 
 def _conditional(
     request: HttpRequest,
-    site: SiteConfig,
+    site: Site,
     digest: str,
     modified: int,
     headers: dict[str, str],

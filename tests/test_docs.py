@@ -8,7 +8,7 @@ from django.core.management import get_commands, load_command_class
 
 from example_project.shop import models
 from suave_sitemap_django.api import build_sitemaps
-from suave_sitemap_django.conf import SiteConfig
+from suave_sitemap_django.conf import Site
 from suave_sitemap_django.core import SitemapCode
 from tests.support.needs import ROOT
 from tests.support.shop import NOON, entries, problems, use
@@ -67,7 +67,7 @@ def test_links_lead_somewhere(name):
 
 
 def test_every_setting_code_and_option_is_documented():
-    keys = {field.upper() for field in SiteConfig.model_fields} - {"NAME"}
+    keys = {field.upper() for field in Site.model_fields} - {"NAME"}
     assert [key for key in keys if f"`{key}`" not in text_of("settings.md")] == []
     assert [
         c

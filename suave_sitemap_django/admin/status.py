@@ -12,10 +12,11 @@ from django.template.response import TemplateResponse
 from django.urls import NoReverseMatch, URLPattern, get_script_prefix, path, reverse
 from django.utils import timezone
 
-from ..conf import SiteConfig, load_sites
+from ..conf import Site
 from ..models import Build, Section, Shard
 from ..publishing.report import SectionReport
-from ..sections.problems import Problem
+from ..reading.problems import Problem
+from ..sites import load_sites
 
 
 class StatusAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
@@ -45,7 +46,7 @@ class StatusAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
         request.current_app = self.admin_site.name
         return TemplateResponse(request, "suave_sitemap_django/status.html", context)
 
-    def _site(self, config: SiteConfig) -> dict[str, Any]:
+    def _site(self, config: Site) -> dict[str, Any]:
         root = f"{config.base_url}{get_script_prefix()}sitemap"
         sections: dict[str, dict[str, Any]] = {
             name: {"name": name, "shards": []} for name in config.sections()

@@ -6,7 +6,7 @@ from contextlib import closing
 from functools import partial
 from pathlib import Path
 
-from ..conf import SiteConfig
+from ..conf import Site
 from ..core import SitemapCode, SitemapError, SitemapIndexEntry, SitemapUrl, metrics
 from ..core.compression import GZIP_MAGIC, check_readable_size, inflated_size
 from ..core.errors import describe
@@ -26,7 +26,7 @@ class Audit:
         self.files = self.urls = self.findings = 0
         self._report = report
 
-    def check_published(self, sites: Mapping[str, SiteConfig]) -> None:
+    def check_published(self, sites: Mapping[str, Site]) -> None:
         with closing(Ledger()) as ledger:
             for site in sites.values():
                 root = f"{site.base_url}/sitemap"

@@ -12,7 +12,7 @@ from typing import Any
 from django.conf import settings
 
 from .. import __version__
-from ..conf import SiteConfig
+from ..conf import Site
 from ..core.errors import describe
 from ..database import ROWS_PER_QUERY, delete_where_in
 from ..models import PendingUrl
@@ -30,7 +30,7 @@ _ADVICE = {
 
 
 def enqueue(
-    sites: Mapping[str, SiteConfig], changed_urls: Mapping[str, list[str]], report: BuildReport
+    sites: Mapping[str, Site], changed_urls: Mapping[str, list[str]], report: BuildReport
 ) -> None:
     if not changed_urls:
         return
@@ -60,7 +60,7 @@ def _append(base_url: str, urls: list[str]) -> bool:
     return not oldest and len(fresh) == len(urls)
 
 
-def announce(site: SiteConfig, report: BuildReport) -> None:
+def announce(site: Site, report: BuildReport) -> None:
     """Posts until the queue is empty or the endpoint refuses. Never raises."""
     outcome = IndexNowReport(site=site.name)
     report.indexnow.append(outcome)
@@ -88,7 +88,7 @@ class _NoRedirects(urllib.request.HTTPRedirectHandler):
         return None
 
 
-def _post(site: SiteConfig, urls: list[str]) -> None:
+def _post(site: Site, urls: list[str]) -> None:
     indexnow = site.indexnow
     assert indexnow
     script_name = (settings.FORCE_SCRIPT_NAME or "").rstrip("/")
@@ -109,6 +109,6 @@ def _post(site: SiteConfig, urls: list[str]) -> None:
             raise OSError(f"the endpoint answered {refusal.code}. {advice}".rstrip()) from refusal
 
 
-def _pause(site: SiteConfig, retry_after: str) -> None:
+def _pause(site: Site, retry_after: str) -> None:
     seconds = min(int(retry_after), _LONGEST_PAUSE) if retry_after.isdecimal() else _PAUSE_AFTER_429
     PendingUrl.objects.filter(base_url=site.base_url).update(not_before=time.time() + seconds)

@@ -7,7 +7,7 @@ from functools import partial
 
 from django.db import transaction
 
-from ..conf import SiteConfig
+from ..conf import Site
 from ..models import Section
 from ..models.state import state_database
 from ..signals import sitemaps_published
@@ -24,7 +24,7 @@ from .sweep import sweep
 
 
 def run_build(
-    sites: Mapping[str, SiteConfig],
+    sites: Mapping[str, Site],
     scope: Scope,
     make_runner: Callable[[], Runner],
     *,
@@ -66,7 +66,7 @@ def _on_commit(action: Callable[[], None]) -> None:
 
 
 def _build_sections(
-    sites: Mapping[str, SiteConfig], builder: SectionBuilder, report: BuildReport
+    sites: Mapping[str, Site], builder: SectionBuilder, report: BuildReport
 ) -> list[SectionChange]:
     rows = load_sections()
     changes = []

@@ -11,7 +11,7 @@ from celery.backends.base import DisabledBackend
 from celery.exceptions import Ignore
 
 from ..core.errors import SitemapCode, SitemapError, describe
-from ..sections.base import SectionReader
+from ..reading.base import Reader
 from . import remote
 from .jobs import Built, Job
 
@@ -50,10 +50,10 @@ class CeleryRunner:
             )
         self._outage: SitemapError | None = None
 
-    def run(self, section: SectionReader, jobs: Sequence[Job]) -> Iterator[tuple[int, Built]]:
+    def run(self, section: Reader, jobs: Sequence[Job]) -> Iterator[tuple[int, Built]]:
         if self._outage:  # the other sections need not each wait to find out
             raise self._outage
-        wait = _Wait(remote.requests_for(section, jobs), section.config.celery_wait_seconds)
+        wait = _Wait(remote.requests_for(section, jobs), section.site.celery_wait_seconds)
         try:
             for position, response in wait.responses():
                 yield position, remote.result_of(response)

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from django.db import transaction
 from django.db.models import Max
 
-from ..conf import SiteConfig
+from ..conf import Site
 from ..core.errors import SitemapCode, SitemapError
 from ..core.protocol import MAX_ENTRIES
 from ..database import ROWS_PER_QUERY, delete_where_in
@@ -21,7 +21,7 @@ BUILDS_KEPT = 50
 
 def commit(
     token: int,
-    sites: Mapping[str, SiteConfig],
+    sites: Mapping[str, Site],
     changes: Sequence[SectionChange],
     changed_urls: Mapping[str, list[str]],
     report: BuildReport,

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from ..conf import SiteConfig
+from ..conf import Site
 from ..core import SitemapError, SitemapUrl, compute_url_hash, detect_changes, parse_sitemap
 from ..core.markup import URLSET_END, URLSET_START, entry_xml
 from ..storage import read_shard_xml
@@ -11,9 +11,7 @@ from . import announcements
 from .layout import File, SectionChange, files_of
 
 
-def changed_urls(
-    config: SiteConfig, changes: Sequence[SectionChange], warnings: list[str]
-) -> list[str]:
+def changed_urls(config: Site, changes: Sequence[SectionChange], warnings: list[str]) -> list[str]:
     """Stops reading once the queue would be full, so that time and memory stay bounded."""
     ours = [c for c in changes if c.row.site == config.name and c.after is not None]
     # A section's first build under this BASE_URL announces nothing.

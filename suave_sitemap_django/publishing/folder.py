@@ -9,14 +9,15 @@ from functools import cached_property
 from django.db import connections
 from django.utils.text import slugify
 
-from ..conf import MAIN_SITE, NAME_PATTERN, SiteConfig, load_sites
+from ..conf import MAIN_SITE, SLUG_PATTERN, Site
 from ..models.state import state_database
+from ..sites import load_sites
 from ..storage import DjangoStorageAdapter, open_storage, storage_failure
 from .layout import File
 
 # Cloud storages inflate a name that ends in .gz. The adapter's temporary file adds the rest.
 _SUFFIX = ".xmlgz"
-_OUR_NAME = re.compile(rf"{NAME_PATTERN}\.([0-9]+)\.[0-9a-f]{{12}}\.xmlgz(?:\.[0-9a-f]{{8}}\.tmp)?")
+_OUR_NAME = re.compile(rf"{SLUG_PATTERN}\.([0-9]+)\.[0-9a-f]{{12}}\.xmlgz(?:\.[0-9a-f]{{8}}\.tmp)?")
 
 
 def installation() -> str:
@@ -41,7 +42,7 @@ def token_of(name: str) -> int | None:
 
 
 class Folder:
-    def __init__(self, config: SiteConfig) -> None:
+    def __init__(self, config: Site) -> None:
         self.alias = config.storage
         self.path = posixpath.join(config.prefix, installation())
 

@@ -6,14 +6,13 @@ from concurrent.futures import Executor, Future, ThreadPoolExecutor
 
 from pydantic import BaseModel
 
+from ..context import site_context
 from ..core.compression import compress_sitemap
-from ..core.protocol import MAX_BYTES
-from ..core.rollover import Rollover
 from ..database import forget_queries
-from ..sections.base import Reading, SectionReader
-from ..sections.environment import pinned
+from ..reading.base import Reader
 from .folder import Folder
 from .layout import File, Range
+from .render import render
 
 
 class Job(BaseModel):
@@ -65,45 +64,41 @@ class _Files:
         return tuple(self._files)
 
 
-def build_range(section: SectionReader, job: Job, on_batch: Callable[[], None]) -> Built:
+def build_range(section: Reader, job: Job, on_batch: Callable[[], None]) -> Built:
     with ThreadPoolExecutor(1) as gzip_thread:
         return start_range(section, job, gzip_thread, on_batch)()
 
 
 def start_range(
-    section: SectionReader,
+    section: Reader,
     job: Job,
     gzip_thread: Executor,
     on_batch: Callable[[], None] = lambda: None,
 ) -> Callable[[], Built]:
     """Reads and writes the range, all but its last file. Call the result to finish."""
 
-    def after_batch() -> None:
+    def after_batch(_: object) -> None:
         forget_queries()
         on_batch()
 
     previous, keys = job.previous, section.keys
-    files = _Files(job, Folder(section.config), gzip_thread)
-    # Without a key the whole section is one range, and the rollover cuts its shards.
-    rollover = Rollover(files.add, section.max_urls if keys else section.rows_per_shard, MAX_BYTES)
-    entries = section.new_entries(rollover)
+    files = _Files(job, Folder(section.site), gzip_thread)
     intact = all(file.path in job.reusable for file in previous.files)
     known = previous.fingerprint if intact else ""
     after, upto = (keys.load(previous.lower), keys.load(previous.upper)) if keys else (None, None)
-    with pinned():  # anew, since the last range's code may have left a language active
-        read = section.read(Reading(after, upto, entries, known, after_batch))
+    with site_context(section.site):
+        selection = section.select(after, upto, None)
+        had_rows = bool(selection.rows)
+        if known and selection.fingerprint == known:
+            return lambda: Built(range=previous, had_rows=had_rows)
+        faults = render(section, selection, {}, lambda d: files.add(d.xml, d.urls), after_batch)
     forget_queries()
-    if known and read.fingerprint == known:
-        return lambda: Built(range=previous, had_rows=read.had_rows)
-    rollover.close_file()
     built = Range(
         lower=previous.lower,
         upper=previous.upper,
-        fingerprint=read.fingerprint,
-        bad_rows=entries.bad_rows,
-        problems=tuple(entries.problems.listed),
-        problem_count=entries.problems.count,
+        fingerprint=selection.fingerprint,
+        **vars(faults),
     )
     return lambda: Built(
-        range=built.model_copy(update={"files": files.stored()}), had_rows=read.had_rows
+        range=built.model_copy(update={"files": files.stored()}), had_rows=had_rows
     )

@@ -7,8 +7,8 @@ from typing import Any
 from django.db.models import Q, QuerySet
 
 from ..database import forget_queries, reconnecting
-from ..sections.base import SectionReader
-from ..sections.keys import Keys
+from ..reading.base import Reader
+from ..reading.keys import Keys
 from .layout import Range
 
 # An inner range is split once it has more than this many times ROWS_PER_SHARD rows.
@@ -16,7 +16,7 @@ SPLIT_FACTOR = 2
 
 
 def plan_ranges(
-    section: SectionReader, stored: Sequence[Range], only_keys: Collection[Any] | None
+    section: Reader, stored: Sequence[Range], only_keys: Collection[Any] | None
 ) -> list[tuple[Range, bool]]:
     """Every range in key order, with whether to read it."""
     ranges = list(stored) or [Range()]

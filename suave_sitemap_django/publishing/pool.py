@@ -7,7 +7,7 @@ from concurrent.futures.process import BrokenProcessPool
 from contextlib import ExitStack
 
 from .. import worker_process
-from ..sections.base import SectionReader
+from ..reading.base import Reader
 from . import remote
 from .jobs import Built, Job
 
@@ -32,7 +32,7 @@ class PoolRunner:
             pool.submit(int)  # the processes start up while the build plans
         return pool
 
-    def run(self, section: SectionReader, jobs: Sequence[Job]) -> Iterator[tuple[int, Built]]:
+    def run(self, section: Reader, jobs: Sequence[Job]) -> Iterator[tuple[int, Built]]:
         self._pool = pool = self._pool or self._start()
         try:
             requests = remote.requests_for(section, jobs)

@@ -5,12 +5,12 @@ from functools import lru_cache
 
 from pydantic import BaseModel
 
-from ..conf import load_sites
+from ..context import site_context
 from ..core.errors import SitemapCode, SitemapError
-from ..sections.base import SectionReader
-from ..sections.environment import pinned
-from ..sections.opening import open_section
-from ..sections.problems import Problem
+from ..reading.base import Reader
+from ..reading.opening import open_reader
+from ..reading.problems import Problem
+from ..sites import load_sites, project
 from . import lease
 from .failures import as_problem
 from .jobs import Built, Job, build_range
@@ -26,7 +26,7 @@ class _Response(BaseModel):
     result: Built | Problem
 
 
-def requests_for(section: SectionReader, jobs: Sequence[Job]) -> list[str]:
+def requests_for(section: Reader, jobs: Sequence[Job]) -> list[str]:
     ours = signature(section)
     return [_Request(job=job, signature=ours).model_dump_json() for job in jobs]
 
@@ -47,7 +47,7 @@ def serve(text: str, on_batch: Callable[[], None] = lambda: None) -> str:
     request = _Request.model_validate_json(text)
     job = request.job
     try:
-        with pinned():
+        with site_context(load_sites().get(job.site) or project().fixed_sites.main):
             section, own = _open(job.token, job.site, job.section)
             if others := [part for part in own if own[part] != request.signature.get(part)]:
                 raise _refusal(" and ".join(others))
@@ -59,12 +59,12 @@ def serve(text: str, on_batch: Callable[[], None] = lambda: None) -> str:
 
 
 @lru_cache(maxsize=1)
-def _open(token: int, site: str, name: str) -> tuple[SectionReader, dict[str, str]]:
+def _open(token: int, site: str, name: str) -> tuple[Reader, dict[str, str]]:
     """Once for each build, which is why it takes the token."""
     config = load_sites().get(site)
     if config is None or name not in config.sections():
         raise _refusal("code or settings")
-    section = open_section(config, name)
+    section = open_reader(config, config.sections()[name], project().current_sites().has_host)
     return section, signature(section)
 
 

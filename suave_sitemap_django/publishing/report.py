@@ -4,7 +4,7 @@ from enum import StrEnum
 
 from pydantic import BaseModel, Field, computed_field
 
-from ..sections.problems import Problem
+from ..reading.problems import Problem
 
 
 class Outcome(StrEnum):

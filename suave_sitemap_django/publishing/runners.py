@@ -4,14 +4,14 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Protocol
 
-from ..sections.base import SectionReader
+from ..reading.base import Reader
 from .jobs import Built, Job, start_range
 
 
 class Runner(Protocol):
     is_remote: bool
 
-    def run(self, section: SectionReader, jobs: Sequence[Job]) -> Iterator[tuple[int, Built]]: ...
+    def run(self, section: Reader, jobs: Sequence[Job]) -> Iterator[tuple[int, Built]]: ...
 
     def close(self) -> None: ...
 
@@ -19,7 +19,7 @@ class Runner(Protocol):
 class LocalRunner:
     is_remote = False
 
-    def run(self, section: SectionReader, jobs: Sequence[Job]) -> Iterator[tuple[int, Built]]:
+    def run(self, section: Reader, jobs: Sequence[Job]) -> Iterator[tuple[int, Built]]:
         # Each range is read while the one before it is being compressed.
         with ThreadPoolExecutor(1) as gzip_thread:
             finish = None

@@ -8,7 +8,7 @@ from typing import Any
 from django.core.exceptions import ValidationError
 from django.db.models import Model
 
-from ..conf import SiteConfig
+from ..conf import Site
 from ..core.errors import SitemapCode, SitemapError, excerpt
 from ..models.family import root_of
 from ..models.media import Attachment
@@ -31,7 +31,7 @@ class Scope:
 
 
 def resolve_scope(
-    sites: Mapping[str, SiteConfig],
+    sites: Mapping[str, Site],
     site: str | None,
     sections: Iterable[str] | None,
     objects: Objects | None,

@@ -6,16 +6,17 @@ from dataclasses import dataclass, field
 from itertools import chain, islice
 from typing import Any
 
-from ..conf import SiteConfig
+from ..conf import Site
+from ..context import site_context
 from ..core.errors import SitemapCode, SitemapError
 from ..database import savepoints
 from ..models import Section
 from ..models.family import root_of
-from ..sections.base import SectionReader
-from ..sections.calls import cached_urls
-from ..sections.environment import pinned
-from ..sections.opening import open_section
-from ..sections.problems import MAX_LISTED, Problem
+from ..reading.base import Reader
+from ..reading.calls import cached_urls
+from ..reading.opening import open_reader
+from ..reading.problems import MAX_LISTED, Problem
+from ..sites import project
 from .failures import as_problem
 from .folder import Folder
 from .jobs import Job
@@ -41,14 +42,16 @@ class SectionBuilder:
     progress: Progress
     _folders: dict[str, Folder] = field(default_factory=dict)
 
-    def build(self, config: SiteConfig, change: SectionChange) -> SectionReport | None:
+    def build(self, config: Site, change: SectionChange) -> SectionReport | None:
         """Fills in `change`. None if `objects` holds nothing that the section lists."""
         started = time.perf_counter()
         failure = None
         built: list[Range] = []
         try:
-            with pinned(), savepoints():
-                section = open_section(config, change.row.name)
+            with site_context(config), savepoints():
+                section = open_reader(
+                    config, config.sections()[change.row.name], project().current_sites().has_host
+                )
                 only_keys = self._keys_in(section, change)
                 if only_keys == set():
                     return None
@@ -63,7 +66,7 @@ class SectionBuilder:
         report.seconds = round(time.perf_counter() - started, 3)
         return report
 
-    def _keys_in(self, section: SectionReader, change: SectionChange) -> set[Any] | None:
+    def _keys_in(self, section: Reader, change: SectionChange) -> set[Any] | None:
         change.model_labels = tuple(sorted({root_of(m)._meta.label for m in section.models()}))
         if self.scope.keys is None:
             return None
@@ -72,17 +75,17 @@ class SectionBuilder:
         return {key for label in labels for key in self.scope.keys.get(label, ())}
 
     def _build_ranges(
-        self, section: SectionReader, change: SectionChange, only_keys: set[Any] | None
+        self, section: Reader, change: SectionChange, only_keys: set[Any] | None
     ) -> tuple[list[Range], list[Range]]:
         """All the ranges, and those that were read."""
         site, name = change.row.site, change.row.name
         change.key_kind = section.keys.kind if section.keys else ""
         stored = change.before if change.key_kind == change.row.key_kind else []
-        if change.row.base_url != section.config.base_url:
+        if change.row.base_url != section.site.base_url:
             only_keys = None  # the other ranges list another host
         planned = plan_ranges(section, stored, only_keys)
         to_read = [at for at, (_, read) in enumerate(planned) if read]
-        jobs = [self._job(section.config, name, planned[at][0]) for at in to_read]
+        jobs = [self._job(section.site, name, planned[at][0]) for at in to_read]
         results = [(each, True) for each, _ in planned]
         self.progress(site, name, 0, len(jobs))
         for done, (position, built) in enumerate(self.runner.run(section, jobs), start=1):
@@ -90,10 +93,10 @@ class SectionBuilder:
             self.progress(site, name, done, len(jobs))
         read = [results[at][0] for at in to_read]
         if self.runner.is_remote and not self.dry_run:
-            _check_shared_storage(section.config, read)
+            _check_shared_storage(section.site, read)
         return without_empty(results), read
 
-    def _job(self, config: SiteConfig, section: str, previous: Range) -> Job:
+    def _job(self, config: Site, section: str, previous: Range) -> Job:
         if config.name not in self._folders:
             self._folders[config.name] = Folder(config)
         holds = self._folders[config.name].holds
@@ -125,7 +128,7 @@ def _check_not_from_cache(row: Section) -> None:
         raise cached_urls()
 
 
-def _check_shared_storage(config: SiteConfig, read: list[Range]) -> None:
+def _check_shared_storage(config: Site, read: list[Range]) -> None:
     if not all(map(Folder(config).holds, files_of(read))):
         raise SitemapError(
             SitemapCode.WORKER_FAILED,

@@ -12,7 +12,7 @@ from django.conf import settings
 from django.urls import URLResolver, get_resolver
 
 from .. import __version__
-from ..sections.base import SectionReader
+from ..reading.base import Reader
 from .folder import installation
 
 _SETTINGS = (
@@ -30,10 +30,9 @@ _ATTRIBUTES = (
 )
 
 
-def signature(section: SectionReader) -> dict[str, str]:
+def signature(section: Reader) -> dict[str, str]:
     configured = [
-        section.config.model_dump(exclude={"indexnow", "celery_wait_seconds"}),
-        sorted(section.sibling_hosts),
+        section.site.model_dump(exclude={"indexnow", "celery_wait_seconds"}),
         installation(),
         [getattr(settings, name, None) for name in _SETTINGS],
         [code for code, _ in settings.LANGUAGES],
@@ -45,7 +44,7 @@ def _digest(parts: list[Any]) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()
 
 
-def _code(section: SectionReader) -> Iterator[object]:
+def _code(section: Reader) -> Iterator[object]:
     """From memory, not from files: a worker that outlived a deploy has new files and old code."""
     yield __version__, section.keys and section.keys.kind
     yield from _routes(get_resolver())

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Mapping
 
-from ..conf import MAIN_SITE, SiteConfig
+from ..conf import MAIN_SITE, Site
 from ..core.errors import describe
 from ..database import delete_where_in
 from ..models import RetiredFile, Shard
@@ -11,7 +11,7 @@ from ..storage import open_storage
 from .folder import Folder, is_ours, token_of
 
 
-def sweep(sites: Mapping[str, SiteConfig], token: int) -> list[str]:
+def sweep(sites: Mapping[str, Site], token: int) -> list[str]:
     """Call once the build that held `token` is over. Returns warnings."""
     warnings: list[str] = []
     try:
@@ -22,7 +22,7 @@ def sweep(sites: Mapping[str, SiteConfig], token: int) -> list[str]:
     return warnings[:10]
 
 
-def _delete_retired(sites: Mapping[str, SiteConfig], warnings: list[str]) -> None:
+def _delete_retired(sites: Mapping[str, Site], warnings: list[str]) -> None:
     now, done = time.time(), []
     graces = {name: config.grace_seconds for name, config in sites.items()}
     for file in RetiredFile.objects.filter(retired__lte=now - min(graces.values())):
@@ -34,7 +34,7 @@ def _delete_retired(sites: Mapping[str, SiteConfig], warnings: list[str]) -> Non
     delete_where_in(RetiredFile.objects.all(), "pk", done)
 
 
-def _delete_strays(sites: Mapping[str, SiteConfig], token: int, warnings: list[str]) -> None:
+def _delete_strays(sites: Mapping[str, Site], token: int, warnings: list[str]) -> None:
     """Needs no lease: a file with a token up to ours can no longer be committed."""
     folders = {(folder.alias, folder.path): folder for folder in map(Folder, sites.values())}
     # In this order, since a commit moves a file from the first table to the second.

@@ -19,8 +19,8 @@ from hypothesis import strategies as st
 
 from suave_sitemap_django.api import build_sitemaps
 from suave_sitemap_django.models import AttachedImage
-from suave_sitemap_django.sections import entries as writer
-from suave_sitemap_django.sections import routes
+from suave_sitemap_django.reading import entries as writer
+from suave_sitemap_django.reading import routes
 from suave_sitemap_django.sitemaps import Media, Route
 from tests.support.shop import (
     HOST,

@@ -74,9 +74,7 @@ def test_a_mistake_stops_the_build_and_not_the_import():
     assert "suave_sitemap.E003" in finish(start_build(**broken)).err
 
 
-@pytest.mark.parametrize(
-    "sections", [{"a b": About}, {"a": About, "A": About}, {"a": "About"}, {"a": Product}]
-)
+@pytest.mark.parametrize("sections", [{"a": "About"}, {"a": Product}])
 def test_a_bad_section(sections):
     use(**sections)
     assert list(found()) == ["E007"]

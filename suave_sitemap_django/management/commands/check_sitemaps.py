@@ -7,8 +7,9 @@ from django.core.management.base import BaseCommand, CommandError
 from ...auditing.audit import Audit
 from ...auditing.findings import Finding
 from ...auditing.orphans import count_orphans
-from ...conf import ConfigurationError, load_sites
-from ...sections.problems import printable
+from ...conf import ConfigurationError
+from ...reading.problems import printable
+from ...sites import load_sites
 
 
 class Command(BaseCommand):

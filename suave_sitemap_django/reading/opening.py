@@ -1,16 +1,17 @@
 """Picks the reader for a section."""
 
+from collections.abc import Callable
 from typing import Any
 
-from ..conf import SiteConfig
+from ..conf import Site
+from ..context import django_site
 from ..database import reconnecting
 from .adapters import instantiate
-from .base import SectionReader
+from .base import Reader
 from .declarations import QuerySetSitemap, Route, is_expression, with_methods
 from .declared import DeclaredSection
 from .declared_media import DeclaredMedia, declared_media
 from .entries import DETAILS
-from .environment import django_site
 from .media_rows import KINDS
 from .methods import MethodSection
 from .routes import RouteFiller
@@ -20,17 +21,17 @@ _PER_ROW_HOOKS = ("get_urls", "get_languages_for_item", "paginator", "_urls", "_
 
 
 @reconnecting
-def open_section(config: SiteConfig, name: str) -> SectionReader:
-    """Call inside `environment.pinned()`, as also the reader's own methods."""
-    site = django_site(config)
-    sitemap = instantiate(config.sections()[name], config, site)
+def open_reader(config: Site, section: Any, is_own_host: Callable[[str], bool]) -> Reader:
+    """Call inside `site_context()`, as also the reader's own methods."""
+    site = django_site()
+    sitemap = instantiate(section, config, site)
     if not isinstance(sitemap, QuerySetSitemap):
-        return MethodSection(sitemap, config, site)
+        return MethodSection(sitemap, config, site, is_own_host)
     if _is_all_declared(sitemap):
-        declared = DeclaredSection(sitemap, config, site)
+        declared = DeclaredSection(sitemap, config, site, is_own_host)
         if declared.keys:
             return declared
-    return MethodSection(with_methods(sitemap), config, site)
+    return MethodSection(with_methods(sitemap), config, site, is_own_host)
 
 
 def _is_all_declared(sitemap: QuerySetSitemap) -> bool:

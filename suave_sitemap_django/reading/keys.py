@@ -60,8 +60,8 @@ class Keys:
         return self.queryset.filter(**bounds("pk", after, upto))
 
     @reconnecting
-    def all_between(self, after: object, upto: object) -> list[Any]:
-        return list(dict.fromkeys(self._keys(after, upto)))
+    def all_between(self, after: object, upto: object, limit: int | None) -> list[Any]:
+        return list(self._keys(after, upto)[:limit])
 
     @reconnecting
     def more_than(self, count: int, after: object, upto: object) -> bool:

@@ -7,11 +7,12 @@ from django.conf import settings
 from django.db import OperationalError
 from django.db.models import Model, QuerySet
 
-from ..conf import SiteConfig
+from ..conf import Site
 from ..core.errors import SitemapCode, SitemapError
 from ..database import FATAL
-from .base import Read, Reading, SectionReader
+from .base import Reader, Selection
 from .calls import Caller, Rows, Source, UrlInfo, load
+from .entries import Entries
 from .keys import Keys, has_usable_key
 from .owners import Batch, MediaFinder
 from .self_paging import read_pages
@@ -21,9 +22,11 @@ _URLS_PER_BATCH = 2000
 Found = Iterator[tuple[list[UrlInfo], Batch]]
 
 
-class MethodSection(SectionReader):
-    def __init__(self, sitemap: Any, config: SiteConfig, site: Any) -> None:
-        super().__init__(sitemap, config)
+class MethodSection(Reader):
+    def __init__(
+        self, sitemap: Any, config: Site, site: Any, is_own_host: Callable[[str], bool]
+    ) -> None:
+        super().__init__(sitemap, config, is_own_host)
         self._caller = Caller(sitemap, site, config.protocol, self.protocol)
         self._source = self._caller.find_source()
         self._extras = self._find_extras()
@@ -63,33 +66,35 @@ class MethodSection(SectionReader):
             return (self._model or found[0])._meta.label, str(found[1])
         return None, None if item is None else str(item)[:100]
 
-    def read(self, reading: Reading) -> Read:
-        media = MediaFinder(self._caller.sitemap, self._listed, reading.entries)
-        had_rows = False
-        for urls, batch in self._find(reading):
-            had_rows = True
-            media.add(urls, batch)
-            reading.on_batch()
-        return Read(had_rows)
+    def select(self, lower: Any, upper: Any, limit: int | None) -> Selection:
+        listed = self.keys.all_between(lower, upper, limit) if self.keys else []
 
-    def _find(self, reading: Reading) -> Found:
+        def write(entries: Entries) -> Iterator[int]:
+            media = MediaFinder(self._caller.sitemap, self._listed, entries)
+            for urls, batch in self._find(lower, listed):
+                media.add(urls, batch)
+                yield min(len(listed), self._batch_size)
+
+        return Selection(len(listed), listed[-1] if listed else None, "", write)
+
+    def _find(self, lower: Any, listed: list[Any]) -> Found:
         if self._source.pages_by_itself:
             for urls in read_pages(self._caller, min(self._batch_size, self.max_urls)):
                 yield urls, self._batch([])
             return
-        if self._extras and reading.after is None:
+        if self._extras and lower is None:
             yield self._extras, self._batch([])
         repeated = {str(url.get("location")) for url in self._extras}
-        for urls, batch in self._by_key(self.keys, reading) if self.keys else self._in_order():
+        for urls, batch in (
+            self._by_key(self.keys, lower, listed) if self.keys else self._in_order()
+        ):
             if repeated:
                 urls = [url for url in urls if str(url.get("location")) not in repeated]
             yield urls, batch
 
-    def _by_key(self, keys: Keys, reading: Reading) -> Found:
-        listed = keys.all_between(reading.after, reading.upto)
-
+    def _by_key(self, keys: Keys, lower: Any, listed: list[Any]) -> Found:
         def rows(start: int, stop: int) -> QuerySet[Any]:
-            return keys.between(listed[start - 1] if start else reading.after, listed[stop - 1])
+            return keys.between(listed[start - 1] if start else lower, listed[stop - 1])
 
         return self._in_batches(len(listed), rows, lambda at: {"pk": listed[at]})
 

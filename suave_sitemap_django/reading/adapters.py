@@ -8,7 +8,7 @@ from django.conf import settings
 from django.http import HttpRequest
 from django.http.request import split_domain_port
 
-from ..conf import SiteConfig
+from ..conf import Site
 from .variants import overrides, variant
 
 _WAGTAIL = ("wagtail.contrib.sitemaps", "Sitemap")
@@ -28,7 +28,7 @@ def lists_translations(sitemap: Any) -> bool:
     return bool(getattr(sitemap, "i18n", False))
 
 
-def instantiate(section: Any, config: SiteConfig, site: Any) -> Any:
+def instantiate(section: Any, config: Site, site: Any) -> Any:
     wagtail, flat_pages = _if_imported(*_WAGTAIL), _if_imported(*_FLAT_PAGES)
     if wagtail and isinstance(section, type) and issubclass(section, wagtail):
         sitemap = section(_request_to(config))
@@ -47,7 +47,7 @@ def instantiate(section: Any, config: SiteConfig, site: Any) -> Any:
     return sitemap
 
 
-def _request_to(config: SiteConfig) -> HttpRequest:
+def _request_to(config: Site) -> HttpRequest:
     port = split_domain_port(config.domain)[1] or {"http": "80", "https": "443"}[config.protocol]
     request = HttpRequest()
     request.META.update(HTTP_HOST=config.domain, SERVER_PORT=port)

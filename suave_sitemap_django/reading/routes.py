@@ -9,7 +9,7 @@ from typing import Any
 from urllib.parse import quote
 from uuid import UUID
 
-from django.urls import NoReverseMatch, URLResolver, converters, get_resolver, reverse
+from django.urls import NoReverseMatch, URLResolver, converters, get_resolver, get_urlconf, reverse
 from django.utils.http import RFC3986_SUBDELIMS, escape_leading_slashes
 
 from ..core.markup import interleave
@@ -67,7 +67,7 @@ class RouteFiller:
         self._name = name
         self._arguments = arguments
         self._origin = origin
-        named = list(_candidates(get_resolver(), name.split(":"), _Candidate()))
+        named = list(_candidates(get_resolver(get_urlconf()), name.split(":"), _Candidate()))
         if not named:
             raise NoReverseMatch(f"No URL pattern is named {name!r}")
         possible = [candidate for candidate in named if candidate.may_take(set(arguments))]

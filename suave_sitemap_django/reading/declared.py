@@ -2,7 +2,7 @@
 
 import hashlib
 import marshal
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from django.conf import settings
@@ -12,11 +12,11 @@ from django.utils import translation
 from pydantic_core import to_json
 
 from .. import __version__
-from ..conf import SiteConfig
+from ..conf import Site
 from ..core.markup import Column
 from ..database import reconnecting
 from . import timestamps
-from .base import Read, Reading, SectionReader
+from .base import Reader, Selection
 from .declarations import Columns, QuerySetSitemap, Route, is_expression, model_rows
 from .declared_media import DeclaredMedia, declared_media
 from .entries import DETAILS, Entries
@@ -32,9 +32,11 @@ Chunk = Mapping[str, Sequence[Any]]
 FetchedMedia = dict[str, list[MediaRows]]
 
 
-class DeclaredSection(SectionReader):
-    def __init__(self, sitemap: QuerySetSitemap, config: SiteConfig, site: Any) -> None:
-        super().__init__(sitemap, config)
+class DeclaredSection(Reader):
+    def __init__(
+        self, sitemap: QuerySetSitemap, config: Site, site: Any, is_own_host: Callable[[str], bool]
+    ) -> None:
+        super().__init__(sitemap, config, is_own_host)
         items = model_rows(sitemap.items())
         self._origin = f"{sitemap.get_protocol(config.protocol)}://{sitemap.get_domain(site)}"
         self._languages = [translation.get_language() or settings.LANGUAGE_CODE]
@@ -79,18 +81,22 @@ class DeclaredSection(SectionReader):
     def identify(self, row: Any) -> tuple[str | None, str | None]:
         return self._model._meta.label, str(row)
 
-    def read(self, reading: Reading) -> Read:
+    def select(self, lower: Any, upper: Any, limit: int | None) -> Selection:
         assert self.keys
-        owners = self.keys.between(reading.after, reading.upto)
+        if limit and (last := self.keys.nth(limit, lower, upper)) is not None:
+            upper = last
+        owners = self.keys.between(lower, upper)
         rows = self._fetch(owners)
-        media = self._fetch_media(owners, rows, reading) if rows else {}
-        fingerprint = self._fingerprint(rows, media)
-        if not fingerprint or fingerprint != reading.known_fingerprint:
+        media = self._fetch_media(owners, rows, lower, upper) if rows else {}
+
+        def write(entries: Entries) -> Iterator[int]:
             for start in range(0, len(rows), _ROWS_PER_CHECK):
                 chunk = self._columns.split(rows[start : start + _ROWS_PER_CHECK])
-                self._write(chunk, media, reading.entries)
-                reading.on_batch()
-        return Read(bool(rows), fingerprint)
+                self._write(chunk, media, entries)
+                yield len(chunk["pk"])
+
+        last_key = rows[-1][0] if rows else None
+        return Selection(len(rows), last_key, self._fingerprint(rows, media), write)
 
     @reconnecting
     def _fetch(self, owners: QuerySet[Any]) -> list[tuple[Any, ...]]:
@@ -98,13 +104,13 @@ class DeclaredSection(SectionReader):
         return list(selected.values_list(*self._columns.names))
 
     def _fetch_media(
-        self, owners: QuerySet[Any], rows: list[tuple[Any, ...]], reading: Reading
+        self, owners: QuerySet[Any], rows: list[tuple[Any, ...]], lower: Any, upper: Any
     ) -> FetchedMedia:
         attached = Attached(self._model)
         keys = [row[0] for row in rows] if attached else []
         return {
             kind: [
-                *(source.fetch(owners, reading.after, reading.upto) for source in sources),
+                *(source.fetch(owners, lower, upper) for source in sources),
                 attached.fetch(kind, keys),
             ]
             for kind, sources in self._media.items()
@@ -115,12 +121,12 @@ class DeclaredSection(SectionReader):
         sources = [source for sources in self._media.values() for source in sources]
         parts: list[object] = [filler.fingerprint for filler in self._fillers.values()]
         parts += [source.fingerprint for source in sources]
-        if not all(parts):
+        if not all(parts) or (self.i18n and not self._route):  # a stored URL may name any host
             return ""
         sitemap = self.sitemap
         context = [
-            [__version__, self._origin, self.protocol, self.config.base_url, self.max_urls],
-            [sorted(self.sibling_hosts), get_script_prefix()],
+            [__version__, self._origin, self.protocol, self.site.base_url, self.max_urls],
+            [get_script_prefix()],
             [settings.LANGUAGE_CODE, settings.TIME_ZONE, settings.USE_TZ, self._model._meta.label],
             [self.i18n, self._languages, sitemap.alternates, sitemap.x_default],
             [self._route and self._route.name, self._lastmod_is_text],

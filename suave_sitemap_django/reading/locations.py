@@ -1,7 +1,7 @@
 """Which page URLs a site may list, and the hreflang links between them."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
 from typing import Any
 
@@ -34,11 +34,13 @@ def django_x_default(default_location: str) -> str:
 
 
 class Locations:
-    def __init__(self, origin: str, host: str, siblings: set[str], multilingual: bool) -> None:
+    def __init__(
+        self, origin: str, host: str, is_own_host: Callable[[str], bool], multilingual: bool
+    ) -> None:
         self._host = host
         self._multilingual = multilingual
         # A language version on another of the project's sites is that site's to list.
-        self._linkable = {host, *siblings}
+        self._is_linkable = is_own_host
         self._root = f"{origin}/" if self._is_ours(origin) else None
 
     def _is_ours(self, origin: str) -> bool:
@@ -71,7 +73,7 @@ class Locations:
         host = host_of(url)
         if host == self._host:
             return url
-        if self._multilingual and host in self._linkable:
+        if self._multilingual and self._is_linkable(host):
             return None
         message = f"{excerpt(url)} is not on {self._host}, the host of BASE_URL."
         message += " If a CMS makes the URL, check the host and port in its site settings."
@@ -102,7 +104,7 @@ class Locations:
             if not self._multilingual:
                 report(with_outcome(error, "This alternate is left out."))
             return None
-        return None if self._multilingual and host_of(href) not in self._linkable else href
+        return None if self._multilingual and not self._is_linkable(host_of(href)) else href
 
 
 def _clean(location: object) -> str:

@@ -1,0 +1,143 @@
+"""What a site's content is read under. It stands in for the request that a Sitemap would have."""
+
+import copy
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import cached_property
+from types import SimpleNamespace
+from typing import Any
+
+from django.apps import apps
+from django.conf import settings
+from django.conf.urls.i18n import is_language_prefix_patterns_used
+from django.db import router
+from django.db.models import Model
+from django.urls import get_script_prefix, get_urlconf, set_script_prefix, set_urlconf
+from django.utils import timezone, translation
+from django.utils.module_loading import import_string
+
+from . import django_hooks
+from .conf import MAIN_SITE, Site, unloadable
+from .core.errors import SitemapCode, SitemapError
+
+
+@dataclass
+class _Reading:
+    site: Site
+    from_primary: bool
+
+    @cached_property
+    def site_row(self) -> Any:
+        """The host's row in django.contrib.sites, or None."""
+        if not apps.is_installed("django.contrib.sites"):
+            return None
+        rows = apps.get_model("sites", "Site")._default_manager
+        host, name = self.site.host, self.site.host.rsplit(":", 1)[0]
+        # The exact spelling first, since only that has an index.
+        lookups: list[dict[str, Any]] = [
+            {"domain": host},
+            {"domain__iexact": host},
+            {"domain__iexact": name},
+        ]
+        if self.site.name == MAIN_SITE and (site_id := django_hooks.own_site_id()):
+            lookups.append({"pk": site_id})
+        return next(filter(None, (rows.filter(**lookup).first() for lookup in lookups)), None)
+
+
+_reading: ContextVar[_Reading | None] = ContextVar("suave_sitemap_reading", default=None)
+
+
+def current_site() -> Site:
+    """The site being built, with its `name`, `host` and `base_url`."""
+    return _current().site
+
+
+def django_site() -> Any:
+    """What get_urls() takes as `site`: the host's row if there is one, and always our domain."""
+    reading = _current()
+    site = copy.copy(reading.site_row) or SimpleNamespace(name=reading.site.domain)
+    site.domain = reading.site.domain
+    return site
+
+
+def _current() -> _Reading:
+    if reading := _reading.get():
+        return reading
+    raise SitemapError(SitemapCode.INVALID_ARGUMENT, "No site is being built on this thread.")
+
+
+@contextmanager
+def site_context(site: Site, *, from_primary: bool = False) -> Iterator[None]:
+    """The same surroundings whoever calls, and none of them seen by another thread.
+
+    CONTEXT may switch schema or database, so our own tables must not be used inside.
+    """
+    # Imported first, or a queryset made on import would keep this site's SITE_ID for all.
+    _load("SITEMAPS", site.sitemaps)
+    django_hooks.let_site_id_follow(_site_id)
+    if from_primary:
+        django_hooks.put_router_first(_PRIMARY_ROUTER)
+    with urls_of(site):
+        token = _reading.set(_Reading(site, from_primary))
+        try:
+            with _project_context(site):
+                yield
+        finally:
+            _reading.reset(token)
+
+
+@contextmanager
+def urls_of(site: Site) -> Iterator[None]:
+    """The site's URLconf, script prefix, language and time zone."""
+    prefix, urlconf = get_script_prefix(), get_urlconf()
+    set_script_prefix(settings.FORCE_SCRIPT_NAME or "/")
+    set_urlconf(site.urlconf)
+    try:
+        with translation.override(_language(site)), timezone.override(None):
+            yield
+    finally:
+        set_script_prefix(prefix)
+        set_urlconf(urlconf)
+
+
+def _project_context(site: Site) -> AbstractContextManager[object]:
+    return _load("CONTEXT", site.context)(site) if site.context else nullcontext()
+
+
+def _load(key: str, path: str) -> Any:
+    try:
+        return import_string(path)
+    except Exception as error:
+        raise unloadable(key, path, error) from error
+
+
+def _language(site: Site) -> str:
+    # With "en-us" and LANGUAGES of "en", /en-us/... answers 404.
+    if all(is_language_prefix_patterns_used(site.urlconf or settings.ROOT_URLCONF)):
+        with suppress(LookupError):
+            return translation.get_supported_language_variant(settings.LANGUAGE_CODE)
+    return settings.LANGUAGE_CODE
+
+
+def _site_id() -> object:
+    """SITE_ID for the site being read; None leaves the project's own."""
+    reading = _reading.get()
+    if reading is None or not apps.is_installed("django.contrib.sites"):
+        return None
+    if reading.site_row is not None:
+        return reading.site_row.pk
+    if reading.site.name == MAIN_SITE or django_hooks.own_site_id() is None:
+        return None
+    # The project's own would put the main site's pages on this host.
+    raise LookupError(f"django.contrib.sites has no Site for {reading.site.host}; add one.")
+
+
+class _PrimaryRouter:
+    def db_for_read(self, model: type[Model], **hints: Any) -> str | None:
+        reading = _reading.get()
+        return router.db_for_write(model, **hints) if reading and reading.from_primary else None
+
+
+_PRIMARY_ROUTER = _PrimaryRouter()

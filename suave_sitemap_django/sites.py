@@ -1,0 +1,141 @@
+"""The project's sites. The settings are validated once; a callable SITES is asked by each build."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import Any
+
+from django.conf import settings
+from django.core.signals import setting_changed
+from django.dispatch import receiver
+from django.utils.module_loading import import_string
+
+from .conf import (
+    MAIN_SITE,
+    ConfigurationError,
+    Mistake,
+    ProjectKeys,
+    Site,
+    mistake_in,
+    unloadable,
+    validated,
+)
+
+_MAIN_ONLY = ("SITES", "WATCH")
+_NAME = re.compile("[A-Za-z0-9_.:-]{1,100}")
+
+
+class Sites:
+    """The main site and the entries of SITES. An entry is validated when it is first needed."""
+
+    def __init__(self, shared: Mapping[str, Any], entries: Mapping[Any, Any]) -> None:
+        self.main = validated(Site, {**shared, "(name)": MAIN_SITE}, "SUAVE_SITEMAP")
+        self._shared = shared
+        self._entries = {str(name): entry for name, entry in entries.items()}
+        self._valid = {MAIN_SITE: self.main}
+
+    @property
+    def names(self) -> list[str]:
+        return list(dict.fromkeys([MAIN_SITE, *self._entries]))
+
+    def has(self, name: str) -> bool:
+        return name == MAIN_SITE or name in self._entries
+
+    def get(self, name: str) -> Site:
+        """Raises ConfigurationError for a bad entry."""
+        if name not in self._valid:
+            self._valid[name] = self._validate(name)
+        return self._valid[name]
+
+    def _validate(self, name: str) -> Site:
+        where, entry = f"SITES[{name!r}]", self._entries[name]
+        if not _NAME.fullmatch(name):
+            hint = "Use up to 100 letters, digits, '.', ':', '-' and '_'."
+            raise ConfigurationError(Mistake(8, f"{where} has a bad name.", hint))
+        if name.lower() == MAIN_SITE:
+            raise _bad_entry(f"{where} has a taken name.")
+        if not isinstance(entry, Mapping):
+            raise _bad_entry(f"{where} is not a dict.")
+        site = validated(Site, {**self._shared, **entry, "(name)": name}, where)
+        if site.host == self.main.host:
+            raise _bad_entry(f"{where} repeats {site.host}.")
+        return site
+
+    @cached_property
+    def by_host(self) -> dict[str, Site]:
+        """The sites whose entries are good. The first to name a host has it."""
+        found: dict[str, Site] = {}
+        for name in self.names:
+            try:
+                site = self.get(name)
+            except ConfigurationError:
+                continue
+            found.setdefault(site.host, site)
+        return found
+
+    def has_host(self, host: str) -> bool:
+        return host in self.by_host
+
+    def mistakes(self) -> Iterator[Mistake]:
+        # MySQL and MariaDB take names that differ only by case for one.
+        taken = {MAIN_SITE}
+        for name in self._entries:
+            try:
+                site = self._validate(name)
+                if name.lower() in taken:
+                    raise _bad_entry(f"SITES[{name!r}] has a taken name.")
+                if self.by_host[site.host].name != name:
+                    raise _bad_entry(f"SITES[{name!r}] repeats {site.host}.")
+            except ConfigurationError as error:
+                yield from error.mistakes
+            taken.add(name.lower())
+
+
+def _bad_entry(message: str) -> ConfigurationError:
+    return ConfigurationError(mistake_in("SITES", message))
+
+
+@dataclass(frozen=True)
+class Project:
+    """SUAVE_SITEMAP, validated."""
+
+    fixed_sites: Sites
+    """Those that stand in the settings. Requests know no others but from the database."""
+    sites_callable: str | None
+    watch: tuple[str, ...]
+    _shared: Mapping[str, Any]
+
+    def current_sites(self) -> Sites:
+        if self.sites_callable is None:
+            return self.fixed_sites
+        try:
+            return Sites(self._shared, import_string(self.sites_callable)())
+        except Exception as error:
+            raise unloadable("SITES", self.sites_callable, error) from error
+
+
+@cache
+def project() -> Project:
+    given = getattr(settings, "SUAVE_SITEMAP", None)
+    if not isinstance(given, Mapping):
+        hint = 'Add SUAVE_SITEMAP = {"BASE_URL": ..., "SITEMAPS": ...} to the settings.'
+        raise ConfigurationError(Mistake(1, "SUAVE_SITEMAP is missing or is not a dict.", hint))
+    shared = {key: value for key, value in given.items() if key not in _MAIN_ONLY}
+    own = validated(ProjectKeys, {k: given[k] for k in _MAIN_ONLY if k in given}, "SUAVE_SITEMAP")
+    if isinstance(own.sites, str):
+        return Project(Sites(shared, {}), own.sites, own.watch, shared)
+    sites = Sites(shared, own.sites)
+    if mistakes := list(sites.mistakes()):
+        raise ConfigurationError(*mistakes)
+    return Project(sites, None, own.watch, shared)
+
+
+def load_sites() -> dict[str, Site]:
+    return {site.name: site for site in project().current_sites().by_host.values()}
+
+
+@receiver(setting_changed)
+def _forget(setting: str, **_: object) -> None:
+    if setting == "SUAVE_SITEMAP":
+        project.cache_clear()
