@@ -14,8 +14,8 @@ from django.utils import timezone
 
 from ..conf import Site
 from ..models import Build, Section, Shard
+from ..pages import Problem
 from ..publishing.report import SectionReport
-from ..reading.problems import Problem
 from ..sites import load_sites
 
 

@@ -6,7 +6,7 @@ import traceback
 from pathlib import Path
 
 from ..core.errors import SitemapCode, SitemapError, describe
-from ..reading.problems import Problem
+from ..pages import Problem
 
 logger = logging.getLogger(__name__)
 # The report names the cause. The traceback is for the project's own handlers, if it has any.

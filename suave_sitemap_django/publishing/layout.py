@@ -6,7 +6,7 @@ from pydantic import BaseModel, ConfigDict
 
 from ..database import reconnecting
 from ..models import KeyRange, Section, Shard
-from ..reading.problems import Problem
+from ..pages import Problem
 
 
 class File(BaseModel):

@@ -7,9 +7,9 @@ from pydantic import BaseModel
 
 from ..context import site_context
 from ..core.errors import SitemapCode, SitemapError
+from ..pages import Problem
 from ..reading.base import Reader
 from ..reading.opening import open_reader
-from ..reading.problems import Problem
 from ..sites import load_sites, project
 from . import lease
 from .failures import as_problem

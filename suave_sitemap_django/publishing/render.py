@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from ..core.protocol import MAX_BYTES
 from ..core.rollover import Rollover
+from ..pages import Problem
 from ..reading.base import Reader, Selection
-from ..reading.problems import Problem
 
 
 @dataclass(frozen=True)

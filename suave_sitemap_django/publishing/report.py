@@ -4,7 +4,7 @@ from enum import StrEnum
 
 from pydantic import BaseModel, Field, computed_field
 
-from ..reading.problems import Problem
+from ..pages import Problem
 
 
 class Outcome(StrEnum):

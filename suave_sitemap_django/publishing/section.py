@@ -12,10 +12,10 @@ from ..core.errors import SitemapCode, SitemapError
 from ..database import savepoints
 from ..models import Section
 from ..models.family import root_of
+from ..pages import MAX_LISTED, Problem
 from ..reading.base import Reader
 from ..reading.calls import cached_urls
 from ..reading.opening import open_reader
-from ..reading.problems import MAX_LISTED, Problem
 from ..sites import project
 from .failures import as_problem
 from .folder import Folder

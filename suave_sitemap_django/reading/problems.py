@@ -1,33 +1,13 @@
 """What went wrong with rows, in a form that can be stored, sent and printed."""
 
 from collections.abc import Callable
-from typing import Annotated, Any
-
-from pydantic import AfterValidator, BaseModel, ConfigDict
+from typing import Any
 
 from ..core.errors import SitemapError
-
-MAX_LISTED = 100
+from ..pages import MAX_STORED, Problem
 
 Identify = Callable[[Any], tuple[str | None, str | None]]
 """A row, as its reader holds it, to its model's label and its primary key."""
-
-
-def printable(text: str) -> str:
-    # PostgreSQL cannot store a NUL, and a terminal obeys an escape code.
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text[:2100])
-
-
-Line = Annotated[str, AfterValidator(printable)]
-
-
-class Problem(BaseModel):
-    model_config = ConfigDict(frozen=True)
-
-    code: str
-    reason: Line
-    model: str | None = None
-    pk: Line | None = None
 
 
 class ProblemLog:
@@ -48,7 +28,7 @@ class ProblemLog:
             return
         self._latest_messages.add(error.message)
         self.count += 1
-        if len(self.listed) < MAX_LISTED:
+        if len(self.listed) < MAX_STORED:
             reason = error.message.encode(errors="backslashreplace").decode()
             model, pk = identity
             self.listed.append(Problem(code=error.code.value, reason=reason, model=model, pk=pk))

@@ -56,7 +56,9 @@ def test_json_is_the_report_alone_with_problems_on_standard_error():
         "shards_written": 2,
         "shards_unchanged": 0,
         "shards_retired": 0,
-        "problems": [{"code": "SITEMAP.ROW_FAILED", "model": "testapp.Product", "pk": "5"}],
+        "problems": [
+            {"code": "SITEMAP.ROW_FAILED", "model": "testapp.Product", "pk": "5", "url": None}
+        ],
         "problem_count": 1,
     }
 

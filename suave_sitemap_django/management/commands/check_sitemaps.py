@@ -8,7 +8,7 @@ from ...auditing.audit import Audit
 from ...auditing.findings import Finding
 from ...auditing.orphans import count_orphans
 from ...conf import ConfigurationError
-from ...reading.problems import printable
+from ...pages import printable
 from ...sites import load_sites
 
 
