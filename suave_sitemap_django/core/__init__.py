@@ -19,11 +19,19 @@ from .extensions import (
 )
 from .generators import SitemapGenerator, SitemapIndexGenerator
 from .parser import parse_sitemap, parse_sitemap_index
-from .protocol import IMAGE_NS, VALID_CHANGE_FREQS, VIDEO_NS
-from .values import Alternate, SitemapImage, SitemapIndexEntry, SitemapUrl, SitemapVideo
+from .protocol import IMAGE_NS, NEWS_NS, VALID_CHANGE_FREQS, VIDEO_NS
+from .values import (
+    Alternate,
+    SitemapImage,
+    SitemapIndexEntry,
+    SitemapNews,
+    SitemapUrl,
+    SitemapVideo,
+)
 
 __all__ = [
     "IMAGE_NS",
+    "NEWS_NS",
     "VALID_CHANGE_FREQS",
     "VIDEO_NS",
     "Alternate",
@@ -38,6 +46,7 @@ __all__ = [
     "SitemapImageExtension",
     "SitemapIndexEntry",
     "SitemapIndexGenerator",
+    "SitemapNews",
     "SitemapUrl",
     "SitemapVideo",
     "SitemapVideoExtension",

@@ -62,9 +62,9 @@ class IncrementalSitemapBuilder:
         if self._index_path is not None:
             message = "This builder is finalized; make a new one to write more URLs."
             raise SitemapError(SitemapCode.ALREADY_FINALIZED, message)
-        entry = url_xml(checked_url(url))
+        checked = checked_url(url)
         try:
-            self._rollover.add(entry)
+            self._rollover.add(url_xml(checked), news=checked.news is not None)
         except SitemapError as error:
             error.context.update(accepted=self._accepted, pending=url)
             if error.code != SitemapCode.TOO_LARGE:  # that is one URL's fault, not the run's

@@ -17,6 +17,8 @@ class ChangeDetectionResult:
 
 def compute_url_hash(url: SitemapUrl) -> str:
     data = checked_url(url).model_dump(mode="json")
+    if data["news"] is None:  # users store hashes, so a field that is not used must not move them
+        del data["news"]
     data["alternates"].sort(key=lambda link: (link["hreflang"], link["href"]))
     for video in data["videos"]:
         video["tags"].sort()

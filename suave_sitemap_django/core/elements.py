@@ -1,19 +1,27 @@
 """Streams the entries of an XML document from expat, within limits that bound time and memory."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
 from .errors import SitemapCode, SitemapError, excerpt
+from .protocol import SITEMAP_NS
 from .source import parse_failure
 
+ENTRY_NAMES = ("url", "sitemap")
+
 MAX_DEPTH = 32
+# More than 50 MiB of the shortest element that we write.
+MAX_ELEMENTS = 2_500_000
+MAX_ENTRY_BYTES = 8 * 1024 * 1024
 MAX_ELEMENTS_PER_ENTRY = 100_000
 # expat before 2.6 scans an unfinished tag again for each chunk, which takes quadratic time.
 MAX_TAG_BYTES = 1024 * 1024
 # A namespace is copied into the name of each element in it.
-MAX_NAMESPACE_LENGTH = 512
+MAX_NAMESPACE_LENGTH = 256
+# expat keeps every name that it has met.
+MAX_NAME_CHARACTERS = 250_000
 
 _HTML = re.compile(r"<(!doctype\s+)?html\b", re.IGNORECASE)
 _OTHER_FORMATS = {
@@ -27,29 +35,47 @@ _OTHER_FORMATS = {
 
 
 def split_name(tag: str) -> tuple[str, str]:
-    namespace, _, name = tag.rpartition("}")
-    return namespace, name
+    """The namespace and the name in expat's `name`, `namespace}name` or `namespace}name}prefix`."""
+    parts = tag.split("}")
+    return (parts[0], parts[1]) if len(parts) > 1 else ("", tag)
 
 
-def read_entries(chunks: Iterable[str], root: str) -> Iterator[Element]:
-    """Each child of the document's root element, which must be `root` in any namespace."""
-    reader = _Reader(root)
+def prefix_of(tag: str) -> str:
+    return "".join(tag.split("}")[2:])
+
+
+def read_entries(
+    chunks: Iterable[str], root: str, skipped: Callable[[str], None] | None = None
+) -> Iterator[Element]:
+    """Each <url> and <sitemap>, whatever it is wrapped in, and each <loc> outside them.
+
+    The root element must be `root`, in any namespace. `skipped` gets the tag of its other children.
+    """
+    reader = _Reader(root, skipped)
     for number, chunk in enumerate(chunks):
         # Most HTML is malformed as XML before its root element has been read.
         if number == 0 and _HTML.match(chunk):
             reader.check_root("html")
         yield from reader.feed(chunk)
     yield from reader.feed("", last=True)
+    if reader.has_other_content and not reader.has_entries:
+        name = "url" if root == "urlset" else "sitemap"
+        raise parse_failure(f"The <{root}> has content but no <{name}> element with a <loc>.")
 
 
 class _Reader:
-    def __init__(self, root: str) -> None:
+    def __init__(self, root: str, skipped: Callable[[str], None] | None) -> None:
+        self.has_entries = self.has_other_content = False
         self._root = root
+        self._skipped = skipped
+        self._root_namespace = ""
         self._depth = self._elements = self._fed = 0
-        self._tree = TreeBuilder()
+        self._entry: TreeBuilder | None = None
+        self._entry_depth = self._entry_start = self._entry_elements = 0
         self._finished: list[Element] = []
-        self._expat = parser = expat.ParserCreate("utf-8", namespace_separator="}")
-        parser.buffer_text = True
+        self._names: dict[str, str] = {}
+        self._expat = parser = expat.ParserCreate("utf-8", "}", self._names)
+        parser.buffer_text = parser.namespace_prefixes = True
         parser.StartElementHandler = self._start
         parser.EndElementHandler = self._end
         parser.CharacterDataHandler = self._text
@@ -64,31 +90,67 @@ class _Reader:
             raise parse_failure(f"The XML is malformed: {error}.") from error
         self._fed += len(data)
         _within(self._fed - self._expat.CurrentByteIndex, MAX_TAG_BYTES, "bytes in one tag")
+        _within(self._elements, MAX_ELEMENTS, "elements")
+        names = sum(map(len, filter(None, self._names)))
+        _within(names, MAX_NAME_CHARACTERS, "characters in its distinct names")
+        if self._entry:
+            self._check_entry()
         finished, self._finished = self._finished, []
         return finished
 
+    def _check_entry(self) -> None:
+        size = self._expat.CurrentByteIndex - self._entry_start
+        _within(size, MAX_ENTRY_BYTES, "bytes in one entry")
+        _within(self._entry_elements, MAX_ELEMENTS_PER_ENTRY, "elements in one entry")
+
     def _start(self, tag: str, attributes: dict[str, str]) -> None:
         self._depth += 1
-        if self._depth == 1:
-            self.check_root(split_name(tag)[1])
-            return
-        if self._depth == 2:
-            self._tree, self._elements = TreeBuilder(), 0
         self._elements += 1
         _within(self._depth, MAX_DEPTH, "levels of nesting")
-        _within(self._elements, MAX_ELEMENTS_PER_ENTRY, "elements in one entry")
-        self._tree.start(tag, attributes)
+        if not self._entry:
+            self._start_outside_entries(tag, attributes)
+        if self._entry:
+            self._entry_elements += 1
+            self._entry.start(tag, attributes)
+
+    def _start_outside_entries(self, tag: str, attributes: dict[str, str]) -> None:
+        namespace, name = split_name(tag)
+        if self._depth == 1:
+            self.check_root(name)
+            self._root_namespace = namespace
+        elif self._is_entry(namespace, name):
+            self._entry, self._entry_depth = TreeBuilder(), self._depth
+            self._entry_start, self._entry_elements = self._expat.CurrentByteIndex, 0
+        else:
+            self.has_other_content |= bool(attributes)
+            if self._skipped and self._depth == 2 and name != self._root:
+                self._skipped(tag)
+
+    def _is_entry(self, namespace: str, name: str) -> bool:
+        if name in ENTRY_NAMES and self._depth == 2:
+            return True
+        is_ours = namespace in (self._root_namespace, SITEMAP_NS, "")
+        return is_ours and (name in ENTRY_NAMES or name.lower() == "loc")
 
     def _end(self, tag: str) -> None:
+        if self._entry:
+            element = self._entry.end(tag)
+            if self._depth == self._entry_depth:
+                self._check_entry()
+                self._entry = None
+                # An unknown element may have a <url> of its own, such as its maker's home page.
+                if self._depth == 2 or len(element) or split_name(tag)[1] not in ENTRY_NAMES:
+                    self.has_entries = True
+                    self._finished.append(element)
+                else:
+                    self.has_other_content = True
         self._depth -= 1
-        if self._depth > 0:
-            element = self._tree.end(tag)
-            if self._depth == 1:
-                self._finished.append(element)
 
     def _text(self, text: str) -> None:
-        if self._depth > 1:
-            self._tree.data(text)
+        if self._entry:
+            self._entry.data(text)
+        elif not text.isspace():
+            self.has_other_content = True
 
     def check_root(self, name: str) -> None:
         if name != self._root:

@@ -66,5 +66,5 @@ def describe(error: BaseException) -> str:
 
 def excerpt(value: object) -> str:
     """Quote a value for a message, which must stay short whatever the value holds."""
-    text = repr(value)
+    text = repr(value[:120] if type(value) is str else value)
     return text if len(text) <= 120 else f"{text[:117]}..."

@@ -12,7 +12,7 @@ _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _ISO_MOMENT = re.compile(
     r"(\d{4}-\d\d-\d\d)(?:[T ](\d\d:\d\d(?::\d\d(?:[.,]\d+)?)?))?"
     r" ?(Z|UTC|GMT|[+-]\d\d(?::?\d\d)?)?",
-    re.ASCII,
+    re.ASCII | re.IGNORECASE,
 )
 _LANGUAGE_TAG = re.compile(
     r"([a-z]{2,3})(-[a-z]{4})?(-[a-z]{2}|-\d{3})?"
@@ -20,6 +20,10 @@ _LANGUAGE_TAG = re.compile(
     re.ASCII,
 )
 _POSIX_SCRIPTS = {"latin": "-latn", "cyrillic": "-cyrl", "devanagari": "-deva"}
+_CHINESE = {
+    **dict.fromkeys(["Hans", "CN", "SG", "MY"], "zh-cn"),
+    **dict.fromkeys(["Hant", "TW", "HK", "MO"], "zh-tw"),
+}
 
 
 def clean_text(value: object) -> str:
@@ -57,7 +61,7 @@ def clean_decimal(value: object, maximum: float) -> float:
 
 def parse_moment(text: str) -> date:
     """Read an ISO 8601 date or datetime, which may lack a time zone."""
-    parts = _ISO_MOMENT.fullmatch(text.strip().upper())
+    parts = _ISO_MOMENT.fullmatch(text.strip())
     if not parts:
         raise ValueError(f"{excerpt(text)} is not written as 2025-03-09 or 2025-03-09T08:30:00Z")
     day, time, zone = parts.groups("")
@@ -98,3 +102,13 @@ def clean_hreflang(value: object) -> str:
     language, script, region, variants = parts.groups("")
     script = script or _POSIX_SCRIPTS.get(modifier, "")
     return f"{language}{script.title()}{region.upper()}{variants}"
+
+
+def clean_news_language(value: object) -> str:
+    """Google News takes the bare language, but tells the two scripts of Chinese apart."""
+    language, *subtags = clean_hreflang(value).split("-")
+    if language == "x":
+        raise ValueError("x-default is not a language; give one such as en or zh-cn")
+    if language == "zh" and subtags:  # a script comes before a region
+        return _CHINESE.get(subtags[0], language)
+    return language

@@ -6,8 +6,8 @@ from datetime import date
 from decimal import Decimal
 from typing import Any
 
-from .protocol import IMAGE_NS, SITEMAP_NS, VIDEO_ELEMENTS, VIDEO_NS, XHTML_NS
-from .values import SitemapIndexEntry, SitemapUrl, SitemapVideo
+from .protocol import IMAGE_NS, NEWS_NS, SITEMAP_NS, VIDEO_ELEMENTS, VIDEO_NS, XHTML_NS
+from .values import SitemapIndexEntry, SitemapNews, SitemapUrl, SitemapVideo
 
 Column = str | Iterable[str]
 """A text for each row, or one that all rows share."""
@@ -17,6 +17,8 @@ URLSET_START = (
     f'{_DECLARATION}<urlset xmlns="{SITEMAP_NS}" xmlns:image="{IMAGE_NS}"'
     f' xmlns:video="{VIDEO_NS}" xmlns:xhtml="{XHTML_NS}">\n'
 )
+# Only a file that has news declares their namespace.
+NEWS_URLSET_START = URLSET_START.removesuffix(">\n") + f' xmlns:news="{NEWS_NS}">\n'
 URLSET_END = "</urlset>\n"
 INDEX_START = f'{_DECLARATION}<sitemapindex xmlns="{SITEMAP_NS}">\n'
 INDEX_END = "</sitemapindex>\n"
@@ -80,6 +82,23 @@ def video_xml(video: SitemapVideo) -> str:
     return f"<video:video>{body}</video:video>"
 
 
+def news_xml(news: SitemapNews, details: Mapping[str, str] | None = None) -> str:
+    """`details` holds checked texts for the schema's optional elements, by name."""
+    details = details or {}
+    publication = element("news:name", news.publication_name)
+    publication += element("news:language", news.publication_language)
+    story = {
+        "access": details.get("access"),
+        "genres": details.get("genres"),
+        "publication_date": news.publication_date,
+        "title": news.title,
+        "keywords": details.get("keywords"),
+        "stock_tickers": details.get("stock_tickers"),
+    }
+    body = "".join(element(f"news:{name}", value) for name, value in story.items())
+    return f"<news:news><news:publication>{publication}</news:publication>{body}</news:news>"
+
+
 def link_xml(hreflang: str, href: str) -> str:
     return f'<xhtml:link rel="alternate" hreflang="{hreflang}" href="{escape(href)}"/>'
 
@@ -105,7 +124,9 @@ def entries_xml(locs: list[str], details: Iterable[Column]) -> str:
     return interleave(len(locs), "<url><loc>", locs, "</loc>", *details, "</url>\n")
 
 
-def url_xml(url: SitemapUrl) -> str:
+def url_xml(
+    url: SitemapUrl, news_details: Mapping[str, str] | None = None, foreign: Iterable[str] = ()
+) -> str:
     details = [
         element("lastmod", url.lastmod),
         element("changefreq", url.changefreq),
@@ -113,6 +134,8 @@ def url_xml(url: SitemapUrl) -> str:
         *(link_xml(link.hreflang, link.href) for link in url.alternates),
         *(image_xml(vars(image)) for image in url.images),
         *map(video_xml, url.videos),
+        news_xml(url.news, news_details) if url.news else "",
+        *foreign,
     ]
     return entry_xml(url.loc, "".join(details))
 

@@ -3,54 +3,77 @@
 from collections.abc import Callable
 
 from .errors import SitemapCode, SitemapError
-from .markup import URLSET_END, URLSET_START
+from .markup import NEWS_URLSET_START, URLSET_END, URLSET_START
+from .protocol import MAX_NEWS_ENTRIES
 
 _START = URLSET_START.encode()
+_NEWS_START = NEWS_URLSET_START.encode()
 _END = URLSET_END.encode()
-_ENVELOPE_BYTES = len(_START) + len(_END)
 
 
 class Rollover:
     """Gathers written entries into documents, and hands each to `emit` with its URL count.
 
     A file is closed only when the next entry does not fit. If `emit` raises, the file stays open.
+    Pass `news=True` with XML that holds news: its file then declares their namespace, and takes
+    at most 1,000 URLs of any kind.
     """
 
     def __init__(self, emit: Callable[[bytes, int], None], max_urls: int, max_bytes: int) -> None:
         self._emit = emit
         self._max_urls = max_urls
-        self._room = max_bytes - _ENVELOPE_BYTES
+        self._max_bytes = max_bytes
         self._chunks: list[bytes] = []
         self._urls = 0
         self._size = 0
+        self._news = False
 
-    def add(self, entry: str) -> None:
+    @property
+    def urls(self) -> int:
+        """How many the open file has."""
+        return self._urls
+
+    @property
+    def size(self) -> int:
+        """The bytes that the open file would have if it were closed now, or 0 if it is empty."""
+        return _file_size(self._size, self._news) if self._urls else 0
+
+    def add(self, entry: str, *, news: bool = False) -> None:
         data = entry.encode()
-        if len(data) > self._room:
-            size, limit = len(data) + _ENVELOPE_BYTES, self._room + _ENVELOPE_BYTES
+        if self._take(data, 1, news):
+            return
+        size, limit = _file_size(len(data), news), self._max_bytes
+        if size > limit:
             raise SitemapError(
                 SitemapCode.TOO_LARGE,
                 f"One URL alone makes a file of {size:,} bytes and the limit is {limit:,}. "
                 "Give it fewer or shorter images, videos and alternates.",
                 {"bytes": size, "limit": limit},
             )
-        if not self._take(data, 1):
-            self.close_file()
-            self._take(data, 1)
+        self.close_file()
+        self._take(data, 1, news)
 
-    def add_if_all_fit(self, entries: str, count: int) -> bool:
+    def add_if_all_fit(self, entries: str, count: int, *, news: bool = False) -> bool:
         """The quick way in for a batch. False, and nothing added, if the file would roll over."""
-        return self._take(entries.encode(), count)
+        return self._take(entries.encode(), count, news)
 
     def close_file(self) -> None:
         if self._urls:
-            self._emit(b"".join([_START, *self._chunks, _END]), self._urls)
-            self._chunks, self._urls, self._size = [], 0, 0
+            start = _NEWS_START if self._news else _START
+            self._emit(b"".join([start, *self._chunks, _END]), self._urls)
+            self._chunks, self._urls, self._size, self._news = [], 0, 0, False
 
-    def _take(self, data: bytes, urls: int) -> bool:
-        if self._urls + urls > self._max_urls or self._size + len(data) > self._room:
+    def _take(self, data: bytes, count: int, news: bool) -> bool:
+        urls, entry_bytes = self._urls + count, self._size + len(data)
+        news = news or self._news
+        if urls > self._max_urls or (news and urls > MAX_NEWS_ENTRIES):
+            return False
+        if _file_size(entry_bytes, news) > self._max_bytes:
             return False
         self._chunks.append(data)
-        self._urls += urls
-        self._size += len(data)
+        self._urls, self._size, self._news = urls, entry_bytes, news
         return True
+
+
+def _file_size(entry_bytes: int, news: bool) -> int:
+    return len(_NEWS_START if news else _START) + entry_bytes + len(_END)

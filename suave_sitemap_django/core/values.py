@@ -75,6 +75,7 @@ _FIELD_CODES = {
     "hreflang": SitemapCode.INVALID_HREFLANG,
     "images": SitemapCode.IMAGE_VALIDATION_FAILED,
     "videos": SitemapCode.VIDEO_VALIDATION_FAILED,
+    "news": SitemapCode.NEWS_VALIDATION_FAILED,
 }
 
 
@@ -184,6 +185,16 @@ class SitemapVideo(Value):
                 raise self.refusal(field, "it is the page's own URL; point it at the video")
 
 
+class SitemapNews(Value):
+    noun = "news story"
+    error_code = SitemapCode.NEWS_VALIDATION_FAILED
+
+    title: Text
+    publication_date: Moment
+    publication_name: Text
+    publication_language: Annotated[str, BeforeValidator(fields.clean_news_language)]
+
+
 class Alternate(Value):
     noun = "alternate"
 
@@ -214,6 +225,7 @@ class SitemapUrl(Value):
     images: list[SitemapImage] = Field(default_factory=list)
     videos: list[SitemapVideo] = Field(default_factory=list)
     alternates: list[Alternate] = Field(default_factory=list)
+    news: SitemapNews | None = None
 
     @field_validator("images")
     @classmethod

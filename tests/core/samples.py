@@ -35,6 +35,12 @@ VIDEO = {
     "platform": {"relationship": "deny", "values": ["tv", "web"]},
     "live": False,
 }
+NEWS = {
+    "title": "Oak & ash <prices> fall",
+    "publication_date": datetime(2025, 3, 9, 7, tzinfo=UTC),
+    "publication_name": "The Daily",
+    "publication_language": "en",
+}
 FULL = {
     "loc": PAGE,
     "lastmod": datetime(2025, 3, 9, 8, 30, tzinfo=UTC),

@@ -41,6 +41,9 @@ SAVED_AS = {
     "an unknown element inside a value": XML.replace("Café", "Ca<x>junk</x>fé"),
     "doctype, comment": XML.replace("<urlset", "<!DOCTYPE urlset><!-- hello --><urlset"),
     "capitals": XML.replace("daily", "Daily").replace(">yes<", ">YES<"),
+    "a <urlset> in another": XML.replace("<url>", "<urlset><url>", 1) + "</urlset>",
+    "wrapped entries": XML.replace("<url>", "<a><b><url>").replace("</url>", "</url></b></a>"),
+    "an unknown element with a URL": XML.replace("<url>", f"<by><url>{PAGE}</url></by><url>"),
     "empty optional elements": XML.replace("b</loc>", "b</loc><lastmod/><priority> </priority>"),
 }
 
@@ -116,6 +119,15 @@ def test_a_bad_value_costs_only_itself_and_is_logged_or_raises_when_strict(
         ("<sitemapindex/>", "parse_sitemap_index"),
         (f"<urlset><url>{PAGE}</url></urlset>", "<loc>"),
         (f"<urlset><sitemap><loc>{PAGE}</loc></sitemap></urlset>", "No <url>"),
+        (
+            f"<urlset><sitemapindex><sitemap><loc>{PAGE}</loc></sitemap></sitemapindex></urlset>",
+            "No <url>",
+        ),
+        (f"<urlset><URL><LOC>{PAGE}</LOC></URL></urlset>", "No <url>"),
+        (f"<urlset><loc>{PAGE}</loc></urlset>", "No <url>"),
+        (f"<urlset>{PAGE}</urlset>", "content but no <url>"),
+        (f"<urlset><a><url>{PAGE}</url></a></urlset>", "content but no <url>"),
+        (f'<urlset><page href="{PAGE}"/></urlset>', "content but no <url>"),
         ('{"urls": []}', "neither XML nor a list of URLs"),
         (" \n", "empty"),
         (XML.encode("latin-1"), "cannot be read as utf-8"),
@@ -161,13 +173,82 @@ def test_input_that_inflates_past_the_limit_is_refused_before_it_is_held(read):
         ("<a>" * 32, "32 levels"),
         ("<url>" + "<a/>" * 100_000, "100,000 elements"),
         ("<!--" + "a" * 2 * MIB, "bytes in one tag"),
-        (f'<a xmlns="{"n" * 513}"/>', "namespace"),
+        (f'<a xmlns="{"n" * 257}"/>', "namespace"),
+        ("<url><loc>😀" + "a" * 9 * MIB, "bytes in one entry"),
+        ("<url>" + f'<a b="{"c" * 1000}"/>' * 9000, "bytes in one entry"),
+        ("".join(f"<a{number:0100}/>" for number in range(2500)), "distinct names"),
+        ("".join(f'<a b{number:0100}=""/>' for number in range(2500)), "distinct names"),
     ],
-    ids=["depth", "elements", "tag", "namespace"],
+    ids=["depth", "elements", "tag", "namespace", "text", "attributes", "names", "attribute names"],
 )
 def test_a_document_past_a_stated_limit_is_refused(body, cause):
     with refused("PARSE_FAILED", cause):
         parse_sitemap(f"<urlset>{body}")
+
+
+@pytest.mark.parametrize(
+    ("parse", "start", "entry"),
+    [
+        (parse_sitemap, "<urlset>", f"<url><loc>{PAGE}</loc></url>"),
+        (core.parse_sitemap_index, "<sitemapindex>", f"<sitemap><loc>{PAGE}</loc></sitemap>"),
+        (parse_sitemap, "", f"{PAGE}\n"),
+    ],
+    ids=["sitemap", "index", "text"],
+)
+def test_reading_stops_at_the_limit_on_entries(parse, start, entry):
+    with refused("TOO_LARGE", "100,000 entries", entries=100_001, limit=100_000):
+        parse(start + entry * 200_000)
+
+
+def test_the_elements_of_a_whole_document_are_limited(monkeypatch):
+    monkeypatch.setattr("suave_sitemap_django.core.elements.MAX_ELEMENTS", 1000)
+    with refused("PARSE_FAILED", "1,000 elements"):
+        parse_sitemap(f"<urlset>{'<a/>' * 1000}</urlset>")
+
+
+@pytest.mark.parametrize(
+    "extra",
+    [
+        f"<image><loc>{PAGE}</loc></image>" * 100,
+        f"<image><loc>{PAGE}</loc><title>😀{'a' * 9000}</title></image>",
+        f"<link hreflang='de' href='{PAGE}{'é' * 300}'/>" * 15,
+    ],
+    ids=["small values", "wide text", "percent-encoding"],
+)
+def test_the_memory_that_values_take_is_limited(monkeypatch, extra):
+    monkeypatch.setattr("suave_sitemap_django.core.footprint.MAX_HELD_BYTES", MIB)
+    entry = f"<url><loc>{PAGE}</loc>{extra}</url>"
+    assert len(parse_sitemap(f"<urlset>{entry * 10}</urlset>")) == 10
+    with refused("TOO_LARGE", "memory", limit=MIB):
+        parse_sitemap(f"<urlset>{entry * 50}</urlset>")
+
+
+def test_an_index_in_another_gives_its_entries():
+    inner = f"<sitemapindex><sitemap><loc>{PAGE}</loc></sitemap></sitemapindex>"
+    entries = core.parse_sitemap_index(f"<sitemapindex>{inner}</sitemapindex>", strict=True)
+    assert entries == [SitemapIndexEntry(loc=PAGE)]
+
+
+@pytest.mark.parametrize("body", ["", "\n", "<urlset/>", "<!-- none yet -->"])
+def test_a_sitemap_with_nothing_in_it_gives_no_urls(body):
+    assert parse_sitemap(f"<urlset{NS}>{body}</urlset>", strict=True) == []
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        "<loc>{}</loc></url>",
+        "<url><loc>{}</loc></url></url>",
+        "<urlset><url><loc>{}</loc></url></urlset></url>",
+        "</url><page><loc>{}</loc></page>",
+    ],
+)
+def test_a_url_in_the_wrong_place_is_not_lost_in_silence(caplog, rest):
+    xml = f"<urlset{NS}><url><loc>{PAGE}</loc>{rest.format(PAGE + 'b')}</urlset>"
+    assert parse_sitemap(xml) == [SitemapUrl(loc=PAGE)]
+    assert len(caplog.records) == 1
+    with refused("PARSE_FAILED", "<url>"):
+        parse_sitemap(xml, strict=True)
 
 
 @pytest.mark.parametrize("wrapping", ["{}", "<![CDATA[{}]]>"])

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from suave_sitemap_django import core
 from tests.support.needs import assert_valid, official_schema
 
-from .samples import FULL, Disk
+from .samples import FULL, NEWS, Disk
 
 AWKWARD = "&<>\"'%[]#?/ \t\r\n\x00\x0b\x85\xa0\ud800\ufffeü茶"
 text = st.text(st.sampled_from(AWKWARD) | st.characters(), max_size=12)
@@ -49,6 +49,14 @@ videos = st.fixed_dictionaries(
 )
 languages = st.sampled_from(["de", "pt_BR", "zh-hans", "x-default", "es-419", "de-x-formal"])
 links = st.fixed_dictionaries({"hreflang": languages, "href": addresses})
+stories = st.fixed_dictionaries(
+    {
+        "title": label,
+        "publication_date": moments,
+        "publication_name": label,
+        "publication_language": languages.filter(lambda code: code != "x-default"),
+    }
+)
 
 
 @st.composite
@@ -60,6 +68,7 @@ def urls(draw):
         "images": st.lists(images, max_size=2),
         "videos": st.lists(videos, max_size=2),
         "alternates": st.lists(links, max_size=2),
+        "news": stories,
     }
     try:
         return core.SitemapUrl(**draw(st.fixed_dictionaries({"loc": addresses}, optional=optional)))
@@ -110,7 +119,7 @@ def test_no_file_passes_a_limit_and_none_is_closed_early(lengths, most, max_byte
         assert len(file) == most or len(with_one_more) > max_bytes
 
 
-XML = core.SitemapGenerator().build([FULL])
+XML = core.SitemapGenerator().build([FULL | {"news": NEWS}])
 DOCUMENTS = [
     XML.encode(),
     XML.encode("utf-16"),

@@ -11,14 +11,16 @@ from suave_sitemap_django.core import (
     SitemapCode,
     SitemapImage,
     SitemapIndexEntry,
+    SitemapNews,
     SitemapUrl,
     SitemapVideo,
 )
 
-from .samples import FULL, IMAGE, PAGE, SHORT_VIDEO, VIDEO, refused
+from .samples import FULL, IMAGE, NEWS, PAGE, SHORT_VIDEO, VIDEO, refused
 
 EVERY_FIELD = [
-    (SitemapUrl, FULL),
+    (SitemapUrl, FULL | {"news": NEWS}),
+    (SitemapNews, NEWS),
     (SitemapImage, IMAGE),
     (SitemapVideo, VIDEO),
     (Alternate, FULL["alternates"][0]),

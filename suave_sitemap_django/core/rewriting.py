@@ -1,0 +1,159 @@
+"""Reads a sitemap in order to write it again: what our values cannot hold is kept or reported."""
+
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime, tzinfo
+from xml.etree.ElementTree import Element
+
+from .conversion import PAGE_ELEMENTS, VIDEO_FIELDS, extensions_of, texts_of, to_url
+from .elements import prefix_of, read_entries, split_name
+from .errors import Reporter, SitemapCode, SitemapError, excerpt
+from .fields import parse_moment
+from .markup import escape, url_xml
+from .parser import read_values
+from .protocol import IMAGE_NS, NEWS_NS, SITEMAP_NS, VIDEO_NS
+from .salvage import with_outcome
+from .source import read_text
+from .values import SitemapImage, SitemapNews, SitemapUrl
+
+_GENRE = "(PressRelease|Satire|Blog|OpEd|Opinion|UserGenerated)"
+_TICKER = r"[^\W_]+:[^\W_]+"
+# The schema's optional elements of a story, with the texts that it allows.
+_NEWS_DETAILS = {
+    "access": re.compile("Subscription|Registration"),
+    "genres": re.compile(f"{_GENRE}(, *{_GENRE})*"),
+    "keywords": re.compile(".*", re.DOTALL),
+    "stock_tickers": re.compile(f"{_TICKER}(, *{_TICKER}){{0,4}}"),
+}
+# The children and the attributes that are read, by the name of their element.
+_READ_CHILDREN = {
+    "image": {*SitemapImage.model_fields},
+    "video": {*VIDEO_FIELDS},
+    "news": {"publication", "publication_date", "title", *_NEWS_DETAILS},
+    "publication": {"name", "language"},
+}
+_READ_ATTRIBUTES = {
+    "link": {"rel", "hreflang", "href"},
+    "restriction": {"relationship"},
+    "platform": {"relationship"},
+}
+_DATES = {"lastmod", "publication_date", "expiration_date"}
+
+
+@dataclass(frozen=True)
+class WholeEntry:
+    url: SitemapUrl
+    news_details: Mapping[str, str]
+    """The story's `access`, `genres`, `keywords` and `stock_tickers`, for `markup.news_xml`."""
+    foreign: tuple[str, ...]
+    """Elements of other namespaces. Each is one line, and declares the namespaces that it uses."""
+
+    def xml(self) -> str:
+        return url_xml(self.url, self.news_details, self.foreign)
+
+
+def iter_whole_entries(
+    source: str | bytes, report: Reporter, zone: tzinfo | None = None
+) -> Iterator[WholeEntry]:
+    """Like `iter_sitemap`, for XML only. A time without a zone is read in `zone`, if given."""
+
+    def convert(entry: Element, texts: dict[str, str], report: Reporter) -> WholeEntry | None:
+        return _whole_entry(entry, report, zone)
+
+    def skipped(tag: str) -> None:
+        report(_left_out(f"<{_written(tag)}> outside any <url>"))
+
+    return read_values(read_entries(read_text(source), "urlset", skipped), "url", convert, report)
+
+
+def _whole_entry(entry: Element, report: Reporter, zone: tzinfo | None) -> WholeEntry | None:
+    own_namespaces = (split_name(entry.tag)[0], "")
+    found = extensions_of(entry)
+    extensions = {element for elements in found.values() for element in elements}
+    foreign: list[str] = []
+    unread: list[str] = []
+    for child in entry:
+        namespace, name = split_name(child.tag)
+        if child in extensions or (namespace in own_namespaces and name in PAGE_ELEMENTS):
+            unread += _unread_parts(child)
+            if zone:
+                _give_zone(child, zone)
+        elif namespace in (*own_namespaces, SITEMAP_NS, IMAGE_NS, VIDEO_NS, NEWS_NS):
+            unread.append(f"<{_written(child.tag)}> in <url>")  # the schemas have no place for it
+        else:
+            foreign.append(_standalone_xml(child, {}))
+    url = to_url(entry, texts_of(entry, PAGE_ELEMENTS), report)
+    if url is None:
+        return None
+    for part in dict.fromkeys(unread):
+        report(_left_out(part))
+    details = _news_details(found["news"][0], report) if url.news else {}
+    return WholeEntry(url, details, tuple(foreign))
+
+
+def _unread_parts(element: Element) -> Iterator[str]:
+    namespace, name = split_name(element.tag)
+    for attribute in element.attrib:
+        if attribute not in _READ_ATTRIBUTES.get(name, ()):
+            yield f"the attribute {_written(attribute)} of <{_written(element.tag)}>"
+    for child in element:
+        child_namespace, child_name = split_name(child.tag)
+        if child_namespace in (namespace, "") and child_name in _READ_CHILDREN.get(name, ()):
+            yield from _unread_parts(child)
+        else:
+            yield f"<{_written(child.tag)}> in <{_written(element.tag)}>"
+
+
+def _left_out(part: str) -> SitemapError:
+    error = SitemapError(SitemapCode.UNKNOWN_KEYS, f"We do not write {part}.")
+    return with_outcome(error, "It is left out.")
+
+
+def _give_zone(parent: Element, zone: tzinfo) -> None:
+    for element in parent.iter():
+        if split_name(element.tag)[1] in _DATES:
+            with suppress(ValueError):  # reported when the value is made
+                moment = parse_moment(element.text or "")
+                if isinstance(moment, datetime) and moment.tzinfo is None:
+                    element.text = moment.replace(tzinfo=zone).isoformat()
+
+
+def _news_details(news: Element, report: Reporter) -> dict[str, str]:
+    details = {}
+    for name, text in texts_of(news, _NEWS_DETAILS).items():
+        if _NEWS_DETAILS[name].fullmatch(text):
+            details[name] = text
+        else:
+            error = SitemapNews.refusal(name, f"the schema does not allow {excerpt(text)}")
+            report(with_outcome(error, "It is left out."))
+    return details
+
+
+def _written(tag: str) -> str:
+    return f"{prefix_of(tag)}:{split_name(tag)[1]}".removeprefix(":")
+
+
+def _standalone_xml(element: Element, declared: Mapping[str, str]) -> str:
+    """`declared` has the namespace of each prefix that an enclosing element has declared."""
+    names = [element.tag, *filter(prefix_of, element.attrib)]
+    used = {prefix_of(name): split_name(name)[0] for name in names if prefix_of(name) != "xml"}
+    attributes = {
+        f"xmlns:{prefix}".removesuffix(":"): namespace
+        for prefix, namespace in used.items()
+        if declared.get(prefix) != namespace
+    }
+    attributes |= {_written(name): value for name, value in element.attrib.items()}
+    # A parser would read a raw tab in an attribute back as a space.
+    start = "".join(f' {name}="{escape(value)}"' for name, value in attributes.items())
+    start = _written(element.tag) + start.replace("\t", "&#9;")
+
+    texts = [element.text or "", *(child.tail or "" for child in element)]
+    if len(element) and not "".join(texts).strip(" \t\r\n"):  # only indentation
+        texts = [""] * len(texts)
+    body = escape(texts[0]) + "".join(
+        _standalone_xml(child, {**declared, **used}) + escape(tail)
+        for child, tail in zip(element, texts[1:], strict=True)
+    )
+    return f"<{start}>{body}</{_written(element.tag)}>" if body else f"<{start}/>"
