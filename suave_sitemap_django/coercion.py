@@ -3,11 +3,12 @@
 import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from datetime import datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from typing import Any
+from urllib.parse import parse_qs, unquote
 
-from django.db.models.fields.files import FieldFile
+from django.core.files import File
 from django.utils import timezone
 from django.utils.functional import Promise
 
@@ -16,6 +17,33 @@ from .core.fields import parse_moment
 URL_FIELDS = frozenset({"loc", "license", "thumbnail", "content_loc", "player_loc"})
 _MOMENT_FIELDS = frozenset({"expiration", "publication_date"})
 _SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:")
+# The query parameters of S3 and GCS (both signature versions), CloudFront and Azure.
+_SIGNATURES = (
+    {"x-amz-signature"},
+    {"x-goog-signature"},
+    {"signature", "expires"},
+    {"signature", "key-pair-id"},
+    {"sig", "se"},
+    {"sig", "sv"},
+)
+# Any other CDN: an expiry as a Unix time, also inside a token. "?v=1700000000" is only a version.
+_EXPIRY = re.compile(
+    r"(?<![a-z])(?:expir[a-z_-]*+|exp|e|valid[_-]?(?:to|until)|deadline)=\d{10}(?:\d{3})?(?!\d)"
+)
+
+
+def latest_lastmod() -> date:
+    """A lastmod after this day, in UTC, is a mistake."""
+    return timezone.now().astimezone(UTC).date() + timedelta(days=366)
+
+
+def is_signed(url: object) -> bool:
+    """Whether the URL carries a signature or an expiry, and so will stop working."""
+    if not isinstance(url, str) or "?" not in url:
+        return False
+    query = url.partition("?")[2].lower()
+    names = parse_qs(query).keys()
+    return any(names >= each for each in _SIGNATURES) or bool(_EXPIRY.search(unquote(query)))
 
 
 def in_project_zone(moment: object) -> object:
@@ -54,10 +82,19 @@ def media_values(data: Mapping[str, Any], origin: str) -> dict[str, Any]:
     return values
 
 
-def _plain(value: object) -> Any:
-    if isinstance(value, FieldFile):
-        return value.url if value else None
-    return str(value) if isinstance(value, Promise) else value
+def has_url(value: object) -> bool:
+    """A file field, a thumbnail or a rendition. A blank file field has a `url` that raises."""
+    return isinstance(value, File) or hasattr(type(value), "url") or hasattr(value, "url")
+
+
+def _plain(value: Any) -> Any:
+    if type(value) is str:
+        return value
+    if isinstance(value, Promise):
+        return str(value)
+    if has_url(value):
+        return str(value.url) if value else None
+    return value
 
 
 def _whole_seconds(duration: object) -> object:

@@ -1,8 +1,22 @@
 """All that passes from a reader to the writer, and what the writer reports."""
 
-from typing import Annotated
+from bisect import bisect_left
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Annotated, Any, NamedTuple, Self, TypeVar
 
 from pydantic import AfterValidator, BaseModel, ConfigDict
+
+from .core.errors import SitemapCode, SitemapError, describe
+from .database import FATAL
+
+T = TypeVar("T")
+
+PAGES_PER_BATCH = 2000
+BYTES_PER_BATCH = 2 * 1024 * 1024
+"""A reader ends a batch at about this much XML, or at PAGES_PER_BATCH."""
+DETAILS = ("lastmod", "changefreq", "priority")
+"""The optional values of a page, in the schema's order."""
 
 MAX_LISTED = 100
 """Problems in a section's report."""
@@ -29,3 +43,124 @@ class Problem(BaseModel):
     pk: Line | None = None
     url: Line | None = None
     """The page's URL, where there is one."""
+
+
+@dataclass(frozen=True)
+class Failure:
+    """Stands where a value would, had the project's code not raised."""
+
+    code: SitemapCode
+    reason: str
+
+    @classmethod
+    def of(cls, error: Exception) -> Self:
+        code = error.code if isinstance(error, SitemapError) else SitemapCode.ROW_FAILED
+        return cls(code, describe(error).rstrip("."))
+
+    def as_error(self) -> SitemapError:
+        return SitemapError(self.code, f"{self.reason}.")
+
+
+def guarded(call: Callable[..., T], *arguments: object) -> T | Failure:
+    """The one guard around the project's code: what it raises for a row costs only that row."""
+    try:
+        return call(*arguments)
+    except FATAL:
+        raise
+    except Exception as error:
+        return Failure.of(error)
+
+
+Location = str | Failure
+"""An absolute URL that is not yet checked or encoded."""
+
+
+class RowRef(NamedTuple):
+    """How a problem names its row. An item that is no model row has only its text, as `pk`."""
+
+    model: str | None = None
+    pk: str | None = None
+
+
+@dataclass(frozen=True)
+class RowFailure:
+    """A row that gave no page at all."""
+
+    row: RowRef
+    failure: Failure
+
+
+@dataclass(frozen=True)
+class Same:
+    """One value for every page."""
+
+    value: object
+
+
+@dataclass(frozen=True)
+class UtcTexts:
+    """Times as the database prints them. One without a zone is in UTC."""
+
+    texts: Sequence[str | None]
+
+
+Detail = Sequence[object] | Same | UtcTexts
+
+
+@dataclass(frozen=True)
+class Table:
+    """Dicts that have the same keys, held as a column for each key."""
+
+    columns: Mapping[str, Sequence[Any]]
+
+    def row(self, at: int) -> dict[str, object]:
+        return {name: column[at] for name, column in self.columns.items()}
+
+
+@dataclass(frozen=True)
+class Tags:
+    """What one source gives for one extension: images, say, or each page's hreflang links."""
+
+    extension: str
+    pages: Sequence[int]
+    """For each value, the position of its page in the batch. They ascend."""
+    values: Sequence[object] | Table
+
+    def part(self, start: int, stop: int) -> "Tags":
+        kept = slice(bisect_left(self.pages, start), bisect_left(self.pages, stop))
+        pages = [page - start for page in self.pages[kept]]
+        if isinstance(self.values, Table):
+            columns = {name: column[kept] for name, column in self.values.columns.items()}
+            return Tags(self.extension, pages, Table(columns))
+        return Tags(self.extension, pages, self.values[kept])
+
+
+@dataclass(frozen=True)
+class PageBatch:
+    """Pages as columns, unchecked. A row gives one page for each of its languages."""
+
+    rows: int
+    locations: Sequence[Location] = ()
+    row_of: Callable[[int], RowRef] = lambda page: RowRef()
+    details: Mapping[str, Detail] = field(default_factory=dict)
+    tags: Sequence[Tags] = ()
+    failures: Sequence[RowFailure] = ()
+
+    def part(self, start: int, stop: int) -> "PageBatch":
+        """Some of the pages. The count of rows and the failures go with the first part."""
+        if (start, stop) == (0, len(self.locations)):
+            return self
+        return PageBatch(
+            rows=0 if start else self.rows,
+            locations=self.locations[start:stop],
+            row_of=lambda page: self.row_of(start + page),
+            details={name: _part(each, slice(start, stop)) for name, each in self.details.items()},
+            tags=[each.part(start, stop) for each in self.tags],
+            failures=() if start else self.failures,
+        )
+
+
+def _part(detail: Detail, kept: slice) -> Detail:
+    if isinstance(detail, UtcTexts):
+        return UtcTexts(detail.texts[kept])
+    return detail if isinstance(detail, Same) else detail[kept]

@@ -3,20 +3,13 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from ..core.protocol import MAX_BYTES
-from ..core.rollover import Rollover
-from ..pages import Problem
 from ..reading.base import Reader, Selection
+from ..writing.documents import Cuts, Document, Documents
+from ..writing.locations import Locations
+from ..writing.problems import Faults
+from ..writing.writer import Writer
 
-
-@dataclass(frozen=True)
-class Document:
-    xml: bytes
-    urls: int
-    images: int
-    videos: int
-    first_url: str
-    """Only in a section without a key, which is cut there again by the next build."""
+__all__ = ["Document", "Faults", "Tally", "render"]
 
 
 @dataclass(frozen=True)
@@ -28,13 +21,6 @@ class Tally:
     size: int
 
 
-@dataclass(frozen=True)
-class Faults:
-    bad_rows: int
-    problems: tuple[Problem, ...]
-    problem_count: int
-
-
 def render(
     reader: Reader,
     selection: Selection,
@@ -43,17 +29,13 @@ def render(
     on_batch: Callable[[Tally], None],
 ) -> Faults:
     """`cuts` has the first URL of each published shard, in order, and how many URLs it holds."""
-    rows = urls = size = 0
-
-    def close(xml: bytes, count: int) -> None:
-        nonlocal urls, size
-        urls, size = urls + count, size + len(xml)
-        emit(Document(xml, count, xml.count(b"<image:image>"), xml.count(b"<video:video>"), ""))
-
-    rollover = Rollover(close, reader.max_urls if reader.keys else reader.rows_per_shard, MAX_BYTES)
-    entries = reader.new_entries(rollover)
-    for count in selection.write(entries):
-        rows += count
-        on_batch(Tally(rows, urls + rollover._urls, size + rollover._size))
-    rollover.close_file()
-    return Faults(entries.bad_rows, tuple(entries.problems.listed), entries.problems.count)
+    documents = Documents(
+        emit, reader.max_urls, None if reader.keys else Cuts(reader.rows_per_shard, cuts)
+    )
+    site = Locations(reader.origin, reader.site.host, reader.is_own_host, reader.multilingual)
+    writer, rows = Writer(site, documents), 0
+    for batch in selection.batches():
+        writer.write(batch)
+        rows += batch.rows
+        on_batch(Tally(rows, documents.urls, documents.size))
+    return writer.finish()

@@ -10,11 +10,9 @@ from ..conf import Site
 from ..context import site_context
 from ..core.errors import SitemapCode, SitemapError
 from ..database import savepoints
-from ..models import Section
 from ..models.family import root_of
 from ..pages import MAX_LISTED, Problem
 from ..reading.base import Reader
-from ..reading.calls import cached_urls
 from ..reading.opening import open_reader
 from ..sites import project
 from .failures import as_problem
@@ -57,8 +55,6 @@ class SectionBuilder:
                     return None
                 after, built = self._build_ranges(section, change, only_keys)
             _check_bad_rows(built, after, config.max_bad_rows)
-            if not section.keys and not files_of(after):
-                _check_not_from_cache(change.row)
             change.after = after
         except Exception as error:
             failure = as_problem(error, config.name, change.row.name)
@@ -119,13 +115,6 @@ def _check_bad_rows(read: list[Range], whole: list[Range], max_share: float) -> 
             f"{bad:,} of {bad + good:,} rows are bad, which is more than MAX_BAD_ROWS allows. "
             "The section keeps what it had published.",
         )
-
-
-def _check_not_from_cache(row: Section) -> None:
-    """The build that found a cache in get_urls() had by then filled it with an empty batch."""
-    causes = row.last_report.get("problems", [])
-    if causes and causes[0]["code"] == SitemapCode.CACHED_URLS:
-        raise cached_urls()
 
 
 def _check_shared_storage(config: Site, read: list[Range]) -> None:

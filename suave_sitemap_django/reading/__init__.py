@@ -1,1 +1,1 @@
-"""A project's Sitemap to checked XML entries, one key range at a time."""
+"""A project's Sitemap to batches of pages, one key range at a time."""

@@ -5,14 +5,15 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from django.conf import settings
+from django.db.models import Model
+from django.utils import translation
+
 from ..conf import Site
 from ..core.protocol import MAX_ENTRIES
-from ..core.rollover import Rollover
-from .adapters import lists_translations
-from .entries import Entries
+from ..pages import PageBatch
+from .classes.adapters import lists_translations
 from .keys import Keys
-from .locations import Locations
-from .problems import ProblemLog
 
 
 @dataclass(frozen=True)
@@ -20,41 +21,50 @@ class Selection:
     """The rows of one range, found but not yet made into pages."""
 
     rows: int
+    """0 in a section without a key, whose rows are not counted first."""
     last_key: Any
     fingerprint: str
     """Equal fingerprints mean equal output. Empty when only rendering can tell."""
-    write: Callable[[Entries], Iterator[int]]
-    """Yields the number of rows in each batch that it has written."""
+    batches: Callable[[], Iterator[PageBatch]]
 
 
 class Reader(ABC):
-    cache_seconds: int | None = None
     is_news = False
     keys: Keys | None = None
     """None when the rows have no usable key. The section is then a single range."""
 
-    def __init__(self, sitemap: Any, config: Site, is_own_host: Callable[[str], bool]) -> None:
+    def __init__(self, sitemap: Any, site: Site, is_own_host: Callable[[str], bool]) -> None:
+        """Call it after items(), which may activate a language for the methods that follow."""
         self.sitemap = sitemap
-        self.site = config
-        self.protocol = str(getattr(sitemap, "protocol", None) or config.protocol)
-        self.i18n = bool(getattr(sitemap, "i18n", False))
-        self.max_urls = max(1, min(getattr(sitemap, "limit", None) or MAX_ENTRIES, MAX_ENTRIES))
-        self.rows_per_shard = min(config.rows_per_shard, self.max_urls)
+        self.site = site
         self.is_own_host = is_own_host
-
-    def new_entries(self, rollover: Rollover) -> Entries:
-        origin = f"{self.protocol}://{self.site.domain}"
-        multilingual = lists_translations(self.sitemap)
-        locations = Locations(origin, self.site.host, self.is_own_host, multilingual)
-        return Entries(rollover, locations, origin, ProblemLog(self.identify))
+        self.language = translation.get_language() or settings.LANGUAGE_CODE
+        self.protocol = str(getattr(sitemap, "protocol", None) or site.protocol)
+        self.origin = f"{self.protocol}://{site.domain}"
+        self.multilingual = lists_translations(sitemap)
+        self.max_urls = max(1, min(getattr(sitemap, "limit", None) or MAX_ENTRIES, MAX_ENTRIES))
+        self.rows_per_shard = min(site.rows_per_shard, self.max_urls)
+        self.cache_seconds = _cache_seconds(getattr(sitemap, "cache_seconds", None))
 
     @abstractmethod
-    def models(self) -> set[Any]:
+    def models(self) -> set[type[Model]]:
         """The models whose rows it lists, as far as that is known."""
-
-    @abstractmethod
-    def identify(self, row: Any) -> tuple[str | None, str | None]: ...
 
     @abstractmethod
     def select(self, lower: Any, upper: Any, limit: int | None) -> Selection:
         """The first `limit` rows with keys above `lower` and up to `upper`. None is no bound."""
+
+    def _in_own_language(self, batches: Iterator[PageBatch]) -> Iterator[PageBatch]:
+        """A language that the project's code leaves active lasts only to the end of its batch."""
+        while True:
+            with translation.override(self.language):
+                batch = next(batches, None)
+            if batch is None:
+                return
+            yield batch
+
+
+def _cache_seconds(given: object) -> int | None:
+    if given is None or (type(given) is int and given >= 0):
+        return given
+    raise ValueError(f"cache_seconds must be a whole number of seconds, not {given!r}")

@@ -1,15 +1,20 @@
 """The classes with which a section declares its columns."""
 
+import copy
 from collections.abc import Callable, Sequence
+from functools import cache
 from operator import attrgetter, itemgetter
 from typing import Any
 
+from django.conf import settings
 from django.contrib.sitemaps import Sitemap
 from django.db.models import F, QuerySet
 from django.urls import reverse
+from django.utils import translation
 
-from .keys import is_values
-from .variants import variant
+from ..django_internals import is_evaluated, is_union, is_values
+from ..pages import DETAILS
+from .translated import in_language
 
 
 def is_expression(value: object) -> bool:
@@ -50,9 +55,16 @@ def model_rows(items: Any) -> QuerySet[Any]:
     """What items() of a declared section returned, if columns can be selected from it."""
     if not isinstance(items, QuerySet):
         raise TypeError(f"items() must return a queryset, not a {type(items).__name__}")
-    if items.query.combinator or is_values(items):
+    if is_union(items) or is_values(items):
         raise TypeError("items() must return a queryset of model rows, not values() or a union")
     return items
+
+
+def _fields_in(expression: Any) -> list[F]:
+    if isinstance(expression, F):
+        return [expression]
+    sources: list[Any] = getattr(expression, "get_source_expressions", list)()
+    return [field for source in sources for field in _fields_in(source)]
 
 
 class Columns:
@@ -68,7 +80,8 @@ class Columns:
 
     def add(self, expression: Any) -> str:
         for name, known in self._expressions.items():
-            if known == expression:
+            # Equality looks at how they were constructed, and so misses a rewritten field.
+            if known == expression and _fields_in(known) == _fields_in(expression):
                 return name
         name = f"{self._prefix}_{len(self._expressions)}"
         self._expressions[name] = expression
@@ -78,6 +91,22 @@ class Columns:
         """Rows selected by `names`, to columns."""
         # zip(*rows) would make an iterator for each row, and keep the garbage collector busy.
         return {name: list(map(itemgetter(at), rows)) for at, name in enumerate(self.names)}
+
+    def of_instances(self, rows: Sequence[object]) -> dict[str, list[Any]]:
+        return {name: list(map(attrgetter(name), rows)) for name in self.names}
+
+    def select(self, queryset: QuerySet[Any]) -> QuerySet[Any]:
+        return self.annotate(queryset).values_list(*self.names)
+
+    def onto_instances(self, items: QuerySet[Any]) -> QuerySet[Any] | list[Any]:
+        """As `annotate`, but instances that are loaded are kept: items() may have changed them."""
+        if not is_evaluated(items):
+            return self.annotate(items)
+        selected = {row[0]: row for row in self.select(items.prefetch_related(None))}
+        rows = [row for row in items if row.pk in selected]
+        for row in rows:
+            vars(row).update(zip(self.names[1:], selected[row.pk][1:], strict=True))
+        return rows
 
     def annotate(self, queryset: QuerySet[Any]) -> QuerySet[Any]:
         named = {name: value for name, value in self._expressions.items() if name != "pk"}
@@ -103,30 +132,68 @@ class QuerySetSitemap(Sitemap):  # type: ignore[type-arg]
         return super(QuerySetSitemap, with_methods(self)).get_latest_lastmod()
 
 
-def with_methods(sitemap: QuerySetSitemap) -> QuerySetSitemap:
-    """The equivalent method-based section, less its media."""
-    columns = Columns()
+def possible_languages(sitemap: Any) -> list[str]:
+    """All in which an i18n section may be asked for a page."""
+    if not getattr(sitemap, "i18n", False):
+        return []
+    return list(dict.fromkeys([*(sitemap.languages or ()), *dict(settings.LANGUAGES)]))
 
-    def reader(declared: Any) -> Callable[[Any], Any]:
-        if isinstance(declared, Route):
-            arguments = {name: reader(value) for name, value in declared.arguments.items()}
-            return lambda item: reverse(
-                declared.name, kwargs={name: read(item) for name, read in arguments.items()}
-            )
-        if not is_expression(declared):
-            return lambda item: declared
-        return attrgetter(columns.add(declared))
 
-    methods = {
-        name: staticmethod(reader(declared))
-        for name in ("location", "lastmod", "changefreq", "priority")
-        if isinstance(declared := getattr(sitemap, name, None), Route) or is_expression(declared)
+class LanguageColumns:
+    """The column of an expression in each language. Only a translated field makes them differ."""
+
+    def __init__(
+        self, expression: Any, columns: Columns, items: QuerySet[Any], languages: Sequence[str]
+    ) -> None:
+        own = in_language(expression, items.model, None)
+        self._own = columns.add(own)
+        self._names = {
+            language: columns.add(in_language(expression, items.model, language))
+            for language in (() if own is expression else languages)
+        }
+
+    def name(self, language: str | None) -> str:
+        return self._names.get(language or "", self._own)
+
+
+def is_declaration(value: object) -> bool:
+    return isinstance(value, Route) or is_expression(value)
+
+
+def with_methods(sitemap: Any) -> Any:
+    """The equivalent method-based section, less its media. Only get_urls() needs it."""
+    declared = {
+        name: value
+        for name in ("location", *DETAILS)
+        if is_declaration(value := getattr(sitemap, name, None))
     }
-    if not methods:
+    if not declared:
         return sitemap
-    own_items, base = vars(sitemap).get("items"), type(sitemap)
+    clone, columns = copy.copy(sitemap), Columns()
+    own_items, languages = clone.items, possible_languages(sitemap)
 
-    def items(self: QuerySetSitemap) -> QuerySet[Any]:
-        return columns.annotate(model_rows(own_items() if own_items else base.items(self)))
+    @cache
+    def methods() -> dict[str, Callable[[Any], Any]]:
+        return {name: method(value) for name, value in declared.items()}
 
-    return variant(sitemap, items=items, **methods)
+    rows = cache(lambda: model_rows(own_items()))
+
+    def method(value: Any) -> Callable[[Any], Any]:
+        if isinstance(value, Route):
+            arguments = {name: method(each) for name, each in value.arguments.items()}
+            return lambda item: reverse(
+                value.name, kwargs={name: read(item) for name, read in arguments.items()}
+            )
+        if not is_expression(value):
+            return lambda item: value
+        column = LanguageColumns(value, columns, rows(), languages)
+        return lambda item: getattr(item, column.name(translation.get_language()))
+
+    def items() -> QuerySet[Any] | list[Any]:
+        methods()  # they name the columns
+        return columns.onto_instances(rows())
+
+    clone.items = items
+    for name in declared:
+        setattr(clone, name, lambda item, name=name: methods()[name](item))
+    return clone

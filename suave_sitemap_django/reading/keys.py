@@ -1,39 +1,39 @@
 """A queryset read by primary key. The database compares keys: its order is not Python's."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, TypeGuard
 
 from django.db import connections
 from django.db.models import Count, IntegerField, Max, QuerySet
 
-from ..database import reconnecting
+from ..django_internals import is_reversed, rows_depend_on_each_other
 from ..models.family import root_of
+from .loading import Loaded, load
 
 
-def is_values(queryset: QuerySet[Any]) -> bool:
-    # `selected` alone is set when nothing but annotations is selected.
-    return bool(queryset.query.values_select or getattr(queryset.query, "selected", None))
-
-
-def has_usable_key(items: object) -> bool:
+def has_usable_key(items: object) -> TypeGuard[QuerySet[Any]]:
     """Whether filtering by key gives the same rows as reading them all and picking some."""
-    if not isinstance(items, QuerySet):
-        return False
-    query = items.query
-    merges_rows = is_values(items) and (query.distinct or isinstance(query.group_by, tuple))
-    has_window = query.where.contains_over_clause or any(
-        annotation.contains_over_clause for annotation in query.annotations.values()
-    )
-    return not (
-        query.is_sliced or query.combinator or query.distinct_fields or merges_rows or has_window
-    )
+    return isinstance(items, QuerySet) and not rows_depend_on_each_other(items)
+
+
+@dataclass(frozen=True)
+class Head:
+    """The first rows of a range."""
+
+    loaded: Loaded
+    count: int
+    last_key: Any
+    upper: Any
+    """The bound that takes in just these rows."""
 
 
 class Keys:
     def __init__(self, queryset: QuerySet[Any]) -> None:
         self.model = queryset.model
         self.queryset = queryset.order_by("pk")
-        if not queryset.query.standard_ordering:
+        if is_reversed(queryset):
             self.queryset = self.queryset.reverse()
         self._field = self.model._meta.pk
 
@@ -55,33 +55,58 @@ class Keys:
         key = self._field.to_python(text)
         return tuple(key) if isinstance(key, list) else key
 
-    def between(self, after: object, upto: object) -> QuerySet[Any]:
-        """The rows above `after` and up to `upto`, in order. None leaves that end open."""
-        return self.queryset.filter(**bounds("pk", after, upto))
+    def between(self, lower: object, upper: object) -> QuerySet[Any]:
+        """The rows above `lower` and up to `upper`, in order. None leaves that end open."""
+        return self.queryset.filter(**bounds("pk", lower, upper))
 
-    @reconnecting
-    def all_between(self, after: object, upto: object, limit: int | None) -> list[Any]:
-        return list(self._keys(after, upto)[:limit])
+    def head(
+        self,
+        lower: object,
+        upper: object,
+        limit: int | None,
+        select: Callable[[QuerySet[Any]], QuerySet[Any]] = lambda rows: rows.values_list("pk"),
+    ) -> Head:
+        """The first `limit` rows, and any more that a join gives for the last of their keys.
 
-    @reconnecting
-    def more_than(self, count: int, after: object, upto: object) -> bool:
-        return self._keys(after, upto)[: count + 1].count() > count
+        `select` makes the rows tuples that start with the key.
+        """
+        rows = select(self.between(lower, upper).prefetch_related(None))
+        loaded = load(rows[: limit + 1] if limit else rows)
+        is_cut = limit is not None and len(loaded.rows) + len(loaded.failures) >= limit
+        if is_cut and loaded.failures:
+            # They stand at unknown places, so bound the rows by the last key that is known.
+            last = loaded.rows[-1][0] if loaded.rows else upper
+            loaded = load(select(self.between(lower, last).prefetch_related(None)))
+        elif limit and len(loaded.rows) > limit:
+            extra, last = loaded.rows.pop()[0], loaded.rows[-1][0]
+            if extra == last:
+                before = [row for row in loaded.rows if row[0] != last]
+                joined = load(select(self.queryset.filter(pk=last).prefetch_related(None)))
+                loaded = Loaded(before + joined.rows, joined.failures)
+        count = len(loaded.rows) + len(loaded.failures)
+        if not loaded.rows:
+            return Head(loaded, min(count, limit - 1) if limit else count, None, upper)
+        last = loaded.rows[-1][0]
+        return Head(
+            loaded, max(count, limit or 0) if is_cut else count, last, last if is_cut else upper
+        )
 
-    @reconnecting
-    def nth(self, n: int, after: object, upto: object) -> Any:
+    def more_than(self, count: int, lower: object, upper: object) -> bool:
+        return self._keys(lower, upper)[: count + 1].count() > count
+
+    def nth(self, n: int, lower: object, upper: object) -> Any:
         """The key of the range's nth row, or None if it has fewer."""
-        first = self._keys(after, upto)[:n]
         if isinstance(self._field, IntegerField):
             # Saves fetching the keys. Not every database has MAX() for other types.
-            found = first.aggregate(rows=Count("*"), last=Max("pk"))
+            found = self._keys(lower, upper)[:n].aggregate(rows=Count("*"), last=Max("pk"))
             return found["last"] if found["rows"] == n else None
-        keys = list(first)
-        return keys[-1] if len(keys) == n else None
+        head = self.head(lower, upper, n)
+        return head.last_key if head.count >= n else None
 
-    def _keys(self, after: object, upto: object) -> QuerySet[Any]:
-        return self.between(after, upto).prefetch_related(None).values_list("pk", flat=True)
+    def _keys(self, lower: object, upper: object) -> QuerySet[Any]:
+        return self.between(lower, upper).prefetch_related(None).values_list("pk", flat=True)
 
 
-def bounds(path: str, after: object, upto: object) -> dict[str, object]:
-    lookups = {f"{path}__gt": after, f"{path}__lte": upto}
+def bounds(path: str, lower: object, upper: object) -> dict[str, object]:
+    lookups = {f"{path}__gt": lower, f"{path}__lte": upper}
     return {lookup: key for lookup, key in lookups.items() if key is not None}

@@ -3,44 +3,57 @@
 from collections.abc import Callable
 from typing import Any
 
+from django.contrib.sitemaps import Sitemap
+
 from ..conf import Site
-from ..context import django_site
-from ..database import reconnecting
-from .adapters import instantiate
+from ..django_internals import LISTING_HOOKS, PAGING_HOOKS, ROW_HOOKS
 from .base import Reader
-from .declarations import QuerySetSitemap, Route, is_expression, with_methods
-from .declared import DeclaredSection
-from .declared_media import DeclaredMedia, declared_media
-from .entries import DETAILS
-from .media_rows import KINDS
-from .methods import MethodSection
+from .classes.adapters import instantiate, overrides, treats_rows_alone
+from .classes.batched import BatchedReader
+from .classes.paged import PagedReader
+from .columns.declared import DeclaredReader
+from .columns.instances import InstanceReader
+from .columns.sources import Sources, attributes_of
+from .declarations import QuerySetSitemap, Route, is_declaration, with_methods
+from .items import items_of
+from .keys import has_usable_key
+from .media.declared import declared_media, declared_sources
+from .media.rows import KINDS
 from .routes import RouteFiller
-from .variants import overrides
-
-_PER_ROW_HOOKS = ("get_urls", "get_languages_for_item", "paginator", "_urls", "_items", "_location")
 
 
-@reconnecting
-def open_reader(config: Site, section: Any, is_own_host: Callable[[str], bool]) -> Reader:
+def open_reader(site: Site, section: Any, is_own_host: Callable[[str], bool]) -> Reader:
     """Call inside `site_context()`, as also the reader's own methods."""
-    site = django_site()
-    sitemap = instantiate(section, config, site)
-    if not isinstance(sitemap, QuerySetSitemap):
-        return MethodSection(sitemap, config, site, is_own_host)
-    if _is_all_declared(sitemap):
-        declared = DeclaredSection(sitemap, config, site, is_own_host)
-        if declared.keys:
-            return declared
-    return MethodSection(with_methods(sitemap), config, site, is_own_host)
+    sitemap = instantiate(section, site)
+    if _needs_its_get_urls(sitemap):
+        if treats_rows_alone(sitemap):
+            return BatchedReader(sitemap, site, is_own_host)
+        return PagedReader(sitemap, site, is_own_host, lambda: instantiate(section, site))
+    if overrides(sitemap, *PAGING_HOOKS):
+        sitemap = with_methods(sitemap)
+        items = sitemap.paginator.object_list
+    else:
+        items = items_of(sitemap)
+    sources = Sources(sitemap, attributes_of(sitemap), items, site.protocol)
+    if _is_all_declared(sitemap, sources) and has_usable_key(sources.columns.annotate(items)):
+        return DeclaredReader(sitemap, site, is_own_host, items, sources)
+    return InstanceReader(sitemap, site, is_own_host, items, sources)
 
 
-def _is_all_declared(sitemap: QuerySetSitemap) -> bool:
+def _needs_its_get_urls(sitemap: object) -> bool:
+    if not isinstance(sitemap, Sitemap) or overrides(sitemap, *LISTING_HOOKS, *ROW_HOOKS):
+        return True
+    # With i18n its pages hold pairs of an item and a language, and it may have chosen among them.
+    return overrides(sitemap, *PAGING_HOOKS) and (sitemap.i18n or treats_rows_alone(sitemap))
+
+
+def _is_all_declared(sitemap: Any, sources: Sources) -> bool:
     media = [getattr(sitemap, kind, None) for kind in KINDS]
     return (
-        (isinstance(sitemap.location, Route) or is_expression(sitemap.location))
-        and not any(callable(getattr(sitemap, name, None)) for name in DETAILS)
+        is_declaration(sitemap.location)
+        and not sources.methods
+        and sources.languages is not None
         and all(given is None or declared_media(given) is not None for given in media)
-        and not overrides(sitemap, QuerySetSitemap, *_PER_ROW_HOOKS)
     )
 
 
@@ -49,6 +62,4 @@ def check_declarations(sitemap: QuerySetSitemap, items: Any) -> None:
     if isinstance(sitemap.location, Route):
         RouteFiller(sitemap.location.name, list(sitemap.location.arguments), "")
     with_methods(sitemap).items()
-    for kind in KINDS:
-        for media in declared_media(getattr(sitemap, kind, None)) or ():
-            DeclaredMedia(media, kind, items)
+    declared_sources(sitemap, items, ())

@@ -2,18 +2,18 @@
 
 import re
 import string
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from itertools import chain
 from typing import Any
 from urllib.parse import quote
 from uuid import UUID
 
-from django.urls import NoReverseMatch, URLResolver, converters, get_resolver, get_urlconf, reverse
+from django.urls import NoReverseMatch, converters, reverse
 from django.utils.http import RFC3986_SUBDELIMS, escape_leading_slashes
 
 from ..core.markup import interleave
-from ..database import FATAL
+from ..django_internals import Pattern, patterns_named
+from ..pages import Location, guarded
 
 _SLUG = (string.ascii_letters + string.digits + "_-").encode()
 # For each built-in converter, characters that it always accepts and that need no quoting.
@@ -26,40 +26,6 @@ _PLAIN: dict[type, bytes] = {
 }
 
 
-@dataclass(frozen=True)
-class _Candidate:
-    """A pattern, joined with those of the includes that lead to it."""
-
-    regex: str = ""
-    converters: tuple[tuple[str, Any], ...] = ()
-    defaults: frozenset[str] = frozenset()
-    has_raw_groups: bool = False
-
-    def followed_by(self, pattern: Any, defaults: Mapping[str, Any]) -> "_Candidate":
-        return _Candidate(
-            self.regex + pattern.regex.pattern,
-            (*self.converters, *pattern.converters.items()),
-            self.defaults.union(defaults),
-            self.has_raw_groups or pattern.regex.groups > len(pattern.converters),
-        )
-
-    def may_take(self, names: set[str]) -> bool:
-        return self.has_raw_groups or names ^ dict(self.converters).keys() <= self.defaults
-
-
-def _candidates(resolver: URLResolver, path: list[str], so_far: _Candidate) -> Iterator[_Candidate]:
-    for entry in resolver.url_patterns:
-        if not isinstance(entry, URLResolver):
-            if [entry.name] == path:
-                yield so_far.followed_by(entry.pattern, entry.default_args)
-            continue
-        inside = so_far.followed_by(entry.pattern, entry.default_kwargs)
-        if not entry.app_name:
-            yield from _candidates(entry, path, inside)
-        elif path[0] in (entry.namespace, entry.app_name) and path[1:]:
-            yield from _candidates(entry, path[1:], inside)
-
-
 class RouteFiller:
     """Paths of one route, for the language that is active when it is made and used."""
 
@@ -67,7 +33,7 @@ class RouteFiller:
         self._name = name
         self._arguments = arguments
         self._origin = origin
-        named = list(_candidates(get_resolver(get_urlconf()), name.split(":"), _Candidate()))
+        named = patterns_named(name)
         if not named:
             raise NoReverseMatch(f"No URL pattern is named {name!r}")
         possible = [candidate for candidate in named if candidate.may_take(set(arguments))]
@@ -83,7 +49,7 @@ class RouteFiller:
         self.fingerprint = [self._pieces, self._order, patterns] if self._pieces else None
         """All that decides a path besides its arguments; None if the project's code has a say."""
 
-    def _can_fill(self, candidate: _Candidate) -> bool:
+    def _can_fill(self, candidate: Pattern) -> bool:
         return (
             not candidate.has_raw_groups
             and sorted(dict(candidate.converters)) == sorted(self._arguments) != []
@@ -101,8 +67,8 @@ class RouteFiller:
             self._order = sorted(markers, key=lambda name: path.index(markers[name]))
             self._pieces = re.split("|".join(markers.values()), path)
 
-    def locations(self, columns: Mapping[str, Sequence[Any]], rows: int) -> list[Any]:
-        """The origin and path of each row, or the exception that reverse() raised for it."""
+    def locations(self, columns: Mapping[str, Sequence[Any]], rows: int) -> Sequence[Location]:
+        """The origin and path of each row, or why reverse() refuses it."""
         texts = [self._plain_texts(name, columns[name]) for name in self._order]
         if self._pieces and all(texts):
             return interleave(rows, self._origin, *self._around(texts), "\n").split("\n")[:-1]
@@ -128,16 +94,11 @@ class RouteFiller:
             return list(map(str, values))
         return None
 
-    def _location(self, values: dict[str, Any]) -> str | Exception:
+    def _location(self, values: dict[str, Any]) -> Location:
         texts = {name: str(values[name]) for name in self._order}
         if self._pieces and all(
             re.fullmatch(self._converters[name].regex, text) for name, text in texts.items()
         ):
             quoted = [quote(text, safe=RFC3986_SUBDELIMS + "/~:@") for text in texts.values()]
             return self._origin + escape_leading_slashes("".join(self._around(quoted)))
-        try:
-            return self._origin + reverse(self._name, kwargs=values)
-        except FATAL:
-            raise
-        except Exception as error:
-            return error
+        return guarded(lambda: self._origin + reverse(self._name, kwargs=values))

@@ -19,7 +19,6 @@ from tests.support.shop import (
     HOST,
     NOON,
     add_products,
-    command,
     crawl,
     entries,
     locs,
@@ -221,24 +220,6 @@ def test_a_bad_row_stands_alone_however_the_class_pages(sitemap):
     report = build_sitemaps()
     assert (report.ok, problems(report)) == (True, [("5", "ROW_FAILED")])
     assert product_urls(4, slug="s1")[0] in locs()
-
-
-def test_a_get_urls_that_caches_fails_rather_than_lose_rows():
-    cache = {}
-
-    class Caching(Products):
-        def get_urls(self, page=1, site=None, protocol=None):
-            if page not in cache:
-                cache[page] = super().get_urls(page, site, protocol)
-            return cache[page]
-
-    build_sitemaps()
-    use(products=Caching)
-    for _ in range(3):
-        assert "remove the cache" in command("build_sitemaps").err
-        assert len(locs()) == 8
-    use(products=Products)
-    assert build_sitemaps().ok
 
 
 def test_an_instance_is_left_as_it_was():

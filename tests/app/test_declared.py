@@ -19,9 +19,9 @@ from hypothesis import strategies as st
 
 from suave_sitemap_django.api import build_sitemaps
 from suave_sitemap_django.models import AttachedImage
-from suave_sitemap_django.reading import entries as writer
 from suave_sitemap_django.reading import routes
 from suave_sitemap_django.sitemaps import Media, Route
+from suave_sitemap_django.writing import details, values, writer
 from tests.support.shop import (
     HOST,
     NOON,
@@ -147,28 +147,40 @@ def test_byte_for_byte_and_problem_for_problem(route, arguments, rows, environme
         assert_same(as_declared, as_methods)
 
 
-@settings(max_examples=60)
-@given(st.lists(hostile | plain, min_size=1, max_size=3), hostile | plain, st.booleans())
-def test_the_shortcuts_equal_the_librarys_own_models(paths, text, as_text):
-    """Whole batches, and images that skip their model, against one value at a time."""
+@settings(max_examples=50)
+@given(
+    paths=st.lists(hostile | plain, min_size=1, max_size=3)
+    | st.lists(plain, min_size=1, max_size=3),
+    text=hostile | plain | st.sampled_from([" padded ", "é" * 101, "https://cdn.test/a'b"]),
+    field=st.sampled_from(["license", "player_loc", "uploader", "description", "duration"]),
+    updated=moments,
+    i18n=st.booleans(),
+)
+def test_the_shortcuts_equal_the_librarys_own_models(paths, text, field, updated, i18n):
+    """Whole columns at once, against one value at a time."""
     Product.objects.all().delete()
     for key, path in enumerate(paths, start=1):
-        add_products(key, slug=f"/{path}")
-    image = {
-        "title": F("slug"),
-        "loc": F("slug"),
-        "caption": text,
-        "license": text if as_text else None,
-    }
-    quick = declared(location=F("slug"), images=Media(**{k: v for k, v in image.items() if v}))
-    use(a=quick)
+        add_products(key, slug=f"/{path}", updated=updated)
+    image = {"title": F("slug"), "loc": F("slug"), "caption": text}
+    video = VIDEO | {"title": F("slug"), "duration": F("pk"), "publication_date": F("updated")}
+    (image if field == "license" else video)[field] = text
+    use(
+        a=declared(
+            location=F("slug"),
+            images=[Media(**image), Media(loc=text or "/a.jpg")],
+            videos=[Media(**video), Media(**VIDEO | {"content_loc": F("slug")})],
+            **dict.fromkeys(["i18n", "alternates", "x_default"], i18n),
+        )
+    )
     first = build_sitemaps(force=True), crawl()
     with (
-        mock.patch.object(writer.Entries, "takes_unchecked", return_value=False),
-        mock.patch.object(writer.MediaWriter, "_ordinary_image", return_value=None),
+        mock.patch.object(writer.Locations, "are_final", return_value=False),
+        mock.patch.object(details, "_utc_lastmods", side_effect=ValueError),
+        mock.patch.object(values.MediaValues, "quick", values.Values.quick),
     ):
         second = build_sitemaps(force=True), crawl()
-    assert (problems(first[0]), first[1]) == (problems(second[0]), second[1])
+    assert first[0].sections[0].problems == second[0].sections[0].problems
+    assert first[1] == second[1]
 
 
 @pytest.fixture

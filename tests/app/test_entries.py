@@ -35,7 +35,8 @@ def build_page(**members):
 
 
 def with_videos(*videos):
-    return build_page(videos=lambda self, item: videos)
+    distinct = [video | {"content_loc": f"/{at}.mp4"} for at, video in enumerate(videos)]
+    return build_page(videos=lambda self, item: [videos[0], *distinct[1:]])
 
 
 @pytest.mark.parametrize(
@@ -170,17 +171,25 @@ def test_a_page_stays_when_its_images_method_raises():
         "AWSAccessKeyId=a&Signature=secret&Expires=1",
         "X-Goog-Signature=secret",
         "se=2025-01-01&sv=1&sig=secret",
+        "expires=1767225600&s=secret",
+        "token=secret&Expires=1767225600000",
+        "hdnts=st%3D1767220000~exp%3D1767225600~hmac%3Dsecret",
+        "md5=secret&e=1767225600",
     ],
 )
 def test_signed_media_urls_are_neither_published_nor_printed(query):
     signed = f"https://cdn.test/a?{query}"
-    images = [{"loc": signed}, {"loc": "https://cdn.test/b?w=100&sig=lasting"}]
+    images = [
+        {"loc": signed},
+        {"loc": "https://cdn.test/b?w=100&sig=lasting&v=1767225600&size=1767225600"},
+    ]
     videos = [VIDEO | {"thumbnail": signed}, VIDEO | {"player_loc": signed}]
     url, _ = build_page(images=lambda self, item: images, videos=lambda self, item: videos)
     assert [image.loc for image in url.images] == [images[1]["loc"]]
     assert [video.player_loc for video in url.videos] == [None]
     printed = command("build_sitemaps").err
-    assert "Use public URLs" in printed
+    assert "querystring_auth=False for S3 and Google Cloud" in printed
+    assert "neither expiration_secs nor sas_token for Azure" in printed
     assert "secret" not in printed
 
 
@@ -266,10 +275,10 @@ def test_a_failed_section_keeps_what_it_had_and_the_others_are_published(members
 def test_keys_of_get_urls_that_are_not_written_are_reported_once():
     class News(Products):
         def get_urls(self, *args, **kwargs):
-            return [url | {"news": "Today"} for url in super().get_urls(*args, **kwargs)]
+            return [url | {"teaser": "Today"} for url in super().get_urls(*args, **kwargs)]
 
     add_products(*range(1, 8))
     use(news=News)
     (report,) = build_sitemaps().sections
     assert (report.urls, report.problem_count) == (7, 1)
-    assert "not written: news" in report.problems[0].reason
+    assert "not written: teaser" in report.problems[0].reason

@@ -2,20 +2,22 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from django.core.files.storage import FileSystemStorage, Storage
 from django.db.models import F, FileField, ManyToOneRel, Model, QuerySet
 from django.db.models.constants import LOOKUP_SEP
-from django.db.models.expressions import Col
+from django.utils import translation
 from django.utils.functional import Promise
 
-from ..core.values import Value
-from ..database import FATAL, reconnecting
-from .declarations import Columns, Media, is_expression
-from .keys import bounds
-from .media_rows import KINDS, MediaRows
+from ...core.values import Value
+from ...django_internals import annotation_field, annotation_has_many_values, is_sliced, ordering_of
+from ...pages import Table, guarded
+from ..declarations import Columns, Media, is_expression
+from ..keys import bounds
+from ..translated import in_language
+from .rows import KINDS, MediaRows, Row, columns_of
 
 _LOCATION_FIELDS = ("loc", "content_loc", "player_loc")
 _PLAIN_FILE_NAME = re.compile(r"[\w-]++(?:[./][\w-]++)*+", re.ASCII)
@@ -27,36 +29,59 @@ def declared_media(value: object) -> list[Media] | None:
     return listed if all(isinstance(each, Media) for each in listed) else None
 
 
+def declared_sources(
+    sitemap: object, items: Any, languages: Sequence[str]
+) -> "list[DeclaredMedia]":
+    """A source for each Media of the section; for one that is translated, one a language."""
+    sources = []
+    for kind in KINDS:
+        for media in declared_media(getattr(sitemap, kind, None)) or ():
+            if not isinstance(items, QuerySet):
+                raise TypeError("Media needs items() to return a queryset")
+            source = DeclaredMedia(media, kind, items, None)
+            if not (source.is_translated and languages):
+                sources.append(source)
+                continue
+            for language in languages:
+                with translation.override(language):
+                    sources.append(DeclaredMedia(media, kind, items, language))
+    return sources
+
+
 class DeclaredMedia:
     """One Media declaration, checked against the section's queryset."""
 
-    def __init__(self, media: Media, kind: str, items: QuerySet[Any]) -> None:
+    def __init__(self, media: Media, kind: str, items: QuerySet[Any], language: str | None) -> None:
         _check_fields(media, KINDS[kind])
+        self._kind = kind
+        self._language = language
         self._relation = media.relation
-        self._constants = {k: v for k, v in media.fields.items() if not is_expression(v)}
-        self._columns = Columns("sitemap_media")
-        self._selected = {
-            name: self._columns.add(value)
-            for name, value in media.fields.items()
-            if is_expression(value)
-        }
         self._links = _links(items.model, media.relation) if media.relation else []
         source = self._related(media, items) if self._links else items
+        values = {
+            name: in_language(value, source.model, None) if is_expression(value) else _text(value)
+            for name, value in media.fields.items()
+        }
+        self.is_translated = any(values[name] is not media.fields[name] for name in values)
+        self._constants = {k: v for k, v in values.items() if not is_expression(v)}
+        self._columns = Columns("sitemap_media")
+        self._selected = {k: self._columns.add(v) for k, v in values.items() if is_expression(v)}
         self._queryset = self._columns.annotate(source)
         storages = {}
         for name, column in self._selected.items():
-            resolved = self._queryset.query.annotations.get(column)
-            if resolved and _has_many_values(resolved, self._queryset):
+            if column == "pk":
+                continue
+            # Such a join would also pass by the related model's default manager.
+            if annotation_has_many_values(self._queryset, column):
                 raise ValueError(f"{name} of {media} has many values a row; name that relation")
-            if resolved and isinstance(resolved.output_field, FileField):
-                storages[name] = resolved.output_field.storage
+            if isinstance(field := annotation_field(self._queryset, column), FileField):
+                storages[name] = field.storage
         self._urls = {name: _url_maker(storage) for name, storage in storages.items()}
-        self.is_translated = any(map(_is_lazy, self._constants.values()))
         self.fingerprint = None
         """All that decides the output besides the rows; None if a storage's own code has a say."""
         if all(map(_urls_are_predictable, storages.values())):
             roots = {name: storage.url("") for name, storage in storages.items()}
-            self.fingerprint = [kind, list(media.fields), repr(self._constants), roots]
+            self.fingerprint = [kind, language, list(values), repr(self._constants), roots]
 
     def _related(self, media: Media, items: QuerySet[Any]) -> QuerySet[Any]:
         model = self._links[-1].related_model
@@ -65,20 +90,20 @@ class DeclaredMedia:
             if media.queryset is None
             else media.queryset
         ).all()
-        if not issubclass(related.model, model._meta.concrete_model) or related.query.is_sliced:
+        if not issubclass(related.model, model._meta.concrete_model) or is_sliced(related):
             raise ValueError(f"queryset= must be an unsliced queryset of {model._meta.label}")
-        ordering = related.query.order_by or related.model._meta.ordering or ()
-        return related.order_by(*ordering, "pk").prefetch_related(None)
+        return related.order_by(*ordering_of(related), "pk").prefetch_related(None)
 
-    @reconnecting
-    def fetch(self, owners: QuerySet[Any], after: object = None, upto: object = None) -> MediaRows:
-        """`after` and `upto`, if given, bound the keys of `owners`; they only help the planner."""
+    def fetch(self, owners: QuerySet[Any], lower: object = None, upper: object = None) -> MediaRows:
+        """`lower` and `upper`, if given, bound the keys of `owners`; they only help the planner."""
         # As expressions, since Django 5.2.0 drops a name that is selected twice.
         columns = list(map(F, self._selected.values()))
         owners = owners.prefetch_related(None).order_by()
         rows = defaultdict(list)
         if not self._links:
-            for key, *values in self._columns.annotate(owners).values_list("pk", *columns):
+            for key, *values in (
+                self._columns.annotate(owners).order_by("pk").values_list("pk", *columns)
+            ):
                 given = {**self._constants, **dict(zip(self._selected, values, strict=True))}
                 # A blank column means that the row has none.
                 if any(map(given.get, _LOCATION_FIELDS)):
@@ -86,8 +111,8 @@ class DeclaredMedia:
         elif self._points_at_owner_key(owners.model):
             owner = self._links[0].field.attname
             related = self._queryset.filter(
-                **{f"{owner}__in": owners.values("pk")}, **bounds(owner, after, upto)
-            ).order_by(owner, *self._queryset.query.order_by)
+                **{f"{owner}__in": owners.values("pk")}, **bounds(owner, lower, upper)
+            ).order_by(owner, *ordering_of(self._queryset))
             for row in related.values_list(*columns, owner):
                 rows[row[-1]].append(row[:-1])
         else:
@@ -100,7 +125,7 @@ class DeclaredMedia:
             for row in related.values_list(*columns, "pk"):
                 for key in owners_of[row[-1]]:
                     rows[key].append(row[:-1])
-        return MediaRows(rows, self._convert)
+        return MediaRows(self._kind, rows, self._to_table, self._language)
 
     def _points_at_owner_key(self, model: type[Model]) -> bool:
         link, *further = self._links
@@ -119,17 +144,13 @@ class DeclaredMedia:
         rows: QuerySet[Any] = owners.model._base_manager.using(owners.db).filter(**visible)
         return rows
 
-    def _convert(self, row: tuple[Any, ...]) -> object:
-        values = self._constants.copy()
-        values.update(zip(self._selected, row))  # noqa: B905 - the keyword costs a third of the time
-        try:
-            for name, url_of in self._urls.items():
-                values[name] = values[name] and url_of(values[name])
-        except FATAL:
-            raise
-        except Exception as error:
-            return error
-        return values
+    def _to_table(self, rows: Sequence[Row]) -> Table:
+        columns = columns_of(list(self._selected), rows)
+        for name, urls_of in self._urls.items():
+            columns[name] = urls_of(columns[name])
+        return Table(
+            {name: [value] * len(rows) for name, value in self._constants.items()} | columns
+        )
 
 
 def _check_fields(media: Media, kind: type[Value]) -> None:
@@ -158,30 +179,27 @@ def _links(model: type[Model], relation: str) -> list[Any]:
     return chain
 
 
-def _has_many_values(resolved: Any, queryset: QuerySet[Any]) -> bool:
-    """Such a join would also pass by the related model's default manager."""
-    columns = () if resolved.contains_aggregate else resolved.flatten()
-    for alias in {column.alias for column in columns if isinstance(column, Col)}:
-        join: Any = queryset.query.alias_map[alias]
-        while join.parent_alias:
-            if join.join_field.one_to_many:
-                return True
-            join = queryset.query.alias_map[join.parent_alias]
-    return False
-
-
-def _is_lazy(constant: object) -> bool:
-    values = constant if isinstance(constant, list | tuple) else [constant]
-    return any(isinstance(value, Promise) for value in values)
+def _text(constant: object) -> object:
+    """With its lazy strings in the active language; the very same object if it has none."""
+    if isinstance(constant, list | tuple) and any(isinstance(each, Promise) for each in constant):
+        return list(map(_text, constant))
+    return str(constant) if isinstance(constant, Promise) else constant
 
 
 def _urls_are_predictable(storage: Storage) -> bool:
     return getattr(storage.url, "__func__", None) is FileSystemStorage.url
 
 
-def _url_maker(storage: Storage) -> Callable[[str], str]:
+def _url_maker(storage: Storage) -> Callable[[Sequence[Any]], list[object]]:
+    """File names to their URLs."""
+
+    def ask(names: Sequence[Any]) -> list[object]:
+        return [name and guarded(storage.url, name) for name in names]
+
     if not _urls_are_predictable(storage):
-        return storage.url
+        return ask
     # url() calls urljoin(), which costs more than all the rest of an image.
-    root = storage.url("x").removesuffix("x")
-    return lambda name: root + name if _PLAIN_FILE_NAME.fullmatch(name) else storage.url(name)
+    root, is_plain = storage.url("x").removesuffix("x"), _PLAIN_FILE_NAME.fullmatch
+    return lambda names: [
+        name and (root + name if is_plain(name) else guarded(storage.url, name)) for name in names
+    ]

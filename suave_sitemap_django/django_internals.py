@@ -1,0 +1,120 @@
+"""Every use of a part of Django that is not documented. Each has a test that pins it down."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from django.db.models import F, Field, QuerySet
+from django.db.models.expressions import Col
+from django.urls import URLResolver, get_resolver, get_urlconf
+
+# The members of Sitemap through which a class can change what get_urls() gives.
+LISTING_HOOKS = ("get_urls", "_urls")
+PAGING_HOOKS = ("paginator", "_items")
+ROW_HOOKS = ("_location", "_get")
+
+
+def is_evaluated(queryset: QuerySet[Any]) -> bool:
+    return queryset._result_cache is not None
+
+
+def is_values(queryset: QuerySet[Any]) -> bool:
+    # `selected` alone is set when nothing but annotations is selected.
+    return bool(queryset.query.values_select or getattr(queryset.query, "selected", None))
+
+
+def is_union(queryset: QuerySet[Any]) -> bool:
+    return bool(queryset.query.combinator)
+
+
+def is_sliced(queryset: QuerySet[Any]) -> bool:
+    return queryset.query.is_sliced
+
+
+def is_reversed(queryset: QuerySet[Any]) -> bool:
+    return not queryset.query.standard_ordering
+
+
+def rows_depend_on_each_other(queryset: QuerySet[Any]) -> bool:
+    """Whether a further filter could change the rows that pass it, or is not allowed."""
+    query = queryset.query
+    merges_rows = is_values(queryset) and (query.distinct or isinstance(query.group_by, tuple))
+    has_window = query.where.contains_over_clause or any(
+        annotation.contains_over_clause for annotation in query.annotations.values()
+    )
+    return bool(
+        query.is_sliced or query.combinator or query.distinct_fields or merges_rows or has_window
+    )
+
+
+def unsliced(queryset: QuerySet[Any]) -> QuerySet[Any]:
+    whole = queryset.all()
+    whole.query.clear_limits()
+    return whole
+
+
+def ordering_of(queryset: QuerySet[Any]) -> tuple[Any, ...]:
+    return tuple(queryset.query.order_by or queryset.model._meta.ordering or ())
+
+
+def column_field(name: F, queryset: QuerySet[Any]) -> "Field[Any, Any] | None":
+    """The model field that `name` selects, unless it is computed."""
+    column = name.resolve_expression(queryset.query.chain())
+    return column.target if isinstance(column, Col) else None
+
+
+def annotation_field(queryset: QuerySet[Any], name: str) -> "Field[Any, Any]":
+    field: Field[Any, Any] = queryset.query.annotations[name].output_field
+    return field
+
+
+def annotation_has_many_values(queryset: QuerySet[Any], name: str) -> bool:
+    """Whether it joins a relation that has several rows for each of the queryset's."""
+    resolved = queryset.query.annotations[name]
+    columns = () if resolved.contains_aggregate else resolved.flatten()
+    for alias in {column.alias for column in columns if isinstance(column, Col)}:
+        join: Any = queryset.query.alias_map[alias]
+        while join.parent_alias:
+            if join.join_field.one_to_many:
+                return True
+            join = queryset.query.alias_map[join.parent_alias]
+    return False
+
+
+@dataclass(frozen=True)
+class Pattern:
+    """A pattern, joined with those of the includes that lead to it."""
+
+    regex: str = ""
+    converters: tuple[tuple[str, Any], ...] = ()
+    defaults: frozenset[str] = frozenset()
+    has_raw_groups: bool = False
+
+    def followed_by(self, pattern: Any, defaults: Mapping[str, Any]) -> "Pattern":
+        return Pattern(
+            self.regex + pattern.regex.pattern,
+            (*self.converters, *pattern.converters.items()),
+            self.defaults.union(defaults),
+            self.has_raw_groups or pattern.regex.groups > len(pattern.converters),
+        )
+
+    def may_take(self, names: set[str]) -> bool:
+        return self.has_raw_groups or names ^ dict(self.converters).keys() <= self.defaults
+
+
+def _patterns(resolver: URLResolver, path: list[str], so_far: Pattern) -> Iterator[Pattern]:
+    for entry in resolver.url_patterns:
+        if not isinstance(entry, URLResolver):
+            if [entry.name] == path:
+                yield so_far.followed_by(entry.pattern, entry.default_args)
+            continue
+        inside = so_far.followed_by(entry.pattern, entry.default_kwargs)
+        if not entry.app_name:
+            yield from _patterns(entry, path, inside)
+        elif path[0] in (entry.namespace, entry.app_name) and path[1:]:
+            yield from _patterns(entry, path[1:], inside)
+
+
+def patterns_named(name: str) -> list[Pattern]:
+    """Those of the active URLconf that reverse() would choose from."""
+    return list(_patterns(get_resolver(get_urlconf()), name.split(":"), Pattern()))

@@ -1,0 +1,1 @@
+"""Other people's classes, read through their own get_urls()."""

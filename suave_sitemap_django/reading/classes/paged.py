@@ -1,0 +1,161 @@
+"""Reads a class just as Django's view does: real pages of its real items.
+
+Its get_urls() may count, sort, truncate and cache, so other rows could change its answer.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any
+
+from django.contrib.sitemaps import Sitemap
+from django.core.cache import caches
+from django.core.cache.backends.dummy import DummyCache
+from django.db.models import Model
+
+from ...conf import Site
+from ...core.protocol import MAX_ENTRIES
+from ...database import FATAL
+from ...pages import Failure, PageBatch, RowFailure, RowRef, guarded
+from ..base import Reader, Selection
+from ..columns.sources import Sources, attributes_of
+from ..declarations import with_methods
+from ..items import items_of, keys_of, load_all, model_of, models_in, name_of
+from ..loading import narrow
+from ..media.assembly import ItemMedia
+from .batched import ROWS_PER_CALL, Rows
+from .urls import Answer, each_page, get_urls, limited_to
+
+
+class PagedReader(Reader):
+    def __init__(
+        self,
+        sitemap: Any,
+        site: Site,
+        is_own_host: Callable[[str], bool],
+        instantiate: Callable[[], Any],
+    ) -> None:
+        super().__init__(sitemap, site, is_own_host)
+        self._instantiate = instantiate
+
+    def fresh(self) -> Any:
+        return with_methods(self._instantiate())
+
+    @cached_property
+    def _items(self) -> object:
+        """A failure if items() works only inside get_urls(), or the class has none."""
+        return guarded(items_of, self._instantiate())
+
+    def models(self) -> set[type[Model]]:
+        return models_in(self._items)
+
+    def select(self, lower: Any, upper: Any, limit: int | None) -> Selection:
+        return Selection(0, None, "", lambda: self._in_own_language(self._pages()))
+
+    def _pages(self) -> Iterator[PageBatch]:
+        media = ItemMedia(self.sitemap, self._items, self.origin)
+        previous = None
+        for answer in self._answers():
+            if isinstance(answer, PageBatch):
+                yield answer
+            elif answer.locations != previous:  # else it ignores the page
+                previous = answer.locations
+                yield from answer.batches(media, model_of(self._items))
+
+    def _answers(self) -> Iterator[Answer | PageBatch]:
+        try:
+            yield from each_page(self, self.fresh)
+        except FATAL:
+            raise
+        except Exception:
+            # Django's view answers 500 here. Start again without the rows that are to blame.
+            suspects = guarded(_Suspects, self)
+            if isinstance(suspects, Failure) or not suspects.failures:
+                raise
+            yield PageBatch(len(suspects.failures), failures=suspects.failures)
+            answers = each_page(self, suspects.without_them)
+            while answer := _uncached_next(answers):
+                yield answer
+
+
+def _uncached_next(answers: Iterator[Answer]) -> Answer | None:
+    with _no_caches():
+        return next(answers, None)
+
+
+@contextmanager
+def _no_caches() -> Iterator[None]:
+    """Pages that are not the real ones must not reach the project's cache. Only this thread's."""
+    real = {alias: caches[alias] for alias in caches}
+    try:
+        for alias in real:
+            caches[alias] = DummyCache(alias, {})
+        yield
+    finally:
+        for alias, cache in real.items():
+            caches[alias] = cache
+
+
+class _Suspects:
+    """Finds the rows that make get_urls() raise."""
+
+    def __init__(self, reader: PagedReader) -> None:
+        self._reader = reader
+        sitemap = reader.fresh()
+        self._items = items = items_of(sitemap)
+        loaded = load_all(items)
+        self._rows = loaded.rows
+        self._is_keyed = bool(keys_of(items)) and all(isinstance(r, Model) for r in self._rows)
+        self._unloadable = [failure.row.pk for failure in loaded.failures]
+        self._bad = self._by_their_methods(sitemap)
+        if not (self._bad or loaded.failures) or len(self._bad) == len(self._rows):
+            self._bad = self._by_get_urls()
+        self.failures = loaded.failures + [
+            RowFailure(name_of(self._rows[at], model_of(items)), failure)
+            for at, failure in self._bad.items()
+        ]
+
+    def without_them(self) -> Any:
+        if self._is_keyed and None not in self._unloadable:
+            keys = [*self._unloadable, *(self._rows[at].pk for at in self._bad)]
+            return self._with(lambda: self._items.exclude(pk__in=keys))
+        return self._with(lambda: Rows(r for at, r in enumerate(self._rows) if at not in self._bad))
+
+    def _with(self, items: Callable[[], object]) -> Any:
+        sitemap = self._reader.fresh()
+        sitemap.items()  # for what it stores on the instance
+        return limited_to(sitemap, items)
+
+    def _by_their_methods(self, sitemap: Any) -> Mapping[int, Failure]:
+        """The usual cause, and it is found without a call of get_urls()."""
+        if not isinstance(sitemap, Sitemap):
+            return {}
+        sources = Sources(sitemap, attributes_of(sitemap), None, self._reader.site.protocol)
+        pages = sources.pages(self._rows, {}, lambda item: RowRef())
+        found = zip(pages.versions.rows, pages.batch.locations, strict=True)
+        return {row: location for row, location in found if isinstance(location, Failure)}
+
+    def _by_get_urls(self) -> Mapping[int, Failure]:
+        bad, sitemap = {}, self._with(list)
+        answered_from_memory = False
+
+        def attempt(positions: slice) -> None:
+            nonlocal answered_from_memory
+            rows: Any = Rows(self._rows[positions])
+            if self._is_keyed:
+                rows = self._items.filter(pk__in=[row.pk for row in rows])
+            asked = []
+            probe = limited_to(sitemap, lambda: asked.append(True) or rows)  # type: ignore[func-returns-value]
+            probe.limit = MAX_ENTRIES
+            get_urls(self._reader, probe, 1)
+            answered_from_memory |= not asked
+
+        with _no_caches():
+            for start in range(0, len(self._rows), ROWS_PER_CALL):
+                for piece in narrow(attempt, start, min(start + ROWS_PER_CALL, len(self._rows))):
+                    if answered_from_memory:
+                        return {}
+                    if isinstance(piece.result, Failure):
+                        bad[piece.positions.start] = piece.result
+        # If every row fails alone, the fault is not theirs.
+        return bad if len(bad) < len(self._rows) else {}

@@ -1,0 +1,1 @@
+"""Sections read attribute by attribute: from declared columns, from methods, or both."""

@@ -1,0 +1,1 @@
+"""Images and videos: from methods, from Media declarations and from attachments."""

@@ -1,0 +1,39 @@
+"""The problems of one range."""
+
+from dataclasses import dataclass
+
+from ..core.errors import SitemapError
+from ..pages import MAX_STORED, Problem, RowRef
+
+
+@dataclass(frozen=True)
+class Faults:
+    bad_rows: int
+    problems: tuple[Problem, ...]
+    problem_count: int
+
+
+class ProblemLog:
+    def __init__(self) -> None:
+        self.bad_rows = 0
+        self._stored: list[Problem] = []
+        self._count = 0
+        self._latest_row = RowRef()
+        self._latest_messages: set[str] = set()
+
+    def report(self, row: RowRef, error: SitemapError, url: str | None = None) -> None:
+        """Once for a row, however many of its languages repeat the fault."""
+        if row != self._latest_row:
+            self._latest_row, self._latest_messages = row, set()
+        if error.message in self._latest_messages:
+            return
+        self._latest_messages.add(error.message)
+        self._count += 1
+        if len(self._stored) < MAX_STORED:
+            reason = error.message.encode(errors="backslashreplace").decode()
+            self._stored.append(
+                Problem(code=error.code.value, reason=reason, model=row.model, pk=row.pk, url=url)
+            )
+
+    def faults(self) -> Faults:
+        return Faults(self.bad_rows, tuple(self._stored), self._count)

@@ -1,0 +1,104 @@
+"""Checks the pages of one range and writes them, in order.
+
+Each column is written the quick way if all its values allow that, and else value by value.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from ..core import markup
+from ..core.errors import SitemapCode, SitemapError
+from ..core.salvage import with_outcome
+from ..pages import DETAILS, Location, PageBatch, RowRef
+from .details import Report, detail_columns
+from .documents import Documents
+from .extensions import EXTENSIONS
+from .locations import Locations
+from .problems import Faults, ProblemLog
+
+
+class Writer:
+    def __init__(self, site: Locations, documents: Documents) -> None:
+        self._site = site
+        self._documents = documents
+        self._problems = ProblemLog()
+        self._seen: set[str] = set()
+        self._unknown: set[str] = set()
+
+    def write(self, batch: PageBatch) -> None:
+        for failed in batch.failures:
+            self._leave_out(failed.row, failed.failure.as_error())
+        if not batch.locations:
+            return
+        self._note_unknown_extensions(batch)
+        refused: dict[int, SitemapError] = {}
+        flaws: dict[int, list[SitemapError]] = defaultdict(list)
+        locs = self._locs(batch.locations, refused.__setitem__)
+        columns = self._columns(batch, locs, lambda page, error: flaws[page].append(error))
+        entries = markup.entries_xml(locs, columns)
+        if not (all(locs) and self._documents.add_if_all_fit(locs, entries)):
+            self._add_one_by_one(locs, entries, refused.__setitem__)
+        for page in sorted(refused.keys() | flaws.keys()):
+            if page in refused:
+                self._leave_out(batch.row_of(page), refused[page])
+            elif locs[page]:
+                for error in flaws[page]:
+                    self._problems.report(batch.row_of(page), error, locs[page])
+
+    def finish(self) -> Faults:
+        self._documents.close()
+        return self._problems.faults()
+
+    def _locs(self, locations: Sequence[Location], refuse: Report) -> list[str]:
+        """The URL of each page, or "" if it is bad, another site's, or listed already."""
+        if self._site.are_final(locations):
+            distinct = set(locations)
+            if len(distinct) == len(locations) and self._seen.isdisjoint(distinct):
+                self._seen |= distinct
+                return locations
+        locs = []
+        for page, location in enumerate(locations):
+            try:
+                loc = self._site.page_url(location) or ""
+            except SitemapError as error:
+                refuse(page, error)
+                loc = ""
+            locs.append("" if loc in self._seen else loc)
+            self._seen.add(loc)
+        return locs
+
+    def _columns(self, batch: PageBatch, locs: list[str], report: Report) -> list[markup.Column]:
+        columns = [
+            column
+            for name in DETAILS
+            if name in batch.details
+            for column in detail_columns(name, batch.details[name], len(locs), report)
+        ]
+        for name, extension in EXTENSIONS.items():
+            if sources := [tags for tags in batch.tags if tags.extension == name and tags.pages]:
+                self._documents.extensions.add(name)
+                columns.append(extension.column(sources, locs, self._site, report))
+        return columns
+
+    def _add_one_by_one(self, locs: list[str], entries: str, refuse: Report) -> None:
+        for page, (loc, entry) in enumerate(zip(locs, entries.split("\n")[:-1], strict=True)):
+            try:
+                if loc:
+                    self._documents.add(loc, f"{entry}\n")
+            except SitemapError as error:
+                if error.code != SitemapCode.TOO_LARGE:
+                    raise
+                refuse(page, error)
+
+    def _leave_out(self, row: RowRef, error: SitemapError) -> None:
+        self._problems.bad_rows += 1
+        self._problems.report(row, with_outcome(error, "The row is left out."))
+
+    def _note_unknown_extensions(self, batch: PageBatch) -> None:
+        if new := {tags.extension for tags in batch.tags} - EXTENSIONS.keys() - self._unknown:
+            self._unknown |= new
+            message = (
+                f"get_urls() gives keys that are not written: {', '.join(sorted(new))}. "
+                f"Beyond Django's own, the keys are {', '.join(EXTENSIONS)}."
+            )
+            self._problems.report(RowRef(), SitemapError(SitemapCode.UNKNOWN_KEYS, message))
