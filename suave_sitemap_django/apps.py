@@ -1,13 +1,16 @@
 from django.apps import AppConfig
 from django.core import checks
+from django.utils.translation import gettext_lazy as _
 
 
 class SuaveSitemapConfig(AppConfig):
     name = "suave_sitemap_django"
-    verbose_name = "Sitemaps"
+    verbose_name = _("Sitemaps")
     default_auto_field = "django.db.models.BigAutoField"
 
     def ready(self) -> None:
+        from . import watching
         from .checks import TAG, check_configuration
 
         checks.register(check_configuration, TAG)
+        watching.connect()

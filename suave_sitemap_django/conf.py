@@ -93,7 +93,7 @@ class Site(_Keys):
     name: str = Field(alias="(name)")  # not a key that a project sets
     base_url: Annotated[str, AfterValidator(_origin)]
     sitemaps: str
-    storage: str = "default"
+    storage: str | None = None
     prefix: Annotated[str, AfterValidator(_folder)] = "sitemaps"
     rows_per_shard: int = Field(default=10_000, ge=1, le=MAX_ENTRIES)
     grace_seconds: float = Field(default=60, ge=0)

@@ -23,6 +23,10 @@ from .conf import MAIN_SITE, Site, unloadable
 from .core.errors import SitemapCode, SitemapError
 
 
+class NoCurrentSite(SitemapError):
+    pass
+
+
 @dataclass
 class _Reading:
     site: Site
@@ -33,7 +37,7 @@ class _Reading:
         """The host's row in django.contrib.sites, or None."""
         if not apps.is_installed("django.contrib.sites"):
             return None
-        rows = apps.get_model("sites", "Site")._default_manager
+        rows = import_string("django.contrib.sites.models.Site").objects
         host, name = self.site.host, self.site.host.rsplit(":", 1)[0]
         # The exact spelling first, since only that has an index.
         lookups: list[dict[str, Any]] = [
@@ -65,7 +69,7 @@ def django_site() -> Any:
 def _current() -> _Reading:
     if reading := _reading.get():
         return reading
-    raise SitemapError(SitemapCode.INVALID_ARGUMENT, "No site is being built on this thread.")
+    raise NoCurrentSite(SitemapCode.INVALID_ARGUMENT, "No site is being built on this thread.")
 
 
 @contextmanager

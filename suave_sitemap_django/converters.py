@@ -1,56 +1,98 @@
-"""Path converters that match only what is ours, so that other patterns get the rest."""
+"""Path converters that leave the project its own files, without a query or any of its code."""
 
-from concurrent.futures import ThreadPoolExecutor
+import re
 from contextlib import suppress
+from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import lru_cache
 
-from django import db
-from django.core.exceptions import SynchronousOnlyOperation
-from django.urls.converters import StringConverter
+from django.urls import NoReverseMatch, Resolver404, get_script_prefix, resolve, reverse
+from django.utils.module_loading import import_string
 
-from .conf import KEY_PATTERN, SLUG_PATTERN, ConfigurationError
-from .models import Shard
-from .sites import load_sites
+from .conf import KEY_PATTERN, SLUG_PATTERN, ConfigurationError, slug_of
+from .published import INDEX_NAME, shard_name
+from .sites import Sites, project
 
-
-class SectionConverter(StringConverter):
-    regex = SLUG_PATTERN
-
-    def to_python(self, value: str) -> str:
-        with suppress(ConfigurationError):
-            if any(value in site.sections() for site in load_sites().values()):
-                return value
-        # A section that has left the settings stays in the index until the next full build.
-        with suppress(db.Error):
-            if _is_published(value):
-                return value
-        raise ValueError(value)
+_NUMBER = "[1-9][0-9]{0,8}"
+_SHARD = re.compile(rf"sitemap-({SLUG_PATTERN})-({_NUMBER})\.xml(\.gz)?")
+_standing_aside: ContextVar[bool] = ContextVar("suave_sitemap_standing_aside", default=False)
 
 
-class NumberConverter(StringConverter):
-    regex = "[1-9][0-9]{0,8}"
+@dataclass(frozen=True)
+class ShardName:
+    section: str
+    number: int
+    gzipped: bool
 
 
-class KeyConverter(StringConverter):
+class ShardConverter:
+    regex = rf"sitemap-{SLUG_PATTERN}-{_NUMBER}\.xml(?:\.gz)?"
+
+    def to_python(self, value: str) -> ShardName:
+        parts = _SHARD.fullmatch(value)
+        assert parts
+        # A section that the settings do not name may still be published, so it is ours too,
+        # unless the project has a sitemap of its own there.
+        if _standing_aside.get() or (
+            not _is_in_settings(parts[1]) and "sitemap" in (route_of_the_project(value) or "")
+        ):
+            raise ValueError(value)
+        return ShardName(parts[1], int(parts[2]), bool(parts[3]))
+
+    def to_url(self, value: ShardName) -> str:
+        return shard_name(value.section, value.number, gzipped=value.gzipped)
+
+
+class KeyConverter:
     regex = KEY_PATTERN
 
     def to_python(self, value: str) -> str:
         with suppress(ConfigurationError):
-            if any(site.indexnow and site.indexnow.key == value for site in load_sites().values()):
+            if not _standing_aside.get() and _may_be_a_key(value):
                 return value
         raise ValueError(value)
 
+    def to_url(self, value: str) -> str:
+        return value
 
-def _is_published(section: str) -> bool:
-    shards = Shard.objects.filter(section__name=section)
 
-    def exists_on_own_connection() -> bool:
-        try:
-            return shards.exists()
-        finally:
-            db.connections.close_all()
-
+def route_of_the_project(file_name: str) -> str | None:
+    """The pattern that would take a file beside our index, if ours did not."""
+    token = _standing_aside.set(True)
     try:
-        return shards.exists()
-    except SynchronousOnlyOperation:  # under ASGI, URLs are resolved in the event loop
-        with ThreadPoolExecutor(1) as thread:
-            return thread.submit(exists_on_own_connection).result()
+        folder = reverse("suave_sitemap:index").removesuffix(INDEX_NAME)
+        return resolve(f"/{folder.removeprefix(get_script_prefix())}{file_name}").route
+    except (NoReverseMatch, Resolver404):
+        return None
+    finally:
+        _standing_aside.reset(token)
+
+
+def _may_be_a_key(value: str) -> bool:
+    if value in _keys(project().fixed_sites):
+        return True
+    # The keys of a callable's sites are in the database, which only the view may ask.
+    return bool(project().sites_callable) and "txt" not in (
+        route_of_the_project(f"{value}.txt") or ""
+    )
+
+
+def _is_in_settings(section: str) -> bool:
+    with suppress(ConfigurationError, ImportError):
+        for path in _sitemaps_paths(project().fixed_sites):
+            # Any other kind of mapping may read a table.
+            if type(sections := import_string(path)) is dict and (
+                section in sections or any(slug_of(str(name)) == section for name in sections)
+            ):
+                return True
+    return False
+
+
+@lru_cache(maxsize=1)
+def _keys(sites: Sites) -> set[str]:
+    return {site.indexnow.key for site in sites.by_host.values() if site.indexnow}
+
+
+@lru_cache(maxsize=1)
+def _sitemaps_paths(sites: Sites) -> set[str]:
+    return {site.sitemaps for site in sites.by_host.values()}

@@ -53,7 +53,8 @@ class Sites:
         if not _NAME.fullmatch(name):
             hint = "Use up to 100 letters, digits, '.', ':', '-' and '_'."
             raise ConfigurationError(Mistake(8, f"{where} has a bad name.", hint))
-        if name.lower() == MAIN_SITE:
+        # MySQL and MariaDB take names that differ only by case for one.
+        if name == MAIN_SITE or self._first_spellings[name.lower()] != name:
             raise _bad_entry(f"{where} has a taken name.")
         if not isinstance(entry, Mapping):
             raise _bad_entry(f"{where} is not a dict.")
@@ -61,6 +62,10 @@ class Sites:
         if site.host == self.main.host:
             raise _bad_entry(f"{where} repeats {site.host}.")
         return site
+
+    @cached_property
+    def _first_spellings(self) -> dict[str, str]:
+        return {name.lower(): name for name in reversed(self.names)}
 
     @cached_property
     def by_host(self) -> dict[str, Site]:
@@ -78,18 +83,13 @@ class Sites:
         return host in self.by_host
 
     def mistakes(self) -> Iterator[Mistake]:
-        # MySQL and MariaDB take names that differ only by case for one.
-        taken = {MAIN_SITE}
         for name in self._entries:
             try:
                 site = self._validate(name)
-                if name.lower() in taken:
-                    raise _bad_entry(f"SITES[{name!r}] has a taken name.")
                 if self.by_host[site.host].name != name:
                     raise _bad_entry(f"SITES[{name!r}] repeats {site.host}.")
             except ConfigurationError as error:
                 yield from error.mistakes
-            taken.add(name.lower())
 
 
 def _bad_entry(message: str) -> ConfigurationError:
@@ -129,10 +129,6 @@ def project() -> Project:
     if mistakes := list(sites.mistakes()):
         raise ConfigurationError(*mistakes)
     return Project(sites, None, own.watch, shared)
-
-
-def load_sites() -> dict[str, Site]:
-    return {site.name: site for site in project().current_sites().by_host.values()}
 
 
 @receiver(setting_changed)

@@ -1,29 +1,26 @@
-"""Serves the published set. No request reads a content table or starts a build."""
+"""Serves the published set. No request reads a content table."""
 
-import hashlib
 import logging
 import re
+import time
 from collections.abc import Callable
-from datetime import UTC, datetime
-from functools import partial, wraps
+from dataclasses import dataclass
+from functools import wraps
 from typing import Any
 
 from django import db
 from django.contrib.auth.decorators import login_not_required
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.http.request import split_domain_port
-from django.urls import reverse
 from django.utils.cache import add_never_cache_headers, get_conditional_response
-from django.utils.http import http_date
+from django.utils.http import http_date, parse_http_date_safe
 from django.views.decorators.http import require_safe
 
-from .conf import MAIN_SITE, Site
-from .core import SitemapError, SitemapIndexEntry, generate_compression_headers
-from .core.generators import index_document
-from .models import Shard
-from .models.state import published_sections
-from .sites import load_sites
-from .storage import read_shard, read_shard_xml
+from .converters import ShardName
+from .core import SitemapError, generate_compression_headers
+from .published import PublishedShard, PublishedSite
+from .sites import project
+from .storage.shards import read_shard, read_shard_xml
 
 logger = logging.getLogger(__name__)
 
@@ -32,16 +29,23 @@ _OFFER = re.compile(r"([\w*-]+)\s*(?:;\s*q=([0-9.]+))?")
 _XML = "application/xml"
 
 
+@dataclass(frozen=True)
+class _Version:
+    digest: str
+    modified: int
+    date_is_enough: bool
+    cache_seconds: int
+
+
 def _public(view: Callable[..., HttpResponseBase]) -> Callable[..., HttpResponseBase]:
-    """Gives the view its site, and turns a failure to read into a 503."""
+    """Gives the view the request's host, and turns a failure to read into a 503."""
 
     @login_not_required
     @require_safe
     @wraps(view)
     def serve(request: HttpRequest, **arguments: Any) -> HttpResponseBase:
-        site = _site_for(request)
         try:
-            response = view(request, site, **arguments)
+            response = view(request, _hosts_of(request), **arguments)
         except (SitemapError, db.Error):
             logger.exception("Could not serve %s", request.path)
             response = _unavailable()
@@ -52,44 +56,29 @@ def _public(view: Callable[..., HttpResponseBase]) -> Callable[..., HttpResponse
 
 
 @_public
-def index(request: HttpRequest, site: Site) -> HttpResponseBase:
-    # One query, so that a commit cannot come between the list and its date.
-    rows = list(
-        published_sections(site.name)
-        .order_by("pk", "shards__number")
-        .values_list("modified", "name", "shards__number", "shards__modified")
+def index(request: HttpRequest, hosts: list[str]) -> HttpResponseBase:
+    site = PublishedSite.at(hosts)
+    if site is None or site.index is None or site.index.modified is None:
+        return _missing(site)
+    version = _Version(
+        site.index_digest, site.index.modified, site.index_date_is_enough, site.index_cache_seconds
     )
-    if not rows:
-        return _unavailable()
-    root = site.base_url + reverse("suave_sitemap:index").removesuffix("sitemap.xml")
-    entries = [
-        SitemapIndexEntry(
-            loc=f"{root}sitemap-{section}-{number}.xml.gz",
-            lastmod=datetime.fromtimestamp(modified, UTC),
-        )
-        for _, section, number, modified in rows
-        if number is not None
-    ]
-    if not entries:
-        return _not_found()
-    xml = index_document(entries).encode()
-    headers = {"content-type": _XML, "content-length": str(len(xml))}
-    latest = max(row[0] or 0 for row in rows)
-    return _conditional(
-        request, site, hashlib.sha256(xml).hexdigest(), latest, headers, lambda: xml
-    )
+    response = _conditional(request, version, {"content-type": _XML})
+    if response.status_code == 200:
+        xml = site.index_xml()
+        if xml is None:
+            return _not_found()
+        response.content, response["Content-Length"] = xml, len(xml)
+    return response
 
 
 @_public
-def shard(
-    request: HttpRequest, site: Site, section: str, number: str, form: str
-) -> HttpResponseBase:
-    row = Shard.objects.filter(
-        section__site=site.name, section__name=section, number=number
-    ).first()
-    if row is None:
-        return _not_found() if published_sections(site.name).exists() else _unavailable()
-    if form != "xml":
+def shard(request: HttpRequest, hosts: list[str], name: ShardName) -> HttpResponseBase:
+    found = PublishedShard.at(hosts, name.section, name.number)
+    if found is None:
+        return _missing(PublishedSite.at(hosts))
+    row = found.shard
+    if name.gzipped:
         tag, size, read = row.digest, row.size, read_shard
         headers = {"content-type": "application/gzip"}
     elif _accepts_gzip(request):
@@ -101,27 +90,27 @@ def shard(
     if "content-encoding" not in headers:
         # GZipMiddleware reads this after the view, and would add a layer that nobody wants.
         request.META.pop("HTTP_ACCEPT_ENCODING", None)
-    headers["content-length"] = str(size)
-    content = partial(read, row.storage, row.path, row.size)
-    return _conditional(request, site, tag, row.modified, headers, content)
+    version = _Version(tag, row.modified, not row.date_is_shared, found.cache_seconds)
+    response = _conditional(request, version, {**headers, "content-length": str(size)})
+    if response.status_code == 200 and request.method == "GET":
+        response.content = read(row)
+    return response
 
 
 @_public
-def indexnow_key(request: HttpRequest, site: Site, key: str) -> HttpResponseBase:
-    if not site.indexnow or site.indexnow.key != key:
+def indexnow_key(request: HttpRequest, hosts: list[str], key: str) -> HttpResponseBase:
+    found = PublishedSite.at(hosts)
+    if not (found and found.site.indexnow and found.site.indexnow.key == key):
         return _not_found()
     return HttpResponse(key, "text/plain; charset=utf-8")
 
 
-def _site_for(request: HttpRequest) -> Site:
-    sites = load_sites()
-    if len(sites) > 1:
-        name, port = split_domain_port(request.get_host())
-        by_host = {site.host: site for site in sites.values()}
-        for host in (f"{name}:{port}", name):
-            if host in by_host:
-                return by_host[host]
-    return sites[MAIN_SITE]
+def _hosts_of(request: HttpRequest) -> list[str]:
+    """The host with its port, then without."""
+    if not project().sites_callable and len(project().fixed_sites.by_host) == 1:
+        return []
+    name, port = split_domain_port(request.get_host())
+    return [f"{name}:{port}", name] if port else [name]
 
 
 def _accepts_gzip(request: HttpRequest) -> bool:
@@ -130,24 +119,22 @@ def _accepts_gzip(request: HttpRequest) -> bool:
     return qualities.get("gzip", qualities.get("*", "0")).strip("0.") != ""
 
 
-def _conditional(
-    request: HttpRequest,
-    site: Site,
-    digest: str,
-    modified: int,
-    headers: dict[str, str],
-    content: Callable[[], bytes],
-) -> HttpResponseBase:
-    """Calls `content` only for a GET that gets a 200."""
-    etag = f'"{digest}"'
+def _conditional(request: HttpRequest, version: _Version, headers: dict[str, str]) -> HttpResponse:
+    """A 304 or a 412, or else a 200 that has yet to get its content."""
+    # Only the very date counts: a restored database, or a clock that was set back, has an older.
+    since = parse_http_date_safe(request.META.get("HTTP_IF_MODIFIED_SINCE", ""))
+    if since != version.modified or not version.date_is_enough:
+        request.META.pop("HTTP_IF_MODIFIED_SINCE", None)  # also from ConditionalGetMiddleware
+    etag = f'"{version.digest}"'
     response = HttpResponse(headers={name.title(): value for name, value in headers.items()})
     response["ETag"] = etag
-    response["Last-Modified"] = http_date(modified)
-    response["Cache-Control"] = f"public, max-age={site.cache_seconds}"
-    answer = get_conditional_response(request, etag, modified, response) or response
-    if answer is response and request.method == "GET":
-        response.content = content()
-    return answer
+    response["Last-Modified"] = http_date(min(version.modified, time.time()))
+    response["Cache-Control"] = f"public, max-age={version.cache_seconds}"
+    return get_conditional_response(request, etag, version.modified, response) or response
+
+
+def _missing(site: PublishedSite | None) -> HttpResponse:
+    return _unavailable() if site and site.index is None else _not_found()
 
 
 def _not_found() -> HttpResponse:

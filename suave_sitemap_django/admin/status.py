@@ -9,14 +9,16 @@ from django.contrib.admin.utils import quote
 from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest
 from django.template.response import TemplateResponse
-from django.urls import NoReverseMatch, URLPattern, get_script_prefix, path, reverse
+from django.urls import NoReverseMatch, URLPattern, path, reverse
 from django.utils import timezone
 
-from ..conf import Site
-from ..models import Build, Section, Shard
+from ..conf import slug_of
+from ..models import Section
 from ..pages import Problem
+from ..published import PublishedSite
+from ..publishing.history import recent_builds
 from ..publishing.report import SectionReport
-from ..sites import load_sites
+from ..publishing.site import sections_of
 
 
 class StatusAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
@@ -40,30 +42,30 @@ class StatusAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
             **self.admin_site.each_context(request),
             "title": "Sitemap status",
             "opts": self.opts,
-            "sites": [self._site(config) for config in load_sites().values()],
-            "builds": [(_local(build.started), build) for build in Build.objects.order_by("-pk")],
+            "sites": list(map(self._site, PublishedSite.all())),
+            "builds": [(_local(build.started), build) for build in recent_builds()],
         }
         request.current_app = self.admin_site.name
         return TemplateResponse(request, "suave_sitemap_django/status.html", context)
 
-    def _site(self, config: Site) -> dict[str, Any]:
-        root = f"{config.base_url}{get_script_prefix()}sitemap"
+    def _site(self, published: PublishedSite) -> dict[str, Any]:
+        site = published.site
         sections: dict[str, dict[str, Any]] = {
-            name: {"name": name, "shards": []} for name in config.sections()
+            slug_of(name): {"name": name, "shards": []} for name in sections_of(site)
         }
-        shards = Shard.objects.filter(section__site=config.name).order_by("number")
-        for name, number, urls in shards.values_list("section__name", "number", "urls"):
-            section = sections.setdefault(name, {"name": name, "shards": []})
-            section["shards"].append((number, f"{root}-{name}-{number}.xml"))
-            section["urls"] = section.get("urls", 0) + urls
-        for row in Section.objects.filter(site=config.name):
+        for shard in published.shards():
+            row = shard.section
+            section = sections.setdefault(row.name, {"name": row.label, "shards": []})
+            section["shards"].append((shard.number, published.url_of(shard, gzipped=False)))
+            section["urls"] = row.urls
+        for row in Section.objects.filter(site=site.name):
             if row.name in sections:
                 report = SectionReport.model_validate(row.last_report)
                 problems = [(problem, self._admin_url(problem)) for problem in report.problems]
                 sections[row.name].update(
                     built=_local(row.last_built), report=report, problems=problems
                 )
-        return {"name": config.name, "index": f"{root}.xml", "sections": sections.values()}
+        return {"name": site.name, "index": published.index_url, "sections": sections.values()}
 
     def _admin_url(self, problem: Problem) -> str | None:
         if problem.model is None or problem.pk is None:

@@ -1,12 +1,11 @@
 """Checks sitemap files one at a time."""
 
 import hashlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from functools import partial
 from pathlib import Path
 
-from ..conf import Site
 from ..core import SitemapCode, SitemapError, SitemapIndexEntry, SitemapUrl, metrics
 from ..core.compression import GZIP_MAGIC, check_readable_size, inflated_size
 from ..core.errors import describe
@@ -14,8 +13,8 @@ from ..core.parser import iter_index, iter_sitemap
 from ..core.protocol import MAX_BYTES, MAX_ENTRIES
 from ..core.urls import host_of
 from ..models import Shard
-from ..models.state import published_sections
-from ..storage import read_shard_xml
+from ..published import PublishedSite
+from ..storage.shards import read_shard_xml
 from .findings import Finding
 from .ledger import Ledger
 from .spelling import SpellingCheck
@@ -26,17 +25,16 @@ class Audit:
         self.files = self.urls = self.findings = 0
         self._report = report
 
-    def check_published(self, sites: Mapping[str, Site]) -> None:
+    def check_published(self, sites: Sequence[PublishedSite]) -> None:
         with closing(Ledger()) as ledger:
-            for site in sites.values():
-                root = f"{site.base_url}/sitemap"
-                if not published_sections(site.name).exists():
+            for each in sites:
+                if each.index is None:
                     reason = "Nothing is published yet. Run build_sitemaps."
-                    self._note(Finding(f"{root}.xml", "", SitemapCode.EMPTY, reason))
-                shards = Shard.objects.filter(section__site=site.name).select_related("section")
-                for shard in shards.defer("section__last_report").order_by("section", "number"):
-                    name = f"{root}-{shard.section.name}-{shard.number}.xml.gz"
-                    self._check(name, partial(_stored, shard), [site.host], ledger)
+                    self._note(Finding(each.index_url, "", SitemapCode.EMPTY, reason))
+                for shard in each.shards():
+                    self._check(
+                        each.url_of(shard), partial(_stored, shard), [each.site.host], ledger
+                    )
             self._finish(ledger)
 
     def check_files(self, paths: Sequence[str], hosts: Sequence[str]) -> None:
@@ -111,7 +109,7 @@ def _entries(
 
 
 def _stored(shard: Shard) -> bytes:
-    xml = read_shard_xml(shard.storage, shard.path, shard.size)
+    xml = read_shard_xml(shard)
     if hashlib.sha256(xml).hexdigest() != shard.digest:
         raise SitemapError(SitemapCode.STORAGE_FAILED, f"{shard.path} is not what was written.")
     return xml

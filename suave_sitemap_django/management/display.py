@@ -1,5 +1,6 @@
 """How the build command shows progress and its report."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import IO, Any, cast
@@ -8,15 +9,13 @@ from django.core.management.base import OutputWrapper
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TimeElapsedColumn
 
-from ..api import BuildReport, SectionReport
-from ..conf import MAIN_SITE
-from ..publishing import section
+from ..publishing import scope, watch
+from ..publishing.report import BuildReport, Outcome, SectionReport, label_of
 
 _HEADINGS = ("Section", "Outcome", "URLs", "Written", "Unchanged", "Retired", "Problems", "Seconds")
-
-
-def _label(site: str, name: str) -> str:
-    return name if site == MAIN_SITE else f"{site}/{name}"
+_COUNTS = ("urls", "shards_written", "shards_unchanged", "shards_retired", "problem_count")
+_MOST_LINES = 30
+_MOST_BARS = 10
 
 
 class _Raw:
@@ -33,7 +32,7 @@ class _Raw:
 
 
 @contextmanager
-def progress_bars(stream: OutputWrapper, *, shown: bool) -> Iterator[section.Progress]:
+def progress_bars(stream: OutputWrapper, *, shown: bool) -> Iterator[scope.Progress]:
     if not (shown and stream.isatty()):
         yield lambda site, name, done, total: None
         return
@@ -43,38 +42,82 @@ def progress_bars(stream: OutputWrapper, *, shown: bool) -> Iterator[section.Pro
     with Progress(*columns, console=console, transient=True) as bars:
 
         def update(site: str, name: str, done: int, total: int) -> None:
-            label = _label(site, name)
+            label = label_of(site, name)
             if label not in tasks:
+                if len(tasks) == _MOST_BARS:
+                    bars.remove_task(tasks.pop(next(iter(tasks))))
                 tasks[label] = bars.add_task(label)
             bars.update(tasks[label], completed=done, total=total)
 
         yield update
 
 
-def table(report: BuildReport) -> Iterator[str]:
-    rows = [_HEADINGS, *map(_cells, report.sections)]
+@contextmanager
+def service_log(out: OutputWrapper, errors: OutputWrapper, *, quiet: bool) -> Iterator[None]:
+    """The watcher's log as dated lines: news on standard output, troubles on standard error."""
+    news, troubles = logging.StreamHandler(_Raw(out)), logging.StreamHandler(_Raw(errors))
+    news.addFilter(lambda record: record.levelno < logging.WARNING)
+    troubles.setLevel(logging.WARNING)
+    level = watch.logger.level
+    watch.logger.setLevel(logging.WARNING if quiet else logging.INFO)
+    for handler in (news, troubles):
+        handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
+        watch.logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        watch.logger.setLevel(level)
+        for handler in (news, troubles):
+            watch.logger.removeHandler(handler)
+
+
+def table(report: BuildReport, *, in_full: bool) -> Iterator[str]:
+    """A line for each section, or with many sites the totals and then what failed."""
+    sites = {each.site for each in report.sections}
+    is_summary = not in_full and len(sites) > 1 and len(report.sections) > _MOST_LINES
+    rows = [_HEADINGS, *(_summary(report) if is_summary else map(_cells, report.sections))]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         cells = zip(row, "<<>>>>>>", widths, strict=True)
         yield "  ".join(f"{cell:{side}{width}}" for cell, side, width in cells)
-    for each in report.indexnow:
+    if is_summary:
+        yield f"{len(sites):,} sites. -v 2 lists every section."
+    if is_summary and report.indexnow:
+        sent = sum(each.sent for each in report.indexnow)
+        yield f"IndexNow: {sent:,} sent, {sum(each.pending for each in report.indexnow):,} waiting."
+    for each in () if is_summary else report.indexnow:
         yield f"IndexNow ({each.site}): {each.sent:,} sent, {each.pending:,} waiting."
     if report.dry_run:
         yield "Dry run: nothing was written."
 
 
+def _summary(report: BuildReport) -> Iterator[tuple[str, ...]]:
+    for outcome in Outcome:
+        if alike := [each for each in report.sections if each.outcome == outcome]:
+            yield _totals(f"{len(alike):,} sections", alike)
+    failed = [each for each in report.sections if each.outcome == Outcome.FAILED]
+    yield from map(_cells, failed[:_MOST_LINES])
+
+
 def _cells(each: SectionReport) -> tuple[str, ...]:
-    shards = (each.shards_written, each.shards_unchanged, each.shards_retired)
-    counts = (f"{count:,}" for count in (each.urls, *shards, each.problem_count))
-    return (_label(each.site, each.section), each.outcome, *counts, f"{each.seconds:.2f}")
+    return _totals(label_of(each.site, each.section), [each])
+
+
+def _totals(label: str, alike: list[SectionReport]) -> tuple[str, ...]:
+    counts = (f"{sum(getattr(each, name) for each in alike):,}" for name in _COUNTS)
+    return (label, alike[0].outcome, *counts, f"{sum(each.seconds for each in alike):.2f}")
 
 
 def problems(report: BuildReport) -> Iterator[str]:
-    for each in report.sections:
-        label = _label(each.site, each.section)
+    troubled = [each for each in report.sections if each.problem_count]
+    troubled.sort(key=lambda each: each.outcome != Outcome.FAILED)
+    for each in troubled[:_MOST_LINES]:
+        label = label_of(each.site, each.section)
         for problem in each.problems:
             row = "" if problem.pk is None else f" pk={problem.pk}"
             yield f"{label}{row}: {problem.code}: {problem.reason}"
         if each.problem_count > len(each.problems):
             yield f"{label}: {each.problem_count:,} problems in all; the first are listed above."
-    yield from report.warnings
+    if len(troubled) > _MOST_LINES:
+        yield f"{len(troubled) - _MOST_LINES:,} more sections have problems; --json lists them."
+    yield from (report.errors + report.warnings)[:_MOST_LINES]

@@ -1,1 +1,1 @@
-"""Plan ranges, build each, commit once, then sweep and notify."""
+"""Plan ranges, build each, commit each site, then sweep and notify."""

@@ -1,100 +1,60 @@
-"""One whole build: sections, the commit, and what follows it."""
+"""A whole build: its own round, and further ones for the marks that came meanwhile."""
 
-import time
-from collections.abc import Callable, Mapping
-from contextlib import closing, nullcontext
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
-from django.db import transaction
+from django import db
 
-from ..conf import Site
-from ..models import Section
-from ..models.state import state_database
-from ..signals import sitemaps_published
-from . import announcements
-from .commit import commit
-from .differences import changed_urls
-from .layout import SectionChange, load_ranges, load_sections
-from .lease import fresh_token, lease
-from .report import BuildReport, Outcome
-from .runners import Runner
-from .scope import Scope
-from .section import Progress, SectionBuilder, describe_change
-from .sweep import sweep
+from ..conf import MAIN_SITE
+from ..core.errors import SitemapCode, SitemapError, describe
+from ..models import Build, Mark, Section
+from . import marks
+from .history import Record
+from .marks import Marks
+from .report import BuildReport, Outcome, SectionReport
+from .round import on_commit, run_round
+from .runners.local import LocalRunner
+from .scope import Options, Scope
 
 
-def run_build(
-    sites: Mapping[str, Site],
-    scope: Scope,
-    make_runner: Callable[[], Runner],
-    *,
-    force: bool,
-    dry_run: bool,
-    strict: bool,
-    progress: Progress,
-) -> BuildReport:
-    started = time.perf_counter()
-    report = BuildReport(dry_run=dry_run)
-    token = None
+def run_build(scope: Scope, options: Options) -> BuildReport:
+    record = Record(Build.Kind.FULL if scope.reads_all else Build.Kind.PARTIAL)
     try:
-        with nullcontext(fresh_token()) if dry_run else lease() as token:
-            with closing(make_runner()) as runner:
-                builder = SectionBuilder(scope, runner, token, force, dry_run, progress)
-                changes = _build_sections(sites, builder, report)
-            if strict and any(each.problem_count for each in report.sections):
-                _withhold(changes, report)
-            report.seconds = round(time.perf_counter() - started, 3)
-            if dry_run:
-                return report
-            announcing = [s for s in sites.values() if s.indexnow and scope.site in (None, s.name)]
-            urls = {site.name: changed_urls(site, changes, report.warnings) for site in announcing}
-            commit(token, sites, changes, urls, report)
-    finally:
-        if token is not None and not dry_run:
-            _on_commit(lambda: report.warnings.extend(sweep(sites, token)))
-    if report.ok or any(change.after is not None for change in changes):
-        # First the signal: a receiver may purge a CDN that search engines are about to ask.
-        _on_commit(partial(_signal, report))
-    for site in announcing:
-        _on_commit(partial(announcements.announce, site, report))
+        report = run_round(scope, options, record)
+    except SitemapError as error:
+        if scope.reads_all or error.code != SitemapCode.BUILD_IN_PROGRESS:
+            raise
+        report = BuildReport(sections=_queued(scope.find_marks()))
+    if not options.dry_run and (report.ok or not options.strict):
+        plainly = replace(options, force=False, make_runner=LocalRunner)
+        on_commit(partial(_publish_late_marks, scope, plainly, record, report))
     return report
 
 
-def _on_commit(action: Callable[[], None]) -> None:
-    # A caller's atomic() may yet roll back, and the old files are then the live ones.
-    transaction.on_commit(action, state_database())
+def _publish_late_marks(
+    scope: Scope, options: Options, record: Record, report: BuildReport
+) -> None:
+    """Looks only after the lease is given back, so a caller who found it taken is never missed."""
+    late = Scope(scope.sites, find_marks=partial(Marks.matching, marks.FRESH))
+    reason_to_go_on = marks.FRESH
+    try:
+        while Mark.objects.filter(reason_to_go_on).exists():
+            report.add(run_round(late, options, record))
+            # Editors may never pause, so further rounds are only for callers who count on us.
+            reason_to_go_on = marks.AWAITED
+    except (SitemapError, db.Error) as error:
+        if getattr(error, "code", None) != SitemapCode.BUILD_IN_PROGRESS:
+            report.warnings.append(f"Some marks wait for the next build. {describe(error)}")
 
 
-def _build_sections(
-    sites: Mapping[str, Site], builder: SectionBuilder, report: BuildReport
-) -> list[SectionChange]:
-    rows = load_sections()
-    changes = []
-    for site, name in builder.scope.sections:
-        row = rows.get((site, name)) or Section(site=site, name=name)
-        change = SectionChange(row, load_ranges(row))
-        if outcome := builder.build(sites[site], change):
-            changes.append(change)
-            report.sections.append(outcome)
-    for (site, name), row in rows.items():
-        if builder.scope.retires(site, name) and (ranges := load_ranges(row)):
-            changes.append(SectionChange(row, ranges, after=[]))
-            outcome = describe_change(changes[-1], None, [])
-            report.sections.append(outcome.model_copy(update={"outcome": Outcome.RETIRED}))
-    return changes
-
-
-def _withhold(changes: list[SectionChange], report: BuildReport) -> None:
-    for change, outcome in zip(changes, report.sections, strict=True):
-        if change.after is not None:
-            change.after = None
-            kept = describe_change(change, None, [])
-            outcome.outcome, outcome.urls = Outcome.WITHHELD, kept.urls
-            outcome.shards_written = outcome.shards_retired = 0
-            outcome.shards_unchanged = kept.shards_unchanged
-
-
-def _signal(report: BuildReport) -> None:
-    for _, error in sitemaps_published.send_robust(sender=BuildReport, report=report):
-        if isinstance(error, Exception):
-            report.warnings.append(f"A receiver of sitemaps_published failed: {error!r}")
+def _queued(waiting: Marks) -> list[SectionReport]:
+    rows: Sequence[Section] = list(Section.objects.defer("last_report").order_by("pk"))
+    reports = [
+        SectionReport(site=row.site_id, section=row.label, outcome=Outcome.QUEUED, urls=row.urls)
+        for row in rows
+        if waiting.concern(row.site_id, row.name, row.model_labels)
+    ]
+    if waiting and not rows:  # the first build is running, and no section is known yet
+        return [SectionReport(site=MAIN_SITE, section="", outcome=Outcome.QUEUED)]
+    return reports

@@ -1,143 +1,169 @@
-"""Publishes the new set in one transaction. Until it ends, readers see the old set, whole."""
+"""Writes what a site's build came to. Until the transaction ends, readers see the old set."""
 
-import time
+import hashlib
 from collections.abc import Mapping, Sequence
 
-from django.db import transaction
-from django.db.models import Max
-
-from ..conf import Site
-from ..core.errors import SitemapCode, SitemapError
-from ..core.protocol import MAX_ENTRIES
+from ..conf import MAIN_SITE
+from ..core.errors import SitemapCode
 from ..database import ROWS_PER_QUERY, delete_where_in
-from ..models import Build, KeyRange, RetiredFile, Section, Shard
+from ..models import KeyRange, RetiredFile, Section, Shard, SiteIndex
 from ..models.state import state_database
-from . import announcements, lease
-from .layout import File, Range, SectionChange, files_of
-from .report import BuildReport
+from ..pages import printable
+from ..published import listing
+from .layout import RangeData, ShardData, shards_of
+from .report import SectionReport
+from .results import SectionResult, SiteResult, Traits
 
-BUILDS_KEPT = 50
-
-
-def commit(
-    token: int,
-    sites: Mapping[str, Site],
-    changes: Sequence[SectionChange],
-    changed_urls: Mapping[str, list[str]],
-    report: BuildReport,
-) -> None:
-    """`changes` and `report.sections` run in parallel."""
-    lease.renew(token)  # outside the transaction, where a dropped connection can still be mended
-    now = time.time()
-    with transaction.atomic(state_database()):
-        lease.renew(token)
-        index_dates = {site: _next_index_date(site, now) for site in {c.row.site for c in changes}}
-        for change, outcome in zip(changes, report.sections, strict=True):
-            row = change.row
-            row.last_built, row.last_report = int(now), outcome.model_dump(mode="json")
-            if row.pk is None:
-                row.save(using=state_database())
-            if change.after is not None:
-                _apply(change, change.after, now, index_dates[row.site])
-                row.base_url = sites[row.site].base_url if change.after else ""
-            row.save(using=state_database())
-        for site in index_dates:
-            _check_index_size(site)
-        announcements.enqueue(sites, changed_urls, report)
-        _record(report, now)
+_RANGE_COLUMNS = {"lower", "upper", "fingerprint", "rows", "bad_rows", "problem_count", "problems"}
 
 
-def _apply(change: SectionChange, planned: list[Range], now: float, index_date: int) -> None:
-    row = change.row
-    old = {file.number: file for file in files_of(change.before)}
-    ranges = [_numbered(each, row, old, now) for each in planned]
-    new = {file.number: file for file in files_of(ranges)}
-
-    replaced = [file for number, file in old.items() if new.get(number) != file]
-    delete_where_in(Shard.objects.filter(section=row), "number", [file.number for file in replaced])
-    Shard.objects.bulk_create(
-        (Shard(section_id=row.pk, **vars(f)) for number, f in new.items() if old.get(number) != f),
-        ROWS_PER_QUERY,
-    )
-    RetiredFile.objects.bulk_create(
-        (RetiredFile(site=row.site, storage=f.storage, path=f.path, retired=now) for f in replaced),
-        ROWS_PER_QUERY,
-    )
-    _replace_ranges(row, change.before, ranges)
-
-    if row.modified is None or _as_listed(old) != _as_listed(new):
-        row.modified = index_date
-    row.key_kind, row.model_labels = change.key_kind, list(change.model_labels)
-
-
-def _numbered(each: Range, row: Section, old: Mapping[int | None, File], now: float) -> Range:
-    def published(file: File) -> File:
-        before = old.get(file.number)
-        if before is None:
-            row.next_number += 1
-            return file.model_copy(update={"number": row.next_number - 1, "modified": int(now)})
-        same = before.digest == file.digest
-        modified = before.modified if same else _later_than(before.modified, now)
-        return file.model_copy(update={"modified": modified})
-
-    if all(old.get(file.number) == file for file in each.files):
-        return each
-    return each.model_copy(update={"files": tuple(map(published, each.files))})
-
-
-def _next_index_date(site: str, now: float) -> int:
-    return _later_than(Section.objects.filter(site=site).aggregate(at=Max("modified"))["at"], now)
-
-
-def _later_than(before: int | None, now: float) -> int:
-    # HTTP dates have whole seconds, and two builds can share one.
-    return max(int(now), (before or 0) + 1)
-
-
-def _as_listed(files: Mapping[int | None, File]) -> dict[int | None, int]:
-    return {number: file.modified for number, file in files.items()}
-
-
-def _replace_ranges(row: Section, before: list[Range], after: list[Range]) -> None:
-    if before == after:
+def write_site(result: SiteResult, reports: Sequence[SectionReport], now: float) -> None:
+    """Call inside `Hold.committing()`. `reports` are the result's own."""
+    index = result.index
+    if result.failure:
+        noted = {"error": result.failure.reason, "last_built": now}
+        SiteIndex.objects.update_or_create(name=printable(index.name)[:100], defaults=noted)
         return
-    unchanged = {each.lower for each in set(before) & set(after)}
-    stored = KeyRange.objects.filter(section=row)
-    # Matched here, since MySQL would take bounds that differ only in case for one.
-    stale = [pk for pk, lower in stored.values_list("pk", "lower") if lower not in unchanged]
-    delete_where_in(stored, "pk", stale)
-    KeyRange.objects.bulk_create(
+    site_change = result.change(now)
+    moved = [
+        _write_section(section, report, result, now)
+        for section, report in zip(result.sections, reports, strict=True)
+    ]
+    index.error, index.last_built, index.peaks = "", now, site_change.peaks_after()
+    if result.seconds is not None:
+        index.seconds = result.seconds
+    if result.has_left:
+        index.host, index.settings, index.modified, index.digest = "", {}, None, ""
+    elif not result.sections or any(each.after is not None for each in result.sections):
+        _publish_index(result, any(moved), now)
+    index.save(using=state_database(), force_insert=index._state.adding)
+    if result.site_peaks is not None:
+        SiteIndex.objects.filter(name=MAIN_SITE).update(site_peaks=result.site_peaks)
+
+
+def _publish_index(result: SiteResult, shards_moved: bool, now: float) -> None:
+    index, site = result.index, result.site
+    assert site
+    settings = site.model_dump(mode="json", by_alias=True)
+    is_ahead = (index.modified or 0) > now
+    if shards_moved or is_ahead or index.modified is None or settings != index.settings:
+        listed = [site.base_url, site.extra_sitemaps, listing(index.name)]
+        digest = hashlib.sha256(repr(listed).encode()).hexdigest()
+        if digest != index.digest or is_ahead:
+            index.date_is_shared = (index.modified or 0) >= int(now)
+            index.digest, index.modified = digest, int(now)
+    if index.host != site.host:
+        SiteIndex.objects.filter(host=site.host).update(host="")
+    index.host, index.settings = site.host, settings
+    rows = [*result.untouched, *(each.row for each in result.sections)]
+    own = [row.cache_seconds for row in rows if row.cache_seconds is not None and row.shard_count]
+    index.cache_seconds = min(own, default=None)
+
+
+def _write_section(
+    result: SectionResult, report: SectionReport, site: SiteResult, now: float
+) -> bool:
+    """Whether its part of the index has changed."""
+    row, moved = result.row, False
+    row.outcome, row.last_report = report.outcome, report.model_dump(mode="json")
+    row.last_built = int(now)
+    if row.pk is None:
+        row.save(using=state_database())
+    if result.after is not None:
+        moved = _publish(result, result.after, now)
+        row.base_url = site.site.base_url if site.site and result.after else ""
+    elif result.failure and result.failure.code == SitemapCode.SHRANK:
+        row.first_held, row.last_held = row.first_held or now, now
+    if result.after is None and result.traits:  # so that marks find it
+        row.model_labels = sorted({*row.model_labels, *result.traits.model_labels})
+    if result.was_marked:
+        row.last_marked = int(now)
+    row.save(using=state_database())
+    return moved
+
+
+def _publish(result: SectionResult, built: Sequence[RangeData], now: float) -> bool:
+    row, change = result.row, result.change(now)
+    for name, value in vars(result.traits or Traits()).items():
+        setattr(row, name, value)
+    old = {shard.number: shard for shard in shards_of(result.before)}
+    ranges = [_numbered(each, row, old, now) for each in built]
+    new = {shard.number: shard for shard in shards_of(ranges)}
+    _replace_shards(row, old, new, now)
+    _replace_ranges(row, result.before, ranges, now)
+
+    row.shard_count, row.last_succeeded = len(new), int(now)
+    row.urls, row.images, row.videos = (change.after[noun] for noun in ("URLs", "images", "videos"))
+    row.peaks = [] if result.passes_the_guard else change.peaks_after()
+    # A partial build may have passed the guard only because it did not read what had shrunk.
+    if all(each.is_read or each.last_read > row.last_held for each in ranges):
+        row.first_held = None
+    return _dates(old) != _dates(new)
+
+
+def _numbered(
+    built: RangeData, row: Section, old: Mapping[int | None, ShardData], now: float
+) -> RangeData:
+    shards = []
+    for position, shard in enumerate(built.shards, start=1):
+        # A news file is submitted once, so its name goes by its place.
+        number = position if row.is_news else shard.number or row.next_number
+        row.next_number = max(row.next_number, number + 1)
+        before = old.get(number)
+        if before and before.digest == shard.digest and before.modified <= now:
+            modified, is_shared = before.modified, before.date_is_shared
+        else:
+            modified, is_shared = int(now), bool(before and before.modified >= int(now))
+        dated = {"number": number, "modified": modified, "date_is_shared": is_shared}
+        shards.append(shard.model_copy(update=dated))
+    return built.model_copy(update={"shards": tuple(shards)})
+
+
+def _dates(shards: Mapping[int | None, ShardData]) -> dict[int | None, int]:
+    return {number: shard.modified for number, shard in shards.items()}
+
+
+def _replace_shards(
+    row: Section,
+    old: Mapping[int | None, ShardData],
+    new: Mapping[int | None, ShardData],
+    now: float,
+) -> None:
+    stale = [number for number, shard in old.items() if new.get(number) != shard]
+    delete_where_in(Shard.objects.filter(section=row), "number", stale)
+    fresh = [shard for number, shard in new.items() if old.get(number) != shard]
+    Shard.objects.bulk_create((Shard(section_id=row.pk, **vars(s)) for s in fresh), ROWS_PER_QUERY)
+    in_use = {shard.path for shard in new.values()}
+    RetiredFile.objects.bulk_create(
         (
-            KeyRange(
-                section_id=row.pk,
-                shard_numbers=[file.number for file in each.files],
-                **each.model_dump(mode="json", exclude={"files"}),
-            )
-            for each in after
-            if each.lower not in unchanged
+            RetiredFile(site=row.site_id, storage=shard.storage, path=shard.path, retired=now)
+            for shard in old.values()
+            if shard.path not in in_use
         ),
         ROWS_PER_QUERY,
     )
 
 
-def _check_index_size(site: str) -> None:
-    if (shards := Shard.objects.filter(section__site=site).count()) > MAX_ENTRIES:
-        raise SitemapError(
-            SitemapCode.TOO_LARGE,
-            f"Site {site!r} would have {shards:,} shards and an index takes {MAX_ENTRIES:,}, "
-            "so nothing was published. Raise ROWS_PER_SHARD.",
-            {"entries": shards, "limit": MAX_ENTRIES},
-        )
-
-
-def _record(report: BuildReport, now: float) -> None:
-    Build.objects.create(
-        started=int(now - report.seconds),
-        seconds=report.seconds,
-        ok=report.ok,
-        sections=len(report.sections),
-        shards_written=sum(each.shards_written for each in report.sections),
-        problem_count=sum(each.problem_count for each in report.sections),
-    )
-    kept = list(Build.objects.order_by("-pk").values_list("pk", flat=True)[:BUILDS_KEPT])
-    Build.objects.filter(pk__lt=kept[-1]).delete()
+def _replace_ranges(
+    row: Section, before: Sequence[RangeData], after: Sequence[RangeData], now: float
+) -> None:
+    stored = {each.id: each for each in before}
+    ranges, created, only_read = KeyRange.objects.all(), [], []
+    for each in after:
+        old = stored.pop(each.id, None)
+        if old and each.model_copy(update={"is_read": False}) == old:
+            only_read += [each.id] if each.id and each.is_read else []
+            continue
+        columns = each.model_dump(mode="json", include=_RANGE_COLUMNS)
+        if each.problems is None:
+            del columns["problems"]
+        columns["shard_numbers"] = [shard.number for shard in each.shards]
+        columns["last_read"] = now if each.is_read else each.last_read
+        if old:
+            ranges.filter(pk=each.id or 0).update(**columns)
+        else:
+            created.append(KeyRange(section_id=row.pk, **columns))
+    delete_where_in(ranges, "pk", list(stored))
+    ranges.bulk_create(created, ROWS_PER_QUERY)
+    for start in range(0, len(only_read), ROWS_PER_QUERY):
+        ranges.filter(pk__in=only_read[start : start + ROWS_PER_QUERY]).update(last_read=now)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from ..core.errors import SitemapCode, SitemapError, describe
 from ..pages import Problem
+from .report import label_of
 
 logger = logging.getLogger(__name__)
 # The report names the cause. The traceback is for the project's own handlers, if it has any.
@@ -20,7 +21,7 @@ _LIBRARIES = (
 
 
 def as_problem(error: Exception, site: str, section: str) -> Problem:
-    logger.error("Sitemap section %s/%s failed", site, section, exc_info=error)
+    logger.error("Sitemap %s failed", label_of(site, section), exc_info=error)
     if isinstance(error, SitemapError):
         return Problem(code=error.code.value, reason=error.message)
     frames = traceback.extract_tb(error.__traceback__)

@@ -9,30 +9,17 @@ from functools import cached_property
 from django.db import connections
 from django.utils.text import slugify
 
-from ..conf import MAIN_SITE, SLUG_PATTERN, Site
+from ..conf import Site
+from ..database import reconnecting
 from ..models.state import state_database
-from ..sites import load_sites
-from ..storage import DjangoStorageAdapter, open_storage, storage_failure
-from .layout import File
+from ..storage.adapter import DjangoStorageAdapter, storage_failure
+from ..storage.shards import DATABASE, StoredShard, open_storage
 
 # Cloud storages inflate a name that ends in .gz. The adapter's temporary file adds the rest.
 _SUFFIX = ".xmlgz"
-_OUR_NAME = re.compile(rf"{SLUG_PATTERN}\.([0-9]+)\.[0-9a-f]{{12}}\.xmlgz(?:\.[0-9a-f]{{8}}\.tmp)?")
-
-
-def installation() -> str:
-    """Tells production from a staging site that shares its bucket and a copy of its database."""
-    main = load_sites()[MAIN_SITE]
-    database = connections[state_database()].settings_dict
-    service = database["OPTIONS"].get("service")
-    parts = [main.base_url, database["NAME"], database["HOST"], database["PORT"], service]
-    digest = hashlib.sha256("\n".join(str(part or "") for part in parts).encode()).hexdigest()
-    return f"{slugify(re.sub('[.:]', '-', main.host))[:40]}-{digest[:12]}"
-
-
-def is_ours(path: str) -> bool:
-    folder, name = posixpath.split(path)
-    return posixpath.basename(folder) == installation() and token_of(name) is not None
+_OUR_NAME = re.compile(r"[\w.-]+\.([0-9]+)\.[0-9a-f]{12}\.xmlgz(?:\.[0-9a-f]{8}\.tmp)?")
+_IN_THE_DATABASE = "shards"
+_QUESTIONS_BEFORE_LISTING = 20
 
 
 def token_of(name: str) -> int | None:
@@ -42,25 +29,69 @@ def token_of(name: str) -> int | None:
 
 
 class Folder:
-    def __init__(self, config: Site) -> None:
-        self.alias = config.storage
-        self.path = posixpath.join(config.prefix, installation())
+    def __init__(self, storage: str, path: str) -> None:
+        self.storage = storage
+        self.path = path
+        self._questions = 0
 
     def put(self, section: str, token: int, data: bytes) -> str:
         path = f"{self.path}/{section}.{token}.{secrets.token_hex(6)}{_SUFFIX}"
-        DjangoStorageAdapter(open_storage(self.alias)).write(path, data)
+        DjangoStorageAdapter(open_storage(self.storage)).write(path, data)
         return path
 
-    def holds(self, file: File) -> bool:
-        folder, name = posixpath.split(file.path)
-        return (file.storage, folder) == (self.alias, self.path) and name in self.names
+    def holds(self, shard: StoredShard) -> bool:
+        folder, name = posixpath.split(shard.path)
+        if (shard.storage, folder) != (self.storage, self.path):
+            return False
+        # A small build must not pay for listing a large folder, nor a large one ask file by file.
+        self._questions += 1
+        if self._questions > _QUESTIONS_BEFORE_LISTING and name in self._listing:
+            return True
+        try:
+            return reconnecting(open_storage(self.storage).exists)(shard.path)
+        except Exception as error:
+            raise storage_failure(f"find {shard.path}", error) from error
 
     @cached_property
+    def _listing(self) -> set[str]:
+        return self.names()
+
     def names(self) -> set[str]:
-        """What the folder held when first asked: one request, where exists() takes one a file."""
         try:
-            return set(map(posixpath.basename, open_storage(self.alias).listdir(self.path)[1]))
+            files = reconnecting(open_storage(self.storage).listdir)(self.path)[1]
         except FileNotFoundError:
             return set()
         except Exception as error:
             raise storage_failure(f"list {self.path}", error) from error
+        return set(map(posixpath.basename, files))
+
+
+class Folders:
+    """The folders that one build has used."""
+
+    def __init__(self, main: Site, schema: str | None) -> None:
+        self.installation = _installation(main, schema)
+        self.used: dict[tuple[str, str], Folder] = {}
+
+    def of(self, site: Site) -> Folder:
+        place = (DATABASE, _IN_THE_DATABASE)
+        if site.storage is not None:
+            place = (site.storage, posixpath.join(site.prefix, self.installation))
+        return self.used.setdefault(place, Folder(*place))
+
+    def is_ours(self, storage: str, path: str) -> bool:
+        """False for a row that came with a copied database and names another's file."""
+        folder, name = posixpath.split(path)
+        is_in_our_folder = storage == DATABASE or posixpath.basename(folder) == self.installation
+        return is_in_our_folder and token_of(name) is not None
+
+
+def _installation(main: Site, schema: str | None) -> str:
+    """Tells apart the sets of our tables that share a storage: staging's copy, or a tenant's."""
+    database = connections[state_database()].settings_dict
+    service = database["OPTIONS"].get("service")
+    parts = [main.base_url, database["NAME"], database["HOST"], database["PORT"], service]
+    if schema not in (None, "public"):
+        parts.append(schema)
+    digest = hashlib.sha256("\n".join(str(part or "") for part in parts).encode()).hexdigest()
+    return f"{slugify(re.sub('[.:]', '-', main.host))[:40]}-{digest[:12]}"

@@ -1,104 +1,192 @@
-"""Builds one range. The local loop, a process pool and Celery all come here."""
+"""Builds one range, and cuts it into several if it has outgrown one. Every runner comes here."""
 
 import hashlib
-from collections.abc import Callable
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor, Future
+from dataclasses import dataclass
 
 from pydantic import BaseModel
 
 from ..context import site_context
 from ..core.compression import compress_sitemap
-from ..database import forget_queries
-from ..reading.base import Reader
+from ..database import forget_queries, reconnecting, savepoints
+from ..reading.base import Reader, Selection
 from .folder import Folder
-from .layout import File, Range
-from .render import render
+from .layout import RangeData, ShardData
+from .plan import fullness
+from .render import Document, Tally, render
+
+GROWTH_ALLOWED = 2
+"""An inner range is cut once it is more than this many times as large as a new one."""
 
 
 class Job(BaseModel):
     site: str
     section: str
+    slug: str
     token: int
     dry_run: bool
-    previous: Range
-    reusable: list[str]
-    """The paths of the previous files that may stay if their content is the same."""
+    from_primary: bool
+    storage: str
+    folder: str
+    previous: RangeData
+    reusable: frozenset[str]
+    """The paths of the previous shards that may stay if their content is the same."""
 
 
-class Built(BaseModel):
-    range: Range
-    had_rows: bool
+@dataclass(frozen=True)
+class _Packed:
+    shard: ShardData
+    data: bytes
+    """Empty if there is nothing to store."""
 
 
-class _Files:
-    """Keeps or stores each file of a range. Hashing and gzip free the GIL, so they get a thread."""
+@dataclass(frozen=True)
+class Draft:
+    """A range that has been read, whose shards may still be on the gzip thread."""
 
-    def __init__(self, job: Job, folder: Folder, gzip_thread: Executor) -> None:
+    job: Job
+    range: RangeData
+    packing: Sequence[Future[_Packed]] | None
+    """None if it keeps its shards."""
+    is_numbered_by_position: bool = True
+
+    def store(self) -> RangeData:
+        """Writes on the caller's thread and outside the site's context, as our tables need."""
+        if self.packing is None:
+            return self.range
+        folder, shards = Folder(self.job.storage, self.job.folder), []
+        for packed in (future.result() for future in self.packing):
+            shard = packed.shard
+            if packed.data:
+                path = folder.put(self.job.slug, self.job.token, packed.data)
+                shard = shard.model_copy(update={"path": path, "size": len(packed.data)})
+            shards.append(shard)
+        numbered = _numbered(shards, self.range.shards, self.is_numbered_by_position)
+        return self.range.model_copy(update={"shards": numbered})
+
+
+class _TooLarge(Exception):
+    def __init__(self, rows_that_fit: int) -> None:
+        self.rows_that_fit = rows_that_fit
+
+
+class RangeReading:
+    """Iterating reads the job's range, one resulting range at a time."""
+
+    def __init__(
+        self, reader: Reader, job: Job, gzip_thread: Executor, on_batch: Callable[[], None]
+    ) -> None:
+        self._reader = reader
         self._job = job
-        self._folder = folder
         self._gzip_thread = gzip_thread
-        self._files: list[File] = []
-        self._packing: Future[tuple[File, bytes]] | None = None
+        self._on_batch = on_batch
+        self._size = reader.rows_per_shard
+        self._may_have_grown = True
 
-    def add(self, xml: bytes, urls: int) -> None:
-        position, previous = len(self.stored()), self._job.previous.files
-        old = previous[position] if position < len(previous) else None
-        self._packing = self._gzip_thread.submit(self._pack, xml, urls, old)
+    def __iter__(self) -> Iterator[Draft]:
+        rest = self._job.previous
+        while True:
+            try:
+                draft = self._read_first_of(rest)
+            except _TooLarge as stop:
+                self._size, self._may_have_grown = stop.rows_that_fit, False
+                continue
+            forget_queries()
+            self._on_batch()
+            yield draft
+            if draft.range.upper == rest.upper:
+                return
+            rest = RangeData(lower=draft.range.upper, upper=rest.upper)
 
-    def _pack(self, xml: bytes, urls: int, old: File | None) -> tuple[File, bytes]:
-        digest = hashlib.sha256(xml).hexdigest()
-        if old and old.digest == digest and old.path in self._job.reusable:
-            return old, b""
-        number, alias = old.number if old else None, self._folder.alias
-        file = File(number=number, storage=alias, digest=digest, xml_size=len(xml), urls=urls)
-        return file, b"" if self._job.dry_run else compress_sitemap(xml).bytes
+    @reconnecting
+    def _read_first_of(self, whole: RangeData) -> Draft:
+        job, reader = self._job, self._reader
+        with site_context(reader.site, from_primary=job.from_primary), savepoints():
+            selection, upper = self._select(whole)
+            read = whole.model_copy(
+                update={"upper": upper, "rows": selection.rows, "is_read": True}
+            )
+            is_intact = all(shard.path in job.reusable for shard in whole.shards)
+            if is_intact and selection.fingerprint and selection.fingerprint == whole.fingerprint:
+                return Draft(job, read, None)
+            packing: list[Future[_Packed]] = []
+            by_position = bool(reader.keys) or reader.is_news
+            faults = render(
+                reader,
+                selection,
+                {} if by_position else {s.first_url: s.urls for s in whole.shards if s.first_url},
+                lambda document: packing.append(self._pack_later(document, whole, len(packing))),
+                lambda tally: self._after_batch(tally, whole, read),
+            )
+        update = {**vars(faults), "fingerprint": selection.fingerprint}
+        return Draft(job, read.model_copy(update=update), packing, by_position)
 
-    def stored(self) -> tuple[File, ...]:
-        """Writes on the caller's thread, since a storage may use its database connection."""
-        if self._packing:
-            (file, data), self._packing = self._packing.result(), None
-            if data:
-                path = self._folder.put(self._job.section, self._job.token, data)
-                file = file.model_copy(update={"path": path, "size": len(data)})
-            self._files.append(file)
-        return tuple(self._files)
+    def _select(self, whole: RangeData) -> tuple[Selection, str | None]:
+        """The first rows of the range, and the bound that ends them."""
+        reader, keys = self._reader, self._reader.keys
+        if keys is None:
+            return reader.select(None, None, None), None
+        lower, upper = keys.load(whole.lower), keys.load(whole.upper)
+        if upper is not None and self._may_have_grown:
+            too_many = GROWTH_ALLOWED * self._size + 1
+            if (selection := reader.select(lower, upper, too_many)).rows < too_many:
+                return selection, whole.upper
+        # The last range is closed as soon as it is full, so that no later row can reopen it.
+        selection = reader.select(lower, upper, self._size)
+        is_full = selection.rows >= self._size
+        return selection, keys.dump(selection.last_key) if is_full else whole.upper
 
-
-def build_range(section: Reader, job: Job, on_batch: Callable[[], None]) -> Built:
-    with ThreadPoolExecutor(1) as gzip_thread:
-        return start_range(section, job, gzip_thread, on_batch)()
-
-
-def start_range(
-    section: Reader,
-    job: Job,
-    gzip_thread: Executor,
-    on_batch: Callable[[], None] = lambda: None,
-) -> Callable[[], Built]:
-    """Reads and writes the range, all but its last file. Call the result to finish."""
-
-    def after_batch(_: object) -> None:
+    def _after_batch(self, tally: Tally, before: RangeData, read: RangeData) -> None:
         forget_queries()
-        on_batch()
+        self._on_batch()
+        is_published_inner = bool(before.shards) and before.upper == read.upper is not None
+        has_gained_rows = read.rows > before.rows or before.upper != read.upper
+        full = fullness(self._reader, tally.urls, tally.size)
+        if (
+            self._reader.keys
+            and has_gained_rows
+            and full > (GROWTH_ALLOWED if is_published_inner else 1)
+        ):
+            # A little less, since rows differ and a second miss costs another pass.
+            rows_that_fit = max(1, int(0.9 * tally.rows / full))
+            if rows_that_fit < min(self._size, read.rows):
+                raise _TooLarge(rows_that_fit)
 
-    previous, keys = job.previous, section.keys
-    files = _Files(job, Folder(section.site), gzip_thread)
-    intact = all(file.path in job.reusable for file in previous.files)
-    known = previous.fingerprint if intact else ""
-    after, upto = (keys.load(previous.lower), keys.load(previous.upper)) if keys else (None, None)
-    with site_context(section.site):
-        selection = section.select(after, upto, None)
-        had_rows = bool(selection.rows)
-        if known and selection.fingerprint == known:
-            return lambda: Built(range=previous, had_rows=had_rows)
-        faults = render(section, selection, {}, lambda d: files.add(d.xml, d.urls), after_batch)
-    forget_queries()
-    built = Range(
-        lower=previous.lower,
-        upper=previous.upper,
-        fingerprint=selection.fingerprint,
-        **vars(faults),
-    )
-    return lambda: Built(
-        range=built.model_copy(update={"files": files.stored()}), had_rows=had_rows
+    def _pack_later(self, document: Document, whole: RangeData, position: int) -> Future[_Packed]:
+        candidates = whole.shards
+        if self._reader.keys or self._reader.is_news:
+            candidates = candidates[position : position + 1]
+        # Hashing and gzip free the GIL, so the next rows are read meanwhile.
+        return self._gzip_thread.submit(_pack, document, candidates, self._job)
+
+
+def _pack(document: Document, candidates: Sequence[ShardData], job: Job) -> _Packed:
+    digest = hashlib.sha256(document.xml).hexdigest()
+    counts = {name: getattr(document, name) for name in ("urls", "images", "videos", "first_url")}
+    for old in candidates:
+        if old.digest == digest and old.path in job.reusable:
+            return _Packed(old.model_copy(update=counts), b"")
+    size = len(document.xml)
+    shard = ShardData(number=None, storage=job.storage, digest=digest, xml_size=size, **counts)
+    return _Packed(shard, b"" if job.dry_run else compress_sitemap(document.xml).bytes)
+
+
+def _numbered(
+    shards: list[ShardData], previous: Sequence[ShardData], by_position: bool
+) -> tuple[ShardData, ...]:
+    """Gives each new shard the number of the one whose place it takes, if any."""
+    free, matched = list(previous), {}
+    likenesses: list[Callable[[ShardData, ShardData], bool]] = [
+        lambda new, old: new.digest == old.digest,
+        lambda new, old: new.first_url == old.first_url,
+        lambda new, old: True,
+    ]
+    for is_like in likenesses[-1:] if by_position else likenesses:
+        for at, new in enumerate(shards):
+            if at not in matched and (old := next((o for o in free if is_like(new, o)), None)):
+                free.remove(old)
+                matched[at] = old.number
+    return tuple(
+        new.model_copy(update={"number": matched.get(at)}) for at, new in enumerate(shards)
     )

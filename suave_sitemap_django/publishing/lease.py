@@ -1,9 +1,13 @@
-"""One build at a time. The lease only saves work; its token is what makes a commit safe."""
+"""One build at a time. A lease only saves work; its token is what makes a commit safe.
+
+A full build first takes a lease of its own. That turns other full builds away, and makes partial
+builds queue their work, so that it has only the running one to wait for.
+"""
 
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 
 from django import db
 from django.db import connections, transaction
@@ -11,88 +15,182 @@ from django.db import connections, transaction
 from ..core.errors import SitemapCode, SitemapError
 from ..database import reconnecting
 from ..models import Lease
-from ..models.state import state_database
+from ..models.state import database_time, state_database
+from .vendors import dropped_when_idle, is_locked, state_schema, waiting_for_writers
 
 LEASE_SECONDS = 45
 RENEW_SECONDS = 10
+STALL_SECONDS = 300
+"""A build that finishes no batch for this long stops renewing its lease."""
+_POLL_SECONDS = 0.05
 
 
-def fresh_token(after: int = 0) -> int:
-    """From the clock, so that tokens still rise after a rollback or a restored backup."""
-    return max(after + 1, time.time_ns() // 1000)
+class Hold:
+    """The lease, as the build that holds it sees it."""
+
+    def __init__(self) -> None:
+        self.schema = state_schema()
+        self.token = 0
+        self.tokens: dict[int, int] = {}
+        self.took_over = False
+        """Whether the last holder never gave it back, and may have left files."""
+        self.commit_is_in_doubt = False
+        self.last_progress = time.monotonic()
+
+    def note_progress(self) -> None:
+        self.last_progress = time.monotonic()
+
+    @contextmanager
+    def committing(self) -> Iterator[None]:
+        """A transaction that commits only while no other build has taken the lease."""
+        alias = state_database()
+        is_ours = not connections[alias].in_atomic_block
+        self._renew()  # outside the transaction, where a dropped connection can still be mended
+        with transaction.atomic(alias):
+            with dropped_when_idle(LEASE_SECONDS) if is_ours else nullcontext():
+                self._renew()  # the row's lock now keeps the lease ours until the end
+                yield
+            # If the answer to COMMIT is lost, the server may still carry it out.
+            self.commit_is_in_doubt = True
+        self.commit_is_in_doubt = False
+        self.note_progress()
+
+    @reconnecting
+    def _renew(self) -> None:
+        ours = Lease.objects.filter(pk=Lease.TO_COMMIT, token=self.token)
+        if not ours.update(expires=database_time() + LEASE_SECONDS):
+            raise _busy("This build stalled and another took over, so it published nothing more.")
 
 
 @contextmanager
-def lease() -> Iterator[int]:
-    token = _acquire()
+def lease(*, full: bool) -> Iterator[Hold]:
+    """Raises BUILD_IN_PROGRESS when it is another build's turn."""
+    hold = reconnecting(Hold)()
     done = threading.Event()
-    # In a caller's transaction the row stays locked, which holds the lease without renewal.
-    renewing = not connections[state_database()].in_atomic_block
-    renewer = threading.Thread(target=_keep_renewing, args=(token, done), daemon=True)
+    renewer = threading.Thread(target=_keep_renewing, args=(hold, done), daemon=True)
+    # In a caller's transaction the rows stay locked, which holds the lease without renewal.
+    if not connections[state_database()].in_atomic_block:
+        renewer.start()
     try:
-        if renewing:
-            renewer.start()
-        yield token
+        if full:
+            _take_the_turn_of_full_builds(hold)
+        with waiting_for_writers():
+            if full:
+                _wait_for_partial_build(hold)
+            elif _is_held(Lease.FOR_A_FULL_BUILD) or not _take(hold, Lease.TO_COMMIT):
+                raise _another_is_running()
+            hold.token = hold.tokens[Lease.TO_COMMIT]
+            yield hold
     finally:
         done.set()
         if renewer.is_alive():
             renewer.join()
-        with suppress(db.Error):  # it runs out by itself
-            _set_expiry(token, 0)
-
-
-def renew(token: int) -> None:
-    """In a transaction, this also keeps any other build from taking the lease until it ends."""
-    if not _set_expiry(token, time.time() + LEASE_SECONDS):
-        message = "This build stalled and another took over, so this one changed nothing."
-        raise SitemapError(SitemapCode.BUILD_IN_PROGRESS, message)
+        _give_back(hold)
 
 
 @reconnecting
 def is_current(token: int) -> bool:
-    return Lease.objects.filter(token=token, expires__gt=0).exists()
+    return Lease.objects.filter(pk=Lease.TO_COMMIT, token=token, expires__gt=0).exists()
+
+
+def running_token(now: float) -> int | None:
+    """The token of the build that holds the lease, if one does."""
+    row = Lease.objects.filter(pk=Lease.TO_COMMIT).first()
+    return row.token if row and _is_live(row, now) else None
+
+
+def _take_the_turn_of_full_builds(hold: Hold) -> None:
+    try:
+        taken = _take(hold, Lease.FOR_A_FULL_BUILD)
+    except db.OperationalError as error:
+        if not is_locked(error):
+            raise
+        message = "Another build or another writer has the database locked; nothing was changed."
+        raise _busy(message) from error
+    if not taken:
+        raise _another_is_running()
+
+
+def _wait_for_partial_build(hold: Hold) -> None:
+    deadline = time.monotonic() + STALL_SECONDS + 2 * LEASE_SECONDS
+    while not _take(hold, Lease.TO_COMMIT):
+        if time.monotonic() > deadline:
+            raise _another_is_running()
+        hold.note_progress()
+        time.sleep(_POLL_SECONDS)
 
 
 @reconnecting
-def _set_expiry(token: int, expires: float) -> bool:
-    return bool(Lease.objects.filter(token=token).update(expires=expires))
+def _take(hold: Hold, which: int) -> bool:
+    alias = state_database()
+    seen = Lease.objects.get_or_create(pk=which)[0]  # `flush` deletes the migration's rows
+    now = database_time()
+    if _is_live(seen, now):
+        return False
+    # From the clock, so that tokens still rise after a rollback or a restored backup.
+    token = max(seen.token + 1, int(now * 1_000_000))
+    unchanged = Lease.objects.filter(pk=which, token=seen.token, expires__lte=seen.expires + 0.001)
+    with transaction.atomic(alias):
+        can_skip = connections[alias].features.has_select_for_update_skip_locked
+        if can_skip and not unchanged.select_for_update(skip_locked=True):
+            return False
+        if not unchanged.update(token=token, expires=now + LEASE_SECONDS):
+            return False
+        hold.tokens[which] = token  # before the commit, whose answer may be lost
+    hold.took_over |= seen.expires > 0
+    return True
 
 
-def _keep_renewing(token: int, done: threading.Event) -> None:
+def _is_held(which: int) -> bool:
+    row = Lease.objects.filter(pk=which, expires__gt=0).first()
+    return row is not None and _is_live(row, database_time())
+
+
+def _is_live(row: Lease, now: float) -> bool:
+    # One that ends later than any lease can was written under a clock that was ahead.
+    return now < row.expires <= now + 2 * LEASE_SECONDS
+
+
+def _give_back(hold: Hold) -> None:
+    @reconnecting
+    def give_back(which: int, token: int) -> None:
+        with waiting_for_writers():
+            Lease.objects.filter(pk=which, token=token).update(expires=0)
+
+    for which, token in hold.tokens.items():
+        with suppress(db.Error):  # it runs out by itself
+            give_back(which, token)
+
+
+def _keep_renewing(hold: Hold, done: threading.Event) -> None:
     try:
         while not done.wait(RENEW_SECONDS):
-            with suppress(db.Error):  # the next turn is still in time
-                _set_expiry(token, time.time() + LEASE_SECONDS)
+            if time.monotonic() - hold.last_progress < STALL_SECONDS:
+                with suppress(db.Error):  # the next turn is still in time
+                    _renew_from_thread(hold)
     finally:
         connections.close_all()
 
 
 @reconnecting
-def _acquire() -> int:
-    try:
-        token = _try_to_take()
-    except db.OperationalError as error:
-        # How SQLite says that a build inside an open transaction holds the row.
-        if "is locked" not in str(error):
-            raise
-        message = "Another build or another writer has the database locked; nothing was changed."
-        raise SitemapError(SitemapCode.BUILD_IN_PROGRESS, message) from error
-    if token is None:
-        raise SitemapError(
-            SitemapCode.BUILD_IN_PROGRESS,
-            "Another build is running, so this one changed nothing. "
-            f"If that build was killed, its lease ends within {LEASE_SECONDS} seconds.",
-        )
-    return token
+def _renew_from_thread(hold: Hold) -> None:
+    # By the table's full name, since this thread's connection may see another schema.
+    connection = connections[state_database()]
+    names = filter(None, [hold.schema, Lease._meta.db_table])
+    table = ".".join(map(connection.ops.quote_name, names))
+    expires = database_time() + LEASE_SECONDS
+    with connection.cursor() as cursor:
+        for which, token in list(hold.tokens.items()):
+            query = f"UPDATE {table} SET expires = %s WHERE id = %s AND token = %s"
+            cursor.execute(query, [expires, which, token])
 
 
-def _try_to_take() -> int | None:
-    alias = state_database()
-    seen = Lease.objects.get_or_create(pk=1)[0].token  # `flush` deletes the migration's row
-    token, now = fresh_token(after=seen), time.time()
-    free = Lease.objects.filter(pk=1, token=seen, expires__lte=now)
-    with transaction.atomic(alias):
-        can_skip = connections[alias].features.has_select_for_update_skip_locked
-        if can_skip and not free.select_for_update(skip_locked=True):
-            return None
-        return token if free.update(token=token, expires=now + LEASE_SECONDS) else None
+def _another_is_running() -> SitemapError:
+    return _busy(
+        "Another build is running, so this one changed nothing. "
+        f"If that build was killed, its lease ends within {LEASE_SECONDS} seconds."
+    )
+
+
+def _busy(message: str) -> SitemapError:
+    return SitemapError(SitemapCode.BUILD_IN_PROGRESS, message)

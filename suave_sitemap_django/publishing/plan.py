@@ -1,74 +1,66 @@
-"""Decides the ranges of a section, and which of them to read."""
+"""The chain of ranges: which hold a key, how full each is, and when neighbours become one."""
 
 from bisect import bisect_left
 from collections.abc import Collection, Sequence
+from functools import reduce
+from itertools import pairwise
+from operator import or_
 from typing import Any
 
-from django.db.models import Q, QuerySet
+from django.db.models import IntegerField, Q, QuerySet
 
-from ..database import forget_queries, reconnecting
+from ..models.family import root_of
 from ..reading.base import Reader
 from ..reading.keys import Keys
-from .layout import Range
+from .layout import RangeData, shards_of
 
-# An inner range is split once it has more than this many times ROWS_PER_SHARD rows.
-SPLIT_FACTOR = 2
-
-
-def plan_ranges(
-    section: Reader, stored: Sequence[Range], only_keys: Collection[Any] | None
-) -> list[tuple[Range, bool]]:
-    """Every range in key order, with whether to read it."""
-    ranges = list(stored) or [Range()]
-    keys = section.keys
-    if keys is None:
-        return [(ranges[0], True)]
-    wanted = None
-    if only_keys is not None:
-        wanted = {at for key in only_keys for at in _holding(keys, ranges, key)}
-    planned: list[tuple[Range, bool]] = []
-    for at, each in enumerate(ranges):
-        if wanted is None or at in wanted:
-            planned += [(piece, True) for piece in _split(keys, each, section.rows_per_shard)]
-            forget_queries()
-        else:
-            planned.append((each, False))
-    return planned
+BYTES_PER_RANGE = 16 * 1024 * 1024
+"""A third of what a file may hold, so that a range can grow and stay one file."""
+_BOUNDS_PER_QUERY = 100
 
 
-def _split(keys: Keys, whole: Range, size: int) -> list[Range]:
-    after, upto = keys.load(whole.lower), keys.load(whole.upper)
-    is_last = whole.upper is None
-    if not is_last and not keys.more_than(SPLIT_FACTOR * size, after, upto):
-        return [whole]
-    # The last range is closed as soon as it is full, so that no later row can reopen it.
-    cuts = []
-    while (after := keys.nth(size, after, upto)) is not None:
-        cuts.append(keys.dump(after))
-    if not is_last:
-        del cuts[-1:]  # the remainder joins the piece before it
-    if not cuts:
-        return [whole]
-    first = whole.model_copy(update={"upper": cuts[0], "fingerprint": ""})
-    uppers = [*cuts[1:], whole.upper]
-    return [first, *(Range(lower=a, upper=b) for a, b in zip(cuts, uppers, strict=True))]
+def fullness(reader: Reader, urls: int, size: int) -> float:
+    """1 for the most output that a new range should give."""
+    return max(urls / max(reader.rows_per_shard, reader.max_urls // 2), size / BYTES_PER_RANGE)
 
 
-@reconnecting
-def _holding(keys: Keys, ranges: Sequence[Range], key: Any) -> range:
+def is_still_ordered(keys: Keys, ranges: Sequence[RangeData]) -> bool:
+    """False if a row is in two ranges, as after a change of the database's collation."""
+    if _are_integers(keys):
+        return True
+    # Only a range whose bounds have changed places makes its neighbours overlap.
+    reversed_ranges = [
+        Q(pk__gt=keys.load(each.upper), pk__lte=keys.load(each.lower)) for each in ranges[1:-1]
+    ]
+    return not any(
+        _table(keys).filter(reduce(or_, reversed_ranges[at : at + _BOUNDS_PER_QUERY])).exists()
+        for at in range(0, len(reversed_ranges), _BOUNDS_PER_QUERY)
+    )
+
+
+def positions_holding(keys: Keys, ranges: Sequence[RangeData], wanted: Collection[str]) -> set[int]:
+    if _are_integers(keys):
+        uppers = [keys.load(each.upper) for each in ranges[:-1]]
+        return {bisect_left(uppers, keys.load(key)) for key in wanted}
+    if len(wanted) > 4 * len(ranges) + 100:  # asking about each would cost more than reading all
+        return set(range(len(ranges)))
+    return {at for key in wanted for at in _holding(keys, ranges, keys.load(key))}
+
+
+def _holding(keys: Keys, ranges: Sequence[RangeData], key: Any) -> range:
     """The ranges that may hold `key`: one, unless both its row and a bound's row are deleted.
 
     Only a column compares as the database does, so each question is put about existing rows.
     """
-    table: QuerySet[Any] = keys.model._base_manager.using(keys.queryset.db)
+    table = _table(keys)
 
-    def ends_before_key(each: Range) -> bool:
+    def ends_before_key(each: RangeData) -> bool:
         upper = keys.load(each.upper)
         if upper is None or upper == key:
             return False
         return table.filter(Q(pk__gt=upper) | Q(pk__lt=key), pk__gte=upper, pk__lte=key).exists()
 
-    def reaches_key(each: Range) -> bool:
+    def reaches_key(each: RangeData) -> bool:
         upper = keys.load(each.upper)
         return upper is None or upper == key or table.filter(pk__gte=key, pk__lte=upper).exists()
 
@@ -78,11 +70,58 @@ def _holding(keys: Keys, ranges: Sequence[Range], key: Any) -> range:
     return range(first, last + 1)
 
 
-def without_empty(ranges: Sequence[tuple[Range, bool]]) -> list[Range]:
-    """Give the keys of each range that has no rows left to the one after it."""
-    kept: list[Range] = []
-    for each, had_rows in ranges:
-        if had_rows or each.upper is None:
+def _are_integers(keys: Keys) -> bool:
+    # Django's own kinds only: a subclass may give Python other values than it stores.
+    field = root_of(keys.model)._meta.pk
+    return isinstance(field, IntegerField) and type(field).__module__.startswith("django.")
+
+
+def _table(keys: Keys) -> QuerySet[Any]:
+    table: QuerySet[Any] = keys.model._base_manager.using(keys.queryset.db)
+    return table
+
+
+def cut_last_range(keys: Keys, last: RangeData, rows: int) -> list[RangeData]:
+    """Cuts ahead of reading, so that workers can share the pieces."""
+    cuts, key = [], keys.load(last.lower)
+    while (key := keys.nth(rows, key, None)) is not None:
+        cuts.append(keys.dump(key))
+    if not cuts:
+        return [last]
+    rest = [RangeData(lower=lower, upper=upper) for lower, upper in pairwise([*cuts, None])]
+    return [last.model_copy(update={"upper": cuts[0]}), *rest]
+
+
+def without_empty(ranges: Sequence[RangeData]) -> list[RangeData]:
+    """Gives the keys of each range that has no rows left to the one after it."""
+    kept: list[RangeData] = []
+    for each in ranges:
+        if each.rows or each.shards or each.upper is None:
             lower = kept[-1].upper if kept else None
             kept.append(each if each.lower == lower else each.model_copy(update={"lower": lower}))
     return kept
+
+
+def thin_runs(reader: Reader, ranges: Sequence[RangeData]) -> list[list[RangeData]]:
+    """All the ranges, with neighbours in one list where together they are under half full."""
+
+    def is_thin(run: list[RangeData]) -> bool:
+        if 2 * sum(each.rows for each in run) >= reader.rows_per_shard:
+            return False
+        shards = shards_of(run)
+        return fullness(reader, sum(s.urls for s in shards), sum(s.xml_size for s in shards)) < 0.5
+
+    runs: list[list[RangeData]] = []
+    for each in ranges:
+        if runs and each.rows and is_thin([*runs[-1], each]):
+            runs[-1].append(each)
+        else:
+            runs.append([each])
+    return runs
+
+
+def merged(run: Sequence[RangeData]) -> RangeData:
+    """One range to be read, whose first shard will take the lowest of their numbers."""
+    shards = sorted(shards_of(run), key=lambda shard: (shard.number is None, shard.number))
+    rows = sum(each.rows for each in run)
+    return RangeData(lower=run[0].lower, upper=run[-1].upper, rows=rows, shards=tuple(shards))

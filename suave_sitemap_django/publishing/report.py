@@ -1,9 +1,11 @@
 """What a build did."""
 
+from collections.abc import Iterator
 from enum import StrEnum
 
 from pydantic import BaseModel, Field, computed_field
 
+from ..conf import MAIN_SITE
 from ..pages import Problem
 
 
@@ -13,11 +15,13 @@ class Outcome(StrEnum):
     RETIRED = "retired"
     FAILED = "failed"
     WITHHELD = "withheld"
+    QUEUED = "queued"
 
 
 class SectionReport(BaseModel):
     site: str
     section: str
+    """Empty for a site that failed before its sections were known."""
     outcome: Outcome
     urls: int = 0
     shards_written: int = 0
@@ -27,6 +31,27 @@ class SectionReport(BaseModel):
     problems: list[Problem] = Field(default_factory=list)
     """The first 100. Why a section failed comes first."""
     problem_count: int = 0
+
+    @property
+    def ok(self) -> bool:
+        return self.outcome not in {Outcome.FAILED, Outcome.WITHHELD}
+
+    def then(self, later: "SectionReport") -> "SectionReport":
+        """Two builds of the section in a row, as one. A failure is never covered up."""
+        if not self.ok:
+            return self
+        changed = self.outcome == Outcome.UPDATED and later.outcome == Outcome.UNCHANGED
+        sums = {
+            name: getattr(self, name) + getattr(later, name)
+            for name in ("shards_written", "shards_retired", "seconds")
+        }
+        return later.model_copy(
+            update={**sums, "outcome": self.outcome if changed else later.outcome}
+        )
+
+
+def label_of(site: str, section: str) -> str:
+    return section if site == MAIN_SITE and section else f"{site}/{section}".rstrip("/")
 
 
 class IndexNowReport(BaseModel):
@@ -42,8 +67,31 @@ class BuildReport(BaseModel):
     indexnow: list[IndexNowReport] = Field(default_factory=list)
     warnings: list[str] = Field(default_factory=list)
     """What went wrong around publishing without affecting it."""
+    errors: list[str] = Field(default_factory=list)
+    """What failed after a commit, such as an export. The next build tries it again."""
 
     @computed_field  # type: ignore[prop-decorator]
     @property
     def ok(self) -> bool:
-        return all(each.outcome not in {Outcome.FAILED, Outcome.WITHHELD} for each in self.sections)
+        return not self.errors and all(each.ok for each in self.sections)
+
+    def failures(self) -> Iterator[str]:
+        for each in self.sections:
+            if not each.ok:
+                failed = each.outcome == Outcome.FAILED
+                reason = each.problems[0].reason if failed else "--strict allows no problems."
+                yield f"{label_of(each.site, each.section)}: {reason}"
+        yield from self.errors
+
+    def add(self, later: "BuildReport") -> None:
+        """Takes in what a further round of the same build did."""
+        places = {(each.site, each.section): at for at, each in enumerate(self.sections)}
+        for each in later.sections:
+            if (at := places.get((each.site, each.section))) is None:
+                self.sections.append(each)
+            else:
+                self.sections[at] = self.sections[at].then(each)
+        self.seconds = round(self.seconds + later.seconds, 3)
+        self.indexnow += later.indexnow
+        self.warnings += later.warnings
+        self.errors += later.errors

@@ -1,152 +1,199 @@
 """Takes one section from what is published to what should be."""
 
 import time
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from itertools import chain, islice
-from typing import Any
+from collections.abc import Generator, Sequence
+from dataclasses import replace
+from typing import TypeVar
 
 from ..conf import Site
 from ..context import site_context
 from ..core.errors import SitemapCode, SitemapError
-from ..database import savepoints
+from ..database import forget_queries, reconnecting, savepoints
+from ..models import Section
 from ..models.family import root_of
-from ..pages import MAX_LISTED, Problem
+from ..pages import Problem
 from ..reading.base import Reader
 from ..reading.opening import open_reader
-from ..sites import project
+from . import plan, shrink
 from .failures import as_problem
 from .folder import Folder
 from .jobs import Job
-from .layout import Range, SectionChange, files_of
-from .plan import plan_ranges, without_empty
-from .report import Outcome, SectionReport
-from .runners import Runner
-from .scope import Scope
+from .layout import RangeData, load_ranges, shards_of
+from .results import SectionResult, Traits
+from .runners.base import Work
+from .scope import Round
 
-Progress = Callable[[str, str, int, int], None]
-"""Called with site, section, ranges done and ranges in all."""
+T = TypeVar("T")
+Steps = Generator[Work, None, T]
+"""Yields work for the runner, and goes on once that is done."""
 
 _BAD_ROWS_ALWAYS_TOLERATED = 9
 
 
-@dataclass
-class SectionBuilder:
-    scope: Scope
-    runner: Runner
-    token: int
-    force: bool
-    dry_run: bool
-    progress: Progress
-    _folders: dict[str, Folder] = field(default_factory=dict)
+class _WorkFailed(Exception):
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
 
-    def build(self, config: Site, change: SectionChange) -> SectionReport | None:
-        """Fills in `change`. None if `objects` holds nothing that the section lists."""
-        started = time.perf_counter()
-        failure = None
-        built: list[Range] = []
+
+def hold_is_over(row: Section, now: float) -> bool:
+    return row.first_held is not None and now - row.first_held >= shrink.DAY
+
+
+class SectionBuild:
+    def __init__(self, round: Round, site: Site, row: Section, sitemap: object, *, whole: bool):
+        self._round = round
+        self._site = site
+        self._row = row
+        self._sitemap = sitemap
+        self._whole = whole
+        self._done = self._known = 0
+        # A replica may not have a marked edit yet, and a later scan must not take that back.
+        self._from_primary = round.started - row.last_marked < shrink.DAY or round.marks.concern(
+            site.name, row.name, row.model_labels or None
+        )
+
+    def steps(self) -> Steps[SectionResult | None]:
+        """None if it turns out to list nothing that is marked."""
+        started, row = time.perf_counter(), self._row
+        result = SectionResult(row, load_ranges(row), None)
         try:
-            with site_context(config), savepoints():
-                section = open_reader(
-                    config, config.sections()[change.row.name], project().current_sites().has_host
-                )
-                only_keys = self._keys_in(section, change)
-                if only_keys == set():
-                    return None
-                after, built = self._build_ranges(section, change, only_keys)
-            _check_bad_rows(built, after, config.max_bad_rows)
-            change.after = after
+            reader, traits = self._open()
+            marked = self._round.marks.keys_for(self._site.name, row.name, traits.model_labels)
+            if not (self._whole or marked or self._scanned):
+                return None
+            result = replace(result, traits=traits, was_marked=bool(marked))
+            ranges = yield from self._read(
+                reader, self._plan(reader, traits, result.before, marked)
+            )
+            if reader.keys:
+                ranges = yield from self._merge_thin(reader, plan.without_empty(ranges))
+            result = self._judged(replace(result, after=ranges))
+        except _WorkFailed as stop:
+            result = replace(result, failure=stop.problem)
         except Exception as error:
-            failure = as_problem(error, config.name, change.row.name)
-        report = describe_change(change, failure, built if failure else change.after or [])
-        report.seconds = round(time.perf_counter() - started, 3)
-        return report
+            result = replace(result, failure=as_problem(error, self._site.name, row.label))
+        return replace(result, seconds=time.perf_counter() - started)
 
-    def _keys_in(self, section: Reader, change: SectionChange) -> set[Any] | None:
-        change.model_labels = tuple(sorted({root_of(m)._meta.label for m in section.models()}))
-        if self.scope.keys is None:
-            return None
-        # A list may have just lost its last row of a model.
-        labels = {*change.model_labels, *(() if section.keys else change.row.model_labels)}
-        return {key for label in labels for key in self.scope.keys.get(label, ())}
+    @property
+    def _scanned(self) -> frozenset[str | None]:
+        return frozenset(self._round.scope.scan.get((self._site.name, self._row.name), ()))
 
-    def _build_ranges(
-        self, section: Reader, change: SectionChange, only_keys: set[Any] | None
-    ) -> tuple[list[Range], list[Range]]:
-        """All the ranges, and those that were read."""
-        site, name = change.row.site, change.row.name
-        change.key_kind = section.keys.kind if section.keys else ""
-        stored = change.before if change.key_kind == change.row.key_kind else []
-        if change.row.base_url != section.site.base_url:
-            only_keys = None  # the other ranges list another host
-        planned = plan_ranges(section, stored, only_keys)
-        to_read = [at for at, (_, read) in enumerate(planned) if read]
-        jobs = [self._job(section.site, name, planned[at][0]) for at in to_read]
-        results = [(each, True) for each, _ in planned]
-        self.progress(site, name, 0, len(jobs))
-        for done, (position, built) in enumerate(self.runner.run(section, jobs), start=1):
-            results[to_read[position]] = (built.range, built.had_rows)
-            self.progress(site, name, done, len(jobs))
-        read = [results[at][0] for at in to_read]
-        if self.runner.is_remote and not self.dry_run:
-            _check_shared_storage(section.site, read)
-        return without_empty(results), read
+    @reconnecting
+    def _open(self) -> tuple[Reader, Traits]:
+        with site_context(self._site, from_primary=self._from_primary), savepoints():
+            reader = open_reader(self._site, self._sitemap, self._round.scope.sites.has_host)
+            labels = {root_of(model)._meta.label for model in reader.models()}
+            if not reader.keys:  # a list may just have lost its last row of a model
+                labels.update(self._row.model_labels)
+            key_kind = reader.keys.kind if reader.keys else ""
+        return reader, Traits(key_kind, sorted(labels), reader.cache_seconds, reader.is_news)
 
-    def _job(self, config: Site, section: str, previous: Range) -> Job:
-        if config.name not in self._folders:
-            self._folders[config.name] = Folder(config)
-        holds = self._folders[config.name].holds
+    @reconnecting
+    def _plan(
+        self, reader: Reader, traits: Traits, stored: Sequence[RangeData], marked: set[str | None]
+    ) -> list[tuple[RangeData, bool]]:
+        """Every range in key order, with whether to read it."""
+        row, keys = self._row, reader.keys
+        with site_context(self._site, from_primary=self._from_primary), savepoints():
+            bounds_hold = traits.key_kind == row.key_kind and (
+                keys is None or plan.is_still_ordered(keys, stored)
+            )
+            ranges = list(stored) if stored and bounds_hold else [RangeData()]
+            wanted = set(range(len(ranges)))
+            if keys is None:
+                return [(ranges[0], True)]
+            if bounds_hold and not self._needs_all(marked):
+                scanned = self._scanned
+                wanted = {at for at, each in enumerate(ranges) if each.upper in scanned}
+                wanted |= plan.positions_holding(keys, ranges, [k for k in marked if k is not None])
+            planned = [(each, at in wanted) for at, each in enumerate(ranges)]
+            if self._round.runner.is_remote and planned[-1][1]:
+                pieces = plan.cut_last_range(keys, ranges[-1], reader.rows_per_shard)
+                planned[-1:] = [(piece, True) for piece in pieces]
+        forget_queries()
+        return planned
+
+    def _needs_all(self, marked: set[str | None]) -> bool:
+        lists_another_host = self._row.base_url != self._site.base_url
+        is_released = hold_is_over(self._row, self._round.started)
+        return self._whole or None in marked or lists_another_host or is_released
+
+    def _merge_thin(self, reader: Reader, ranges: list[RangeData]) -> Steps[list[RangeData]]:
+        planned = []
+        for run in plan.thin_runs(reader, ranges):
+            if len(run) > 1 and any(each.is_read for each in run):
+                planned.append((plan.merged(run), True))
+            else:
+                planned += [(each, False) for each in run]
+        return plan.without_empty((yield from self._read(reader, planned)))
+
+    def _read(
+        self, reader: Reader, planned: list[tuple[RangeData, bool]]
+    ) -> Steps[list[RangeData]]:
+        folder = self._round.folders.of(self._site)
+        jobs = [self._job(each, folder) for each, is_wanted in planned if is_wanted]
+        work = Work(reader, jobs, self._count_range)
+        if jobs:
+            self._known = self._done + len(jobs)
+            self._show_progress()
+            yield work
+        if work.failure:
+            raise _WorkFailed(work.failure)
+        built = [work.results[position] for position in range(len(jobs))]
+        if self._round.runner.is_remote and not self._round.options.dry_run:
+            _check_shared_storage(folder, [each for ranges in built for each in ranges], jobs)
+        results = iter(built)
+        return [r for each, is_wanted in planned for r in (next(results) if is_wanted else [each])]
+
+    def _job(self, previous: RangeData, folder: Folder) -> Job:
+        options = self._round.options
+        kept = () if options.force else filter(folder.holds, previous.shards)
         return Job(
-            site=config.name,
-            section=section,
-            token=self.token,
-            dry_run=self.dry_run,
+            site=self._site.name,
+            section=self._row.label,
+            slug=self._row.name,
+            token=self._round.token,
+            dry_run=options.dry_run,
+            from_primary=self._from_primary,
+            storage=folder.storage,
+            folder=folder.path,
             previous=previous,
-            reusable=[file.path for file in previous.files if not self.force and holds(file)],
+            reusable=frozenset(shard.path for shard in kept),
         )
 
+    def _count_range(self) -> None:
+        self._done += 1
+        self._show_progress()
 
-def _check_bad_rows(read: list[Range], whole: list[Range], max_share: float) -> None:
-    bad = sum(each.bad_rows for each in read)
-    good = sum(file.urls for file in files_of(read))
-    if bad > max_share * (bad + good) and (bad > _BAD_ROWS_ALWAYS_TOLERATED or not files_of(whole)):
-        raise SitemapError(
-            SitemapCode.TOO_MANY_BAD_ROWS,
-            f"{bad:,} of {bad + good:,} rows are bad, which is more than MAX_BAD_ROWS allows. "
-            "The section keeps what it had published.",
-        )
+    def _show_progress(self) -> None:
+        total = max(self._done, self._known)
+        self._round.options.progress(self._site.name, self._row.label, self._done, total)
+
+    def _judged(self, result: SectionResult) -> SectionResult:
+        """On the whole section, so that a partial build and a full one agree."""
+        ranges, now = result.after or (), self._round.started
+        bad = sum(each.bad_rows for each in ranges)
+        good = sum(shard.urls for shard in shards_of(ranges))
+        if bad > self._site.max_bad_rows * (bad + good) and (
+            bad > _BAD_ROWS_ALWAYS_TOLERATED or not good
+        ):
+            reason = (
+                f"{bad:,} of {bad + good:,} rows are bad, which is more than MAX_BAD_ROWS allows. "
+                "The section keeps what it had published."
+            )
+            return result.kept(Problem(code=SitemapCode.TOO_MANY_BAD_ROWS.value, reason=reason))
+        if self._round.options.force or hold_is_over(self._row, now):
+            return replace(result, passes_the_guard=True)
+        objection = result.change(now).objection("The section", self._site.max_shrink)
+        return result.kept(objection) if objection and not result.is_news else result
 
 
-def _check_shared_storage(config: Site, read: list[Range]) -> None:
-    if not all(map(Folder(config).holds, files_of(read))):
+def _check_shared_storage(folder: Folder, built: list[RangeData], jobs: list[Job]) -> None:
+    reused = {path for job in jobs for path in job.reusable}
+    fresh = Folder(folder.storage, folder.path)
+    if not all(fresh.holds(shard) for shard in shards_of(built) if shard.path not in reused):
         raise SitemapError(
             SitemapCode.WORKER_FAILED,
-            f"A worker wrote files that this process cannot see in storage {config.storage!r}. "
+            f"A worker wrote files that this process cannot see in storage {folder.storage!r}. "
             "Use a storage that they share.",
         )
-
-
-def describe_change(
-    change: SectionChange, failure: Problem | None, with_problems: list[Range]
-) -> SectionReport:
-    before = files_of(change.before)
-    after = before if change.after is None else files_of(change.after)
-    unchanged = len(set(before) & set(after))
-    retired = len({file.number for file in before} - {file.number for file in after})
-    updated = retired or unchanged < len(after)
-    problems = chain([failure] if failure else [], *(each.problems for each in with_problems))
-    listed = list(islice(problems, 100 * MAX_LISTED))
-    # Each range reports what is wrong with the section as a whole.
-    distinct = list(dict.fromkeys(listed))
-    count = bool(failure) + sum(each.problem_count for each in with_problems)
-    return SectionReport(
-        site=change.row.site,
-        section=change.row.name,
-        outcome=Outcome.FAILED if failure else Outcome.UPDATED if updated else Outcome.UNCHANGED,
-        urls=sum(file.urls for file in after),
-        shards_written=len(after) - unchanged,
-        shards_unchanged=unchanged,
-        shards_retired=retired,
-        problems=distinct[:MAX_LISTED],
-        problem_count=count - (len(listed) - len(distinct)),
-    )

@@ -1,56 +1,71 @@
 """Deletes replaced files after their grace period, and what failed builds left behind."""
 
-import time
-from collections.abc import Mapping
+from contextlib import suppress
 
-from ..conf import MAIN_SITE, Site
+from ..conf import ConfigurationError
 from ..core.errors import describe
 from ..database import delete_where_in
 from ..models import RetiredFile, Shard
-from ..storage import open_storage
-from .folder import Folder, is_ours, token_of
+from ..models.state import database_time
+from ..sites import Sites
+from ..storage.shards import open_storage
+from .folder import Folder, Folders, token_of
 
 
-def sweep(sites: Mapping[str, Site], token: int) -> list[str]:
-    """Call once the build that held `token` is over. Returns warnings."""
-    warnings: list[str] = []
+def sweep(sites: Sites, folders: Folders, strays_up_to: int | None) -> list[str]:
+    """Returns warnings. `strays_up_to` is a token with which nothing can be committed any more."""
+    failures: dict[str, str] = {}
     try:
-        _delete_retired(sites, warnings)
-        _delete_strays(sites, token, warnings)
+        _delete_retired(sites, folders, failures)
+        if strays_up_to is not None:
+            for folder in folders.used.values():
+                _delete_strays(folder, strays_up_to, failures)
     except Exception as error:
-        warnings.append(f"Could not clean the storage. {describe(error)}")
-    return warnings[:10]
+        return [f"Could not clean the storage. {describe(error)}"]
+    return list(failures.values())
 
 
-def _delete_retired(sites: Mapping[str, Site], warnings: list[str]) -> None:
-    now, done = time.time(), []
-    graces = {name: config.grace_seconds for name, config in sites.items()}
-    for file in RetiredFile.objects.filter(retired__lte=now - min(graces.values())):
-        if now - file.retired < graces.get(file.site, graces[MAIN_SITE]):
+def _delete_retired(sites: Sites, folders: Folders, failures: dict[str, str]) -> None:
+    files = list(RetiredFile.objects.order_by("pk"))
+    now, done = database_time() if files else 0, []
+    for file in files:
+        # A time ahead of the clock would keep the file for as long.
+        if abs(now - file.retired) < _grace_of(sites, file.site):
             continue
-        # A row that came with a copied database names another installation's file.
-        if not is_ours(file.path) or _delete(file.storage, file.path, warnings):
+        if not folders.is_ours(file.storage, file.path) or _delete(
+            file.storage, file.path, failures
+        ):
             done.append(file.pk)
     delete_where_in(RetiredFile.objects.all(), "pk", done)
 
 
-def _delete_strays(sites: Mapping[str, Site], token: int, warnings: list[str]) -> None:
-    """Needs no lease: a file with a token up to ours can no longer be committed."""
-    folders = {(folder.alias, folder.path): folder for folder in map(Folder, sites.values())}
+def _grace_of(sites: Sites, name: str) -> float:
+    with suppress(ConfigurationError):
+        if sites.has(name):
+            return sites.get(name).grace_seconds
+    return sites.main.grace_seconds
+
+
+def _delete_strays(folder: Folder, token: int, failures: dict[str, str]) -> None:
+    if folder.storage in failures:
+        return
     # In this order, since a commit moves a file from the first table to the second.
     known = set(Shard.objects.values_list("path", flat=True))
     known.update(RetiredFile.objects.values_list("path", flat=True))
-    for folder in folders.values():
-        for name in folder.names:
-            path = f"{folder.path}/{name}"
-            if path not in known and (writer := token_of(name)) is not None and writer <= token:
-                _delete(folder.alias, path, warnings)
+    for name in folder.names():
+        path = f"{folder.path}/{name}"
+        if path not in known and (writer := token_of(name)) is not None and writer <= token:
+            _delete(folder.storage, path, failures)
 
 
-def _delete(alias: str, path: str, warnings: list[str]) -> bool:
-    try:
-        open_storage(alias).delete(path)
-    except Exception as error:
-        warnings.append(f"Could not delete {path}. {describe(error)}")
+def _delete(storage: str, path: str, failures: dict[str, str]) -> bool:
+    """A storage that has failed once is left alone, since each try may take minutes."""
+    if storage in failures:
         return False
-    return True
+    try:
+        open_storage(storage).delete(path)
+    except Exception as error:
+        failures[storage] = (
+            f"Could not delete {path}; the next build tries again. {describe(error)}"
+        )
+    return storage not in failures

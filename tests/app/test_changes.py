@@ -15,6 +15,7 @@ from tests.support.shop import (
     add_products,
     crawl,
     entries,
+    let_time_pass,
     locs,
     product_urls,
     section,
@@ -35,6 +36,7 @@ def nine(either_kind):
     add_products(*range(1, 10))
     Photo.objects.create(product_id=5, file="a.jpg")
     build_sitemaps()
+    let_time_pass(5)
     Watched.calls.clear()
     return crawl()
 

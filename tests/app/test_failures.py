@@ -62,7 +62,7 @@ def published_signals():
 
 
 def let_the_lease_run_out():
-    assert Lease.objects.get().expires <= time.time() + 60
+    assert Lease.objects.get(pk=Lease.TO_COMMIT).expires <= time.time() + 60
     Lease.objects.update(expires=time.time())
 
 
@@ -195,8 +195,8 @@ def test_a_long_build_renews_its_lease(monkeypatch):
     monkeypatch.setattr(lease, "RENEW_SECONDS", 0.05)
 
     def outlast_a_renewal(self):
-        first = Lease.objects.get().expires
-        wait_until(lambda: Lease.objects.get().expires > first)
+        first = Lease.objects.get(pk=Lease.TO_COMMIT).expires
+        wait_until(lambda: Lease.objects.get(pk=Lease.TO_COMMIT).expires > first)
         return ["/a/"]
 
     use(slow=section(["/a/"], items=outlast_a_renewal))
@@ -244,8 +244,8 @@ def test_a_failed_query_in_a_callers_transaction_costs_only_its_section():
     use(broken=section(Product.objects.extra(where=["no_such_column = 1"])), about=About)
     with transaction.atomic():
         report = build_sitemaps()
-    assert [each.outcome for each in report.sections] == ["failed", "updated", "retired"]
-    assert len(locs()) == 1
+    assert [each.outcome for each in report.sections] == ["failed", "updated"]
+    assert len(locs()) == 7
 
 
 class StaleReplica:

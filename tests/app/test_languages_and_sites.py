@@ -103,8 +103,7 @@ def test_500_rows_in_40_languages_are_split_on_bytes(configure):
     )
     assert problems(build_sitemaps()) == []
     files = [shard.xml for shard in crawl().values()]
-    assert len(files) == 2
-    assert 50 * 1024 * 1024 - 10_000 < len(files[0]) <= 50 * 1024 * 1024
+    assert 10 * 1024 * 1024 < max(map(len, files)) <= 16 * 1024 * 1024
     assert sum(xml.count(b"<url>") for xml in files) == 20_000
 
 

@@ -139,14 +139,3 @@ def test_the_set_is_served_from_the_old_storage_until_it_is_built_in_the_new(con
     assert locs() == product_urls(1)
     assert written(build_sitemaps()) == 1
     assert (locs(), stored_files()) == (product_urls(1), set())
-
-
-def test_without_media_root_files_go_beside_the_project_not_the_working_directory(
-    settings, tmp_path, monkeypatch
-):
-    settings.MEDIA_ROOT, settings.BASE_DIR = "", tmp_path / "project"
-    monkeypatch.chdir(tmp_path)
-    add_products(1)
-    build_sitemaps()
-    assert [path.name for path in tmp_path.iterdir()] == ["project"]
-    assert locs() == product_urls(1)

@@ -10,7 +10,7 @@ from django.utils.http import parse_http_date
 from suave_sitemap_django.api import build_sitemaps
 from suave_sitemap_django.core import parse_sitemap_index
 from tests.support.needs import assert_valid
-from tests.support.shop import HOST, add_products, crawl, stored_files, use
+from tests.support.shop import HOST, add_products, crawl, let_time_pass, stored_files, use
 from tests.testapp.models import Product
 from tests.testapp.sitemaps import About, Products
 from tests.testapp.storages import Watched
@@ -26,6 +26,7 @@ each_form = pytest.mark.parametrize(
 def built():
     add_products(*range(1, 8))
     build_sitemaps()
+    let_time_pass(5)
     Watched.calls.clear()
 
 

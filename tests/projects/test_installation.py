@@ -32,7 +32,7 @@ def test_the_wheel_holds_what_it_needs_and_nothing_else(wheel):
     files = {name for name in wheel.namelist() if ".dist-info/" not in name}
     assert all(name.startswith("suave_sitemap_django/") for name in files)
     assert {name.partition("/")[2] for name in files if not re.search(r"/\D\w*\.py$", name)} == {
-        "migrations/0001_initial.py",
+        *(f"migrations/{path.name}" for path in ROOT.glob("suave_sitemap_django/migrations/0*.py")),
         "py.typed",
         "templates/suave_sitemap_django/status.html",
     }

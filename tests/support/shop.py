@@ -16,9 +16,19 @@ from django.conf import settings
 from django.contrib.sitemaps import Sitemap
 from django.core.management import CommandError, call_command
 from django.db import connection
+from django.db.models import F
 from django.test import Client
 
 from suave_sitemap_django.core import parse_sitemap, parse_sitemap_index
+from suave_sitemap_django.models import (
+    Build,
+    KeyRange,
+    Mark,
+    RetiredFile,
+    Section,
+    Shard,
+    SiteIndex,
+)
 from tests.testapp import sitemaps
 from tests.testapp.models import Product
 
@@ -92,6 +102,24 @@ def entries(host="shop.test"):
 
 def locs(host="shop.test"):
     return [url.loc for url in entries(host)]
+
+
+def let_time_pass(seconds):
+    """Moves every stored time back, since the database's clock cannot be moved on."""
+    for model, fields in {
+        Shard: ["modified"],
+        SiteIndex: ["modified", "last_built"],
+        Section: ["first_held", "last_held", "last_built", "last_succeeded", "last_marked"],
+        KeyRange: ["last_read"],
+        RetiredFile: ["retired"],
+        Mark: ["created", "retry_at"],
+        Build: ["started", "alive_until"],
+    }.items():
+        model.objects.update(**{field: F(field) - seconds for field in fields})
+    for row in [*Section.objects.all(), *SiteIndex.objects.all()]:
+        for peak in [*row.peaks, *getattr(row, "site_peaks", ())]:
+            peak["until"] -= seconds
+        row.save()
 
 
 def stored_files():

@@ -1,25 +1,35 @@
+import math
 import signal
 import threading
 from argparse import ArgumentParser
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, NoReturn
 
 from django import db
-from django.core.management.base import BaseCommand, CommandError
+from django.core.management.base import BaseCommand, CommandError, SystemCheckError
 
 from ...api import BuildReport, Outcome, build_sitemaps
 from ...checks import TAG
 from ...core.errors import SitemapCode, SitemapError, describe
+from ...models import Build
+from ...publishing.history import Record
+from ...publishing.runners.choice import choose_runner
+from ...publishing.scope import Options
+from ...publishing.vendors import is_locked
+from ...publishing.watch import Watcher
 from .. import display
 
 TRY_AGAIN_LATER = 75  # EX_TEMPFAIL
+EVERY_SECONDS = 900
 _FLAGS = {
-    "force": "Write every shard again, changed or not.",
+    "force": "Write every shard again, and publish what the shrink guard holds.",
     "dry_run": "Report what would change, and write nothing.",
     "strict": "Publish nothing if there is any problem.",
+    "pending": "Publish only what is marked as changed.",
     "celery": "Build ranges on the project's Celery workers.",
 }
+_NOT_WITH_WATCH = ("sections", "site", "force", "dry_run", "strict", "pending", "json")
 
 
 class Command(BaseCommand):
@@ -33,41 +43,85 @@ class Command(BaseCommand):
         parser.add_argument("--workers", type=int, default=1, metavar="N", help="Use N processes.")
         parser.add_argument("--site", metavar="NAME", help="A key of SITES, or 'default'.")
         parser.add_argument("--json", action="store_true", help="Print the report as JSON.")
+        parser.add_argument(
+            "--watch", action="store_true", help="Keep running, and publish changes as they come."
+        )
+        parser.add_argument(
+            "--every",
+            type=float,
+            metavar="SECONDS",
+            help=f"With --watch, read everything once in this time. Default: {EVERY_SECONDS}.",
+        )
+
+    def execute(self, *args: Any, **options: Any) -> str | None:
+        try:
+            return super().execute(*args, **options)
+        except SystemCheckError as error:
+            if not options.get("dry_run"):
+                Record(Build.Kind.FULL).end(error)
+            raise
 
     def handle(self, *args: Any, **options: Any) -> None:
+        with _failures_as_exit_status(), _sigterm_as_interrupt():
+            if options["watch"]:
+                self._watch(options)
+            elif options["every"] is not None:
+                raise CommandError("--every goes with --watch.")
+            else:
+                self._build(options)
+
+    def _watch(self, options: dict[str, Any]) -> None:
+        if given := [name.replace("_", "-") for name in _NOT_WITH_WATCH if options[name]]:
+            raise CommandError(f"--watch cannot be combined with {', '.join(given)}.")
+        every = EVERY_SECONDS if options["every"] is None else options["every"]
+        if not 0 < every < math.inf:
+            raise CommandError("--every takes a number of seconds above 0.")
+        runner = choose_runner(options["workers"], options["celery"])
+        log = display.service_log(self.stdout, self.stderr, quiet=options["verbosity"] == 0)
+        with log, suppress(KeyboardInterrupt):  # that is how a service is asked to end
+            Watcher(every, Options(make_runner=runner)).run()
+
+    def _build(self, options: dict[str, Any]) -> None:
         talkative = options["verbosity"] > 0 and not options["json"]
-        report = self._build(options, talkative)
+        passed = {name: options[name] for name in (*_FLAGS, "workers", "site")}
+        with display.progress_bars(self.stdout, shown=talkative) as show:
+            report = build_sitemaps(options["sections"] or None, progress=show, **passed)
         for line in display.problems(report):
             self.stderr.write(line)
         if options["json"]:
             self.stdout.write(report.model_dump_json(indent=2))
         elif talkative:
-            self.stdout.write("\n".join(display.table(report)))
-        if any(each.outcome == Outcome.WITHHELD for each in report.sections):
-            raise CommandError("Nothing was published: --strict allows no problems.")
+            self.stdout.write("\n".join(display.table(report, in_full=options["verbosity"] > 1)))
         if not report.ok:
-            raise CommandError("A section failed, and keeps what it had published.")
+            raise CommandError(_summary_of_failure(report))
 
-    def _build(self, options: dict[str, Any], talkative: bool) -> BuildReport:
-        passed = {name: options[name] for name in (*_FLAGS, "workers", "site")}
-        try:
-            with (
-                _sigterm_as_interrupt(),
-                display.progress_bars(self.stdout, shown=talkative) as show,
-            ):
-                return build_sitemaps(options["sections"] or None, progress=show, **passed)
-        except SitemapError as error:
-            busy = error.code == SitemapCode.BUILD_IN_PROGRESS
-            raise CommandError(str(error), returncode=TRY_AGAIN_LATER if busy else 1) from error
-        except db.Error as error:
-            message = f"The database failed ({describe(error)}). Has `manage.py migrate` been run?"
-            raise CommandError(message) from error
-        except KeyboardInterrupt as interrupt:
-            number = interrupt.args[0] if interrupt.args else signal.SIGINT
-            message = (
-                "Interrupted. What is published is whole, and the next build finishes the job."
-            )
-            raise CommandError(message, returncode=128 + number) from None
+
+def _summary_of_failure(report: BuildReport) -> str:
+    if any(each.outcome == Outcome.WITHHELD for each in report.sections):
+        return "Nothing was published: --strict allows no problems."
+    if all(each.ok for each in report.sections):
+        return "The sitemaps are published, but a step after that failed."
+    return "A section failed, and keeps what it had published."
+
+
+@contextmanager
+def _failures_as_exit_status() -> Iterator[None]:
+    try:
+        yield
+    except SitemapError as error:
+        busy = error.code == SitemapCode.BUILD_IN_PROGRESS
+        raise CommandError(str(error), returncode=TRY_AGAIN_LATER if busy else 1) from error
+    except db.Error as error:
+        advice = "What is published is whole."
+        if is_locked(error):
+            advice = f"Another writer keeps it locked. {advice}"
+        elif "suave_sitemap_django_" in str(error):
+            advice = "Has `manage.py migrate` been run?"
+        raise CommandError(f"The database failed ({describe(error)}). {advice}") from error
+    except KeyboardInterrupt as interrupt:
+        number = interrupt.args[0] if interrupt.args else signal.SIGINT
+        message = "Interrupted. What is published is whole, and the next build finishes the job."
+        raise CommandError(message, returncode=128 + number) from None
 
 
 @contextmanager

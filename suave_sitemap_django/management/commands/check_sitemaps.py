@@ -9,7 +9,8 @@ from ...auditing.findings import Finding
 from ...auditing.orphans import count_orphans
 from ...conf import ConfigurationError
 from ...pages import printable
-from ...sites import load_sites
+from ...published import PublishedSite
+from ...sites import project
 
 
 class Command(BaseCommand):
@@ -24,11 +25,11 @@ class Command(BaseCommand):
         if options["files"]:
             hosts = []
             with suppress(ConfigurationError):  # each file's first URL then gives its host
-                hosts = [site.host for site in load_sites().values()]
+                hosts = list(project().fixed_sites.by_host)
             audit.check_files(options["files"], hosts)
         else:
             try:
-                audit.check_published(load_sites())
+                audit.check_published(PublishedSite.all())
             except ConfigurationError as error:
                 raise CommandError(str(error)) from error
             if orphans := count_orphans():

@@ -5,15 +5,15 @@ import inspect
 import sys
 from collections.abc import Iterator
 from datetime import date
+from functools import cache
 from types import CodeType, FunctionType
 from typing import Any
 
 from django.conf import settings
 from django.urls import URLResolver, get_resolver
 
-from .. import __version__
-from ..reading.base import Reader
-from .folder import installation
+from ... import __version__
+from ...reading.base import Reader
 
 _SETTINGS = (
     "LANGUAGE_CODE",
@@ -30,33 +30,41 @@ _ATTRIBUTES = (
 )
 
 
-def signature(section: Reader) -> dict[str, str]:
+def signature(reader: Reader) -> dict[str, str]:
     configured = [
-        section.site.model_dump(exclude={"indexnow", "celery_wait_seconds"}),
-        installation(),
+        reader.site.model_dump(exclude={"indexnow", "celery_wait_seconds"}),
         [getattr(settings, name, None) for name in _SETTINGS],
         [code for code, _ in settings.LANGUAGES],
     ]
-    return {"settings": _digest(configured), "code": _digest(list(_code(section)))}
+    return {"settings": _digest(configured), "code": _digest(list(_code(reader)))}
 
 
 def _digest(parts: list[Any]) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()
 
 
-def _code(section: Reader) -> Iterator[object]:
+def _code(reader: Reader) -> Iterator[object]:
     """From memory, not from files: a worker that outlived a deploy has new files and old code."""
-    yield __version__, section.keys and section.keys.kind
-    yield from _routes(get_resolver())
+    yield __version__, _routes_digest(get_resolver(reader.site.urlconf))
     for name in _ATTRIBUTES:
-        value = getattr(section.sitemap, name, None)
+        value = getattr(reader.sitemap, name, None)
         # A date may be the time of import, and an address differs in every process.
         if not (callable(value) or isinstance(value, date) or " at 0x" in repr(value)):
             yield repr(value)
-    classes = [base for kind in (type(section.sitemap), *section.models()) for base in kind.__mro__]
+    classes = [base for kind in (type(reader.sitemap), *reader.models()) for base in kind.__mro__]
     for name in sorted({kind.__module__ for kind in classes} & sys.modules.keys()):
         if name.partition(".")[0] not in {"django", *sys.stdlib_module_names}:
-            yield sorted(set(_functions(vars(sys.modules[name]), name)))
+            yield _module_digest(name)
+
+
+@cache
+def _module_digest(name: str) -> str:
+    return _digest(sorted(set(_functions(vars(sys.modules[name]), name))))
+
+
+@cache
+def _routes_digest(resolver: URLResolver) -> str:
+    return _digest(list(_routes(resolver)))
 
 
 def _routes(resolver: URLResolver) -> Iterator[object]:

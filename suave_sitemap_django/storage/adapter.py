@@ -1,4 +1,4 @@
-"""Whole files into and out of Django storages."""
+"""Whole files into Django storages."""
 
 import copy
 import os
@@ -6,12 +6,10 @@ import posixpath
 import secrets
 from contextlib import suppress
 
-from django.conf import settings
 from django.core.files.base import ContentFile
-from django.core.files.storage import FileSystemStorage, Storage, storages
+from django.core.files.storage import FileSystemStorage, Storage
 
-from .core.compression import GZIP_MAGIC, compress_sitemap, inflate, inflated_size
-from .core.errors import SitemapCode, SitemapError, describe
+from ..core.errors import SitemapCode, SitemapError, describe
 
 # What django-storages calls the option on S3 and GCS, and on Azure.
 _OVERWRITE_OPTIONS = ("file_overwrite", "overwrite_files")
@@ -72,36 +70,3 @@ def _save_exactly(storage: Storage, path: str, data: bytes) -> None:
     if saved != path:
         storage.delete(saved)
         raise OSError(f"it renamed the file to {saved}")
-
-
-def follows_working_directory(storage: Storage) -> bool:
-    return isinstance(storage, FileSystemStorage) and not storage.base_location
-
-
-def open_storage(alias: str) -> Storage:
-    storage = storages[alias]
-    # Without MEDIA_ROOT Django uses the working directory, which cron and web servers do not share.
-    if follows_working_directory(storage) and (base_dir := getattr(settings, "BASE_DIR", None)):
-        return FileSystemStorage(location=base_dir)
-    return storage
-
-
-def read_shard(alias: str, path: str, size: int) -> bytes:
-    """The gzipped shard, whole, or SitemapError."""
-    try:
-        with open_storage(alias).open(path) as file:
-            data: bytes = file.read()
-        # A bucket that labels its objects as gzip-encoded inflates them on the way out.
-        if not data.startswith(GZIP_MAGIC):
-            data = compress_sitemap(data).bytes
-        if len(data) != size:
-            raise OSError(f"it is damaged, with {len(data):,} bytes in place of {size:,}")
-        inflated_size(data)  # checks gzip's checksum
-    except Exception as error:
-        raise storage_failure(f"read {path}", error) from error
-    return data
-
-
-def read_shard_xml(alias: str, path: str, size: int) -> bytes:
-    # read_shard has already bounded the size and checked the checksum.
-    return b"".join(inflate(read_shard(alias, path, size)))

@@ -1,0 +1,72 @@
+"""Whether a site's sections can be loaded, and are declared rightly."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any, NoReturn
+
+from django.core.checks import CheckMessage
+from django.db import connections
+
+from ..conf import ConfigurationError, Mistake, Site
+from ..context import NoCurrentSite, urls_of
+from ..core.errors import describe
+from ..reading.opening import check_declarations
+from ..sitemaps import QuerySetSitemap
+from .messages import error, errors_of, warning
+
+
+class _NeedsDatabase(BaseException):
+    """Passes every `except Exception` in the project's code."""
+
+
+def _refuse_query(*_: object) -> NoReturn:
+    raise _NeedsDatabase
+
+
+@contextmanager
+def _until_a_query() -> Iterator[None]:
+    """What needs the database is left for the build to check."""
+    with ExitStack() as stack, suppress(_NeedsDatabase):
+        for connection in connections.all():
+            stack.enter_context(connection.execute_wrapper(_refuse_query))
+        yield
+
+
+def known_sections(site: Site) -> dict[str, Any]:
+    """Empty if they cannot be had without the database or the site's context."""
+    with _until_a_query(), suppress(ConfigurationError):
+        return site.sections()
+    return {}
+
+
+def check_sections(site: Site) -> Iterator[CheckMessage]:
+    try:
+        with _until_a_query():
+            site.sections()
+    except ConfigurationError as refusal:
+        # A mapping may ask which site is being built, and none is.
+        if not isinstance(refusal.__cause__, NoCurrentSite):
+            yield from errors_of(refusal)
+    for name, section in known_sections(site).items():
+        if site.protocol == "https" and getattr(section, "protocol", None) == "http":
+            message = f"Section {name!r} lists http:// URLs, which an https sitemap does not cover."
+            yield warning(4, message, "Remove its `protocol`, and it follows BASE_URL.")
+        if issubclass(section if isinstance(section, type) else type(section), QuerySetSitemap):
+            yield from _check_declared(site, name, section)
+
+
+def _check_declared(site: Site, name: str, section: Any) -> list[CheckMessage]:
+    with _until_a_query():
+        try:
+            sitemap = section() if isinstance(section, type) else section
+            items = sitemap.items()
+        except Exception:
+            return []  # not a fault of the declaration; the build reports any that remains
+        try:
+            with urls_of(site):
+                check_declarations(sitemap, items)
+        except Exception as cause:
+            message = f"Section {name!r} is declared wrongly. {describe(cause)}"
+            hint = "Check its Route, its Media and the fields in its expressions."
+            return [error(Mistake(10, message, hint))]
+    return []

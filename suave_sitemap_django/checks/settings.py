@@ -1,0 +1,63 @@
+"""Whether what the settings name exists, and can serve."""
+
+from collections.abc import Iterator, Sequence
+from importlib import import_module
+
+from django.conf import settings
+from django.core.checks import CheckMessage
+from django.core.files.storage import FileSystemStorage, storages
+from django.db import connections
+from django.utils.module_loading import import_string
+
+from ..conf import ConfigurationError, Mistake, Site, unloadable
+from ..core.errors import describe
+from ..models.state import state_database
+from ..sites import project
+from ..watching import watches
+from .messages import error, errors_of, warning
+
+
+def check_settings(sites: Sequence[Site]) -> Iterator[CheckMessage]:
+    yield from _check_database()
+    for alias in {site.storage for site in sites if site.storage is not None}:
+        yield from _check_storage(alias)
+    paths = {
+        pair for site in sites for pair in (("URLCONF", site.urlconf), ("CONTEXT", site.context))
+    }
+    for key, path in {*paths, ("SITES", project().sites_callable)}:
+        if path is not None:
+            yield from _check_path(key, path)
+    try:
+        watches()
+    except ConfigurationError as refusal:
+        yield from errors_of(refusal)
+
+
+def _check_database() -> Iterator[CheckMessage]:
+    connection = connections[state_database()]
+    if connection.features.interprets_empty_strings_as_nulls:
+        message = f"{connection.display_name} cannot tell empty text from NULL, as our tables need."
+        hint = "Route the app suave_sitemap_django to PostgreSQL, MariaDB, MySQL or SQLite."
+        yield error(Mistake(11, message, hint))
+
+
+def _check_storage(alias: str) -> Iterator[CheckMessage]:
+    try:
+        storage = storages[alias]
+    except Exception as cause:
+        hint = f"Name an alias in STORAGES: {', '.join(settings.STORAGES)}."
+        yield error(Mistake(5, f"STORAGE {alias!r} cannot be used. {describe(cause)}", hint))
+        return
+    if isinstance(storage, FileSystemStorage) and not storage.base_location:
+        hint = "Set MEDIA_ROOT, or cron and the web server will look in different places."
+        yield warning(3, f"Storage {alias!r} keeps its files in the working directory.", hint)
+
+
+def _check_path(key: str, path: str) -> Iterator[CheckMessage]:
+    try:
+        if key == "URLCONF":
+            iter(import_module(path).urlpatterns)
+        elif not callable(import_string(path)):
+            raise TypeError("it is not callable")
+    except Exception as cause:
+        yield from errors_of(unloadable(key, path, cause))

@@ -1,0 +1,165 @@
+"""One site as it is published: its index, and its shards' names, URLs and bytes."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import cached_property
+from typing import Self
+
+from django.db.models import QuerySet
+from django.urls import NoReverseMatch, get_script_prefix, reverse
+
+from .conf import MAIN_SITE, Site
+from .context import urls_of
+from .core import SitemapIndexEntry
+from .core.generators import index_document
+from .models import Shard, SiteIndex
+from .sites import project
+
+INDEX_NAME = "sitemap.xml"
+
+
+def shard_name(section: str, number: int, *, gzipped: bool = True) -> str:
+    return f"sitemap-{section}-{number}.xml{'.gz' if gzipped else ''}"
+
+
+def listing(site: str) -> list[tuple[str, int, int]]:
+    """The section, number and date of each shard, in the order of the index."""
+    shards = Shard.objects.filter(section__site=site).order_by("section", "number")
+    return list(shards.values_list("section__name", "number", "modified"))
+
+
+class PublishedSite:
+    def __init__(self, site: Site, index: SiteIndex | None) -> None:
+        self.site = site
+        self.index = index if index and index.modified is not None else None
+        """None until the site is first published."""
+
+    @classmethod
+    def of(cls, site: Site) -> Self:
+        return cls(site, SiteIndex.objects.filter(name=site.name).first())
+
+    @classmethod
+    def at(cls, hosts: Sequence[str]) -> Self | None:
+        """The site of the first of these hosts that has one."""
+        if site := fixed_site_at(hosts):
+            return cls.of(site)
+        found = {index.host: index for index in SiteIndex.objects.filter(host__in=hosts)}
+        return next((cls.stored(found[host]) for host in hosts if host in found), None)
+
+    @classmethod
+    def stored(cls, index: SiteIndex) -> Self:
+        """With the keys that the settings give it, or else those of its last commit."""
+        fixed = project().fixed_sites
+        if fixed.has(index.name):
+            return cls(fixed.get(index.name), index)
+        return cls(Site.model_validate(index.settings), index)
+
+    @classmethod
+    def all(cls) -> list[Self]:
+        """The sites in the settings, and those that builds have found through a callable."""
+        indexes = {index.name: index for index in SiteIndex.objects.order_by("name")}
+        sites = [
+            cls(site, indexes.pop(site.name, None))
+            for site in project().fixed_sites.by_host.values()
+        ]
+        if project().sites_callable:
+            sites += [cls.stored(index) for index in indexes.values() if index.settings]
+        return sites
+
+    @cached_property
+    def root(self) -> str:
+        """The URL of the folder that the views answer in."""
+        with urls_of(self.site):
+            try:
+                path = reverse("suave_sitemap:index").removesuffix(INDEX_NAME)
+            except NoReverseMatch:
+                path = get_script_prefix()
+        return self.site.base_url + path
+
+    @property
+    def index_url(self) -> str:
+        return self.root + INDEX_NAME
+
+    def url_of(self, shard: Shard, *, gzipped: bool = True) -> str:
+        return self.root + shard_name(shard.section.name, shard.number, gzipped=gzipped)
+
+    def shards(self) -> QuerySet[Shard]:
+        """In the order of the index. `storage.shards` reads their bytes."""
+        return _shards().filter(section__site=self.site.name).order_by("section", "number")
+
+    @property
+    def extra_urls(self) -> list[str]:
+        paths = self.site.extra_sitemaps
+        urls = (self.site.base_url + each if each.startswith("/") else each for each in paths)
+        return list(dict.fromkeys(urls))
+
+    def index_xml(self, root: str | None = None) -> bytes | None:
+        """None if there is nothing to list. `root` is where the shards are, if not at ours."""
+        entries = [
+            SitemapIndexEntry(
+                loc=(root or self.root) + shard_name(section, number),
+                lastmod=datetime.fromtimestamp(modified, UTC),
+            )
+            for section, number, modified in listing(self.site.name)
+        ]
+        entries += [SitemapIndexEntry(loc=url) for url in self.extra_urls]
+        return index_document(entries).encode() if entries else None
+
+    @property
+    def index_digest(self) -> str:
+        """Changes whenever `index_xml()` does, and needs no query."""
+        parts = [self.index.digest if self.index else "", self.root, *self.extra_urls]
+        return hashlib.sha256("\n".join(parts).encode()).hexdigest()
+
+    @property
+    def index_date_is_enough(self) -> bool:
+        """Whether every version of the index with this date has these bytes."""
+        if self.index is None or self.index.date_is_shared:
+            return False
+        # A change of these settings shows at once, and moves the date only at the next commit.
+        committed = self.index.settings.get("BASE_URL"), self.index.settings.get("EXTRA_SITEMAPS")
+        return committed == (self.site.base_url, list(self.site.extra_sitemaps))
+
+    @property
+    def index_cache_seconds(self) -> int:
+        lowest = self.index.cache_seconds if self.index else None
+        return self.site.cache_seconds if lowest is None else min(lowest, self.site.cache_seconds)
+
+
+@dataclass(frozen=True)
+class PublishedShard:
+    site: PublishedSite
+    shard: Shard
+
+    @classmethod
+    def at(cls, hosts: Sequence[str], section: str, number: int) -> Self | None:
+        """Finds the site too, in the same query."""
+        shards = _shards().select_related("section__site").filter(section__name=section)
+        if site := fixed_site_at(hosts):
+            shards = shards.filter(section__site=site.name)
+        else:
+            shards = shards.filter(section__site__host__in=hosts)
+        # Compared again, since MySQL ignores case. The longer host is the one with the port.
+        found = [each for each in shards.filter(number=number) if each.section.name == section]
+        shard = max(found, key=lambda each: len(each.section.site.host), default=None)
+        return cls(PublishedSite.stored(shard.section.site), shard) if shard else None
+
+    @property
+    def cache_seconds(self) -> int:
+        own = self.shard.section.cache_seconds
+        return self.site.site.cache_seconds if own is None else own
+
+
+def fixed_site_at(hosts: Sequence[str]) -> Site | None:
+    """The site that the settings give these hosts. None means that only the database can tell."""
+    sites = project().fixed_sites
+    for host in hosts:
+        if host in sites.by_host:
+            return sites.by_host[host]
+    return None if project().sites_callable else sites.get(MAIN_SITE)
+
+
+def _shards() -> QuerySet[Shard]:
+    return Shard.objects.select_related("section").defer("section__last_report")

@@ -1,0 +1,101 @@
+"""Every build leaves a record of how it ended."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from django import db
+
+from ..core.errors import describe
+from ..database import reconnecting, savepoints
+from ..models import Build
+from ..models.state import database_time
+from ..pages import printable
+from .lease import running_token
+from .report import BuildReport
+
+BUILDS_KEPT = 50
+"""Of each kind, so that partial builds do not push the full ones out."""
+
+
+class Record:
+    """One line of the history, which is written when the build first gets the lease."""
+
+    def __init__(self, kind: Build.Kind) -> None:
+        self._row = Build(kind=kind)
+        self._started = time.monotonic()
+
+    @contextmanager
+    def running(self, token: int, report: BuildReport) -> Iterator[None]:
+        """Around the work done under one lease. `report` is that work's."""
+        is_watcher = self._row.kind == Build.Kind.WATCH
+        self._row.token, self._row.status = token, Build.Status.RUNNING
+        self._save()
+        _mark_the_lost(but=self._row.pk)
+        try:
+            yield
+        except BaseException as error:
+            if not is_watcher:
+                self._count(report)
+                self.end(error)
+            raise
+        self._count(report)
+        if failures := list(report.failures()):
+            self._row.error = printable(failures[0])
+        if not is_watcher:
+            self._row.status = Build.Status.FAILED if self._row.error else Build.Status.SUCCEEDED
+        self._try_to_save()
+
+    def show_life(self, seconds: float) -> None:
+        self._row.status, self._row.alive_until = Build.Status.RUNNING, database_time() + seconds
+        self._save()
+
+    def end(self, error: BaseException | None = None) -> None:
+        if error is None:
+            self._row.status = Build.Status.SUCCEEDED
+        elif isinstance(error, Exception):
+            self._row.status, self._row.error = Build.Status.FAILED, printable(describe(error))
+        else:
+            self._row.status = Build.Status.INTERRUPTED
+        self._try_to_save()
+
+    def _count(self, report: BuildReport) -> None:
+        self._row.sections += len(report.sections)
+        self._row.shards_written += sum(each.shards_written for each in report.sections)
+        problems = sum(each.problem_count for each in report.sections)
+        self._row.problem_count = max(self._row.problem_count, problems)
+
+    def _try_to_save(self) -> None:
+        # Without the database the line stays "running", and later reads as lost.
+        with suppress(db.Error), savepoints():
+            self._save()
+
+    @reconnecting
+    def _save(self) -> None:
+        row, is_new = self._row, self._row.pk is None
+        row.seconds = round(time.monotonic() - self._started, 3)
+        if is_new:
+            row.started = int(database_time() - row.seconds)
+        row.save(using=Build.objects.all().db)
+        if is_new:
+            alike = Build.objects.filter(kind=row.kind)
+            kept = list(alike.order_by("-pk").values_list("pk", flat=True)[:BUILDS_KEPT])
+            alike.filter(pk__lt=kept[-1]).delete()
+
+
+def recent_builds() -> list[Build]:
+    """Newest first. One that is said to run and shows no life is given as lost."""
+    now = database_time()
+    builds, token = list(Build.objects.order_by("-pk")), running_token(now)
+    for build in builds:
+        is_alive = build.token == token or build.alive_until > now
+        if build.status == Build.Status.RUNNING and not is_alive:
+            build.status = Build.Status.LOST
+    return builds
+
+
+@reconnecting
+def _mark_the_lost(but: int) -> None:
+    """Whoever holds the lease knows that no other build does."""
+    silent = Build.objects.filter(status=Build.Status.RUNNING, alive_until__lt=database_time())
+    silent.exclude(pk=but).update(status=Build.Status.LOST)

@@ -1,0 +1,1 @@
+"""IndexNow: which URLs a build changes, their queue, and posting it."""

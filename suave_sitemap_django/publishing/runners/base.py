@@ -1,0 +1,52 @@
+"""What a build asks of a runner."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from ...pages import Problem
+from ...reading.base import Reader
+from ..jobs import Job
+from ..layout import RangeData
+
+
+@dataclass
+class Work:
+    """Jobs of one section that can run side by side. The first to fail ends them all."""
+
+    reader: Reader
+    jobs: Sequence[Job]
+    on_range: Callable[[], None]
+    results: dict[int, list[RangeData]] = field(default_factory=dict)
+    failure: Problem | None = None
+
+    @property
+    def is_done(self) -> bool:
+        return self.failure is not None or len(self.results) == len(self.jobs)
+
+    def finish(self, position: int, result: list[RangeData] | Problem) -> None:
+        if isinstance(result, Problem):
+            self.failure = self.failure or result
+            return
+        self.results[position] = result
+        for _ in result:
+            self.on_range()
+
+
+class Runner(Protocol):
+    is_remote: bool
+
+    @property
+    def has_room(self) -> bool:
+        """Whether more work would be started soon."""
+
+    def submit(self, work: Work) -> None: ...
+
+    def collect(self, *, wait: bool) -> None:
+        """Hands finished jobs to their work. With `wait`, takes a moment if there are none."""
+
+    def close(self) -> None: ...
+
+
+MakeRunner = Callable[[Callable[[], None]], Runner]
+"""Takes what the runner is to call whenever a batch has been finished."""

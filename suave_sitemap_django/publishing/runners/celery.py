@@ -1,0 +1,154 @@
+"""Runs jobs on the project's own Celery workers. Only imported when it is asked for."""
+
+import time
+import uuid
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any
+
+from celery import current_app, shared_task, states
+from celery.backends.base import DisabledBackend
+from celery.exceptions import Ignore
+
+from ...core.errors import SitemapCode, SitemapError, describe
+from ...pages import Problem
+from . import remote
+from .base import Work
+
+BROKER_TIMEOUT_SECONDS = 10
+_RESENDS = 3
+_JOBS_AHEAD = 200
+_POLL_SECONDS = 0.2
+_WORKING = "PROGRESS"
+
+
+@shared_task(name="suave_sitemap.build_range", bind=True, ignore_result=False)
+def build_range(task: Any, request: str) -> str:
+    last_sign = 0.0
+
+    def show_life() -> None:
+        nonlocal last_sign
+        if time.time() - last_sign >= 1:
+            last_sign = time.time()
+            task.update_state(state=_WORKING, meta={"at": last_sign})
+
+    # A duplicate of a finished job, or a job of a section that has failed, must not hold up others.
+    if task.AsyncResult(task.request.id).state in states.READY_STATES:
+        raise Ignore
+    show_life()
+    return remote.serve(request, show_life)
+
+
+@dataclass
+class _Sent:
+    task_id: str
+    work: Work
+    position: int
+    request: str
+    times: int = 0
+    last_sign: object = None
+
+
+class CeleryRunner:
+    """Sends jobs and collects them. Silence means that they were lost."""
+
+    is_remote = True
+
+    def __init__(self, on_progress: Callable[[], None]) -> None:
+        if isinstance(current_app.backend, DisabledBackend):
+            raise SitemapError(
+                SitemapCode.INVALID_CONFIGURATION,
+                "Celery has no result backend. Set one, and import the Celery app in the "
+                "project's __init__.py.",
+            )
+        self._on_progress = on_progress
+        self._pending: list[_Sent] = []
+        self._outage: Problem | None = None
+        self._heard = self._sent = self._polled = time.monotonic()
+
+    @property
+    def has_room(self) -> bool:
+        return len(self._pending) < _JOBS_AHEAD
+
+    def submit(self, work: Work) -> None:
+        if self._outage:  # the other sections need not each wait to find out
+            work.failure = self._outage
+            return
+        if not self._pending:
+            self._heard = time.monotonic()
+        requests = enumerate(remote.requests_for(work))
+        jobs = [_Sent(str(uuid.uuid4()), work, at, request) for at, request in requests]
+        self._pending += jobs
+        with self._outage_fails_all():
+            self._send(jobs)
+
+    def collect(self, *, wait: bool) -> None:
+        pause = self._polled + _POLL_SECONDS - time.monotonic()
+        if not self._pending or (pause > 0 and not wait):
+            return
+        time.sleep(max(pause, 0))
+        with self._outage_fails_all():
+            unfinished = [job for job in self._pending if not self._poll(job)]
+            self._call_off(job for job in unfinished if job.work.failure)
+            self._pending = [job for job in unfinished if not job.work.failure]
+            if self._pending:
+                self._mind_the_silence()
+        self._polled = time.monotonic()
+
+    def close(self) -> None:
+        self._call_off(self._pending)
+
+    @contextmanager
+    def _outage_fails_all(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            self._outage = remote.worker_failure(f"Celery failed. {describe(error)}")
+            for job in self._pending:
+                if not job.work.is_done:
+                    job.work.failure = self._outage
+            self._pending = []
+
+    def _poll(self, job: _Sent) -> bool:
+        """Whether it is finished."""
+        meta = current_app.backend.get_task_meta(job.task_id, cache=False)
+        state, result = meta["status"], meta["result"]
+        if state != states.PENDING and (state, result) != job.last_sign:
+            job.last_sign, self._heard = (state, result), time.monotonic()
+            self._on_progress()
+        if state == states.SUCCESS:
+            job.work.finish(job.position, remote.result_of(result))
+        elif state in states.READY_STATES:
+            failure = remote.worker_failure(f"Celery lost a job: {state}, {result!r}.")
+            job.work.finish(job.position, failure)
+        return state in states.READY_STATES
+
+    def _mind_the_silence(self) -> None:
+        patience = max(job.work.reader.site.celery_wait_seconds for job in self._pending)
+        now = time.monotonic()
+        if now - self._heard > patience:
+            raise TimeoutError(
+                f"no worker made progress for {patience:g} seconds. "
+                "Start one that has this app installed, or raise CELERY_WAIT_SECONDS."
+            )
+        if now - max(self._heard, self._sent) > patience / 4:
+            self._send([job for job in self._pending if job.times <= _RESENDS])
+
+    def _send(self, jobs: list[_Sent]) -> None:
+        timeouts = dict.fromkeys(
+            ["socket_timeout", "socket_connect_timeout", "read_timeout", "write_timeout"],
+            BROKER_TIMEOUT_SECONDS,
+        )
+        with current_app.connection_for_write(transport_options=timeouts) as broker:
+            broker.ensure_connection(max_retries=2, timeout=BROKER_TIMEOUT_SECONDS)
+            for job in jobs:
+                options: dict[str, Any] = {"connection": broker, "retry": False}
+                build_range.apply_async((job.request,), task_id=job.task_id, **options)
+                job.times += 1
+        self._sent = time.monotonic()
+
+    def _call_off(self, jobs: Iterable[_Sent]) -> None:
+        with suppress(Exception):  # they then only waste a worker's time
+            for job in jobs:
+                current_app.backend.mark_as_revoked(job.task_id)

@@ -1,0 +1,137 @@
+"""Takes a round through its sites, and hands over each as soon as it is built."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from ..conf import MAIN_SITE, ConfigurationError, Site, mistake_in
+from ..database import forget_queries, reconnecting
+from ..models import Section, SiteIndex
+from ..sites import project
+from .departures import departures
+from .failures import as_problem
+from .marks import Unpublished
+from .results import SiteResult
+from .scope import Round
+from .site import SiteBuild, may_be_marked
+
+_NAMES_PER_QUERY = 900
+
+
+class Schedule:
+    def __init__(self, round: Round) -> None:
+        self._round = round
+        self._sites = round.scope.sites
+        self._indexes: dict[str, SiteIndex] = {}
+        self._rows: dict[str, list[Section]] = defaultdict(list)
+        self._claimed: dict[str, str] = {}
+        self._load()
+        self.unpublished: list[Unpublished] = []
+        """Where marks have to wait because this process does not know the section."""
+
+    @reconnecting
+    def _load(self) -> None:
+        """In two queries, however many sites and sections there are."""
+        indexes, rows = SiteIndex.objects.all(), Section.objects.defer("last_report").order_by("pk")
+        names = self._named_sites()
+        if names is not None and len(names) <= _NAMES_PER_QUERY:
+            indexes, rows = indexes.filter(name__in=names), rows.filter(site__in=names)
+        found = list(rows)
+        self._indexes = {index.name.lower(): index for index in indexes}
+        for row in found:
+            self._rows[row.site_id.lower()].append(row)
+
+    def _named_sites(self) -> set[str] | None:
+        scope, marked = self._round.scope, self._round.marks.sites
+        if scope.reads_all or scope.discovers:
+            return None if scope.site is None else {scope.site}
+        return None if marked is None else marked | {site for site, _ in scope.scan}
+
+    def results(self) -> Iterator[SiteResult]:
+        runner = self._round.runner
+        running: list[SiteBuild] = []
+        for name in self._chosen():
+            started = self._start(name)
+            if isinstance(started, SiteResult):
+                yield started
+                continue
+            running.append(started)
+            runner.collect(wait=False)
+            yield from self._finished(running)
+            while running and not runner.has_room:
+                runner.collect(wait=True)
+                yield from self._finished(running)
+        while running:
+            runner.collect(wait=True)
+            yield from self._finished(running)
+        if self._round.scope.covers_every_site:
+            yield from departures(self._round)
+
+    def _finished(self, running: list[SiteBuild]) -> Iterator[SiteResult]:
+        for build in list(running):
+            if build.advance():
+                running.remove(build)
+                self._keep_marks_of(build.unknown_rows)
+                yield build.result()
+                forget_queries()
+
+    def _chosen(self) -> list[str]:
+        scope, named = self._round.scope, self._named_sites()
+        names = self._sites.names if named is None else list(filter(self._sites.has, named))
+        if self._round.marks:
+            known = set(map(str.lower, names))
+            for name, rows in self._rows.items():
+                if name not in known:
+                    self._keep_marks_of(rows)
+        if not (scope.reads_all or scope.discovers):
+            names = list(filter(self._is_concerned, names))
+        # The quick ones first, so that a slow site delays only those that are slower.
+        return sorted(names, key=lambda name: self._index_of(name).seconds)
+
+    def _is_concerned(self, name: str) -> bool:
+        round, rows = self._round, self._rows.get(name.lower(), [])
+        if any((name, row.name) in round.scope.scan or may_be_marked(round, row) for row in rows):
+            return True
+        # It may have sections that were never built. A callable's sites are too many to ask.
+        is_fixed = project().fixed_sites.has(name)
+        return is_fixed and not round.options.is_watching and round.marks.concern(name, "", None)
+
+    def _keep_marks_of(self, rows: list[Section]) -> None:
+        """A process with newer settings may have built them."""
+        self.unpublished += [
+            Unpublished(row.site_id, row.name, row.model_labels)
+            for row in rows
+            if row.model_labels and not self._round.scope.discovers
+        ]
+
+    def _index_of(self, name: str) -> SiteIndex:
+        # A change of case makes no new site, since MySQL could not keep both.
+        return self._indexes.get(name.lower()) or SiteIndex(name=name)
+
+    def _start(self, name: str) -> SiteBuild | SiteResult:
+        site = None
+        try:
+            site = self._claim_host(self._sites.get(name))
+            return SiteBuild(self._round, site, self._index_of(name), self._rows[name.lower()])
+        except Exception as error:
+            if isinstance(error, ConfigurationError) and self._sites.names == [MAIN_SITE]:
+                raise
+            failure = as_problem(error, name, "")
+            return SiteResult(SiteIndex(name=name), site, failure=failure)
+
+    @reconnecting
+    def _claim_host(self, site: Site) -> Site:
+        """Of two entries of a callable with one host, the one that has it published keeps it."""
+        if project().sites_callable and site.name != MAIN_SITE:
+            holders = SiteIndex.objects.filter(host=site.host).values_list("name", flat=True)
+            rivals = [name for name in holders if self._still_has(name, site.host)]
+            owner = self._claimed.setdefault(site.host, rivals[0] if rivals else site.name)
+            if owner != site.name:
+                message = f"SITES[{site.name!r}] repeats {site.host}, the host of {owner!r}."
+                raise ConfigurationError(mistake_in("SITES", message))
+        return site
+
+    def _still_has(self, name: str, host: str) -> bool:
+        try:
+            return self._sites.has(name) and self._sites.get(name).host == host
+        except ConfigurationError:
+            return True  # it is served as before until its entry is mended

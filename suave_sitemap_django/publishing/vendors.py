@@ -1,0 +1,70 @@
+"""What each database needs so that a build neither gives up too soon nor blocks the others."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from django import db
+from django.db import connections
+
+from ..models import Lease
+from ..models.state import state_database
+
+SQLITE_WAIT_SECONDS = 60
+
+
+def is_locked(error: BaseException) -> bool:
+    """Whether SQLite gave up waiting for another writer."""
+    return isinstance(error, db.OperationalError) and "is locked" in str(error)
+
+
+def state_schema() -> str | None:
+    """The PostgreSQL schema of the tables that this connection sees as ours."""
+    connection = connections[state_database()]
+    if connection.vendor != "postgresql":
+        return None
+    with connection.cursor() as cursor:
+        cursor.execute(
+            "SELECT nspname FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace"
+            " WHERE pg_class.oid = %s::regclass",
+            [Lease._meta.db_table],
+        )
+        return str(cursor.fetchone()[0])
+
+
+@contextmanager
+def waiting_for_writers() -> Iterator[None]:
+    """SQLite has one writer at a time, and by default waits five seconds for its turn."""
+    if connections[state_database()].vendor != "sqlite":
+        yield
+        return
+    with _changed("PRAGMA busy_timeout", "PRAGMA busy_timeout = {}", SQLITE_WAIT_SECONDS * 1000):
+        yield
+
+
+@contextmanager
+def dropped_when_idle(seconds: int) -> Iterator[None]:
+    """Inside a transaction: if this process stops, the server ends it and frees its locks."""
+    connection = connections[state_database()]
+    if connection.vendor == "mysql":
+        with _changed("SELECT @@SESSION.wait_timeout", "SET SESSION wait_timeout = {}", seconds):
+            yield
+        return
+    if connection.vendor == "postgresql":
+        with connection.cursor() as cursor:
+            cursor.execute(f"SET LOCAL idle_in_transaction_session_timeout = {seconds * 1000:d}")
+    yield
+
+
+@contextmanager
+def _changed(ask: str, change: str, value: int) -> Iterator[None]:
+    connection = connections[state_database()]
+    with connection.cursor() as cursor:
+        cursor.execute(ask)
+        (before,) = cursor.fetchone()
+        cursor.execute(change.format(value))
+    try:
+        yield
+    finally:
+        # A connection that is lost takes the setting with it.
+        with suppress(db.Error), connection.cursor() as cursor:
+            cursor.execute(change.format(int(before)))

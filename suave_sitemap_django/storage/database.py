@@ -1,0 +1,68 @@
+"""A Django storage whose files are rows of ours."""
+
+import posixpath
+from typing import IO, Any
+
+from django.core.files.base import ContentFile, File
+from django.core.files.storage import Storage
+from django.db import transaction
+from django.db.models import QuerySet, Sum
+from django.db.models.functions import Length
+from django.utils.deconstruct import deconstructible
+
+from ..database import reconnecting
+from ..models import FileChunk
+from ..models.state import state_database
+
+# Drivers send bytes as hex, and MariaDB's packet takes 16 MB.
+CHUNK_BYTES = 1024 * 1024
+
+
+@deconstructible(path="suave_sitemap_django.storage.DatabaseStorage")
+class DatabaseStorage(Storage):
+    """Saving replaces a file in one transaction. Files have no URL."""
+
+    def get_available_name(self, name: str, max_length: int | None = None) -> str:
+        return name
+
+    def _save(self, name: str, content: IO[bytes]) -> str:
+        _replace(name, content.read())
+        return name
+
+    def _open(self, name: str, mode: str = "rb") -> "File[Any]":
+        chunks = list(_chunks(name).order_by("position").values_list("data", flat=True))
+        if not chunks:
+            raise FileNotFoundError(name)
+        return ContentFile(b"".join(chunks), name)
+
+    def exists(self, name: str) -> bool:
+        return _chunks(name).exists()
+
+    def size(self, name: str) -> int:
+        size: int | None = _chunks(name).aggregate(size=Sum(Length("data")))["size"]
+        if size is None:
+            raise FileNotFoundError(name)
+        return size
+
+    def delete(self, name: str) -> None:
+        _chunks(name).only("pk").delete()
+
+    def listdir(self, path: str) -> tuple[list[str], list[str]]:
+        start = posixpath.join(path, "")
+        paths = FileChunk.objects.filter(path__startswith=start, position=0)
+        below = [each.removeprefix(start) for each in paths.values_list("path", flat=True)]
+        folders = {each.partition("/")[0] for each in below if "/" in each}
+        return sorted(folders), [each for each in below if "/" not in each]
+
+
+def _chunks(name: str) -> QuerySet[FileChunk]:
+    return FileChunk.objects.filter(path=name)
+
+
+@reconnecting
+def _replace(name: str, data: bytes) -> None:
+    with transaction.atomic(state_database()):
+        _chunks(name).only("pk").delete()
+        for position, start in enumerate(range(0, len(data) or 1, CHUNK_BYTES)):
+            piece = data[start : start + CHUNK_BYTES]
+            FileChunk.objects.create(path=name, position=position, data=piece)
