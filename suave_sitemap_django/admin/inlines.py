@@ -7,9 +7,11 @@ from django.contrib.contenttypes.admin import GenericStackedInline
 from django.db import models
 from django.http import HttpRequest
 from django.utils.html import format_html
+from django.utils.translation import gettext_lazy as _
 
 from ..models import AttachedImage, AttachedVideo
-from .forms import AttachmentFormSet, VideoForm
+from ..models.fields import MomentField
+from .forms import AttachmentFormSet, LineField, MomentInput, ParagraphField, VideoForm
 
 _LONG_TEXTS = {"caption", "description"}
 
@@ -22,20 +24,22 @@ class _AttachmentInline(GenericStackedInline):
 
     def formfield_for_dbfield(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
         if db_field.name in _LONG_TEXTS:
+            kwargs["form_class"] = ParagraphField
             kwargs["widget"] = forms.Textarea(attrs={"rows": 2, "class": "vLargeTextField"})
         elif isinstance(db_field, models.TextField):
+            kwargs["form_class"] = MomentInput if isinstance(db_field, MomentField) else LineField
             kwargs["widget"] = AdminTextInputWidget(attrs={"class": "vLargeTextField"})
         return super().formfield_for_dbfield(db_field, request, **kwargs)
 
-    @admin.display(description="Preview")
+    @admin.display(description=_("Preview"))
     def preview(self, attachment: models.Model) -> str:
         url = getattr(attachment, self.picture_field) or ""
-        if not url.startswith(("/", "http://", "https://")):
-            return "Shown once saved."
+        if attachment.pk is None or not url.startswith(("/", "http://", "https://")):
+            return str(_("Shown once saved."))
         return format_html(
-            '<img src="{}" alt="The picture did not load." height="96" loading="lazy"'
-            ' referrerpolicy="no-referrer">',
+            '<img src="{}" alt="{}" height="96" loading="lazy" referrerpolicy="no-referrer">',
             url,
+            _("The picture did not load."),
         )
 
 

@@ -20,3 +20,13 @@ class MomentField(models.TextField):
         if isinstance(moment, datetime):
             moment = moment.astimezone(UTC)  # so that the texts sort as the instants do
         return moment.isoformat() if isinstance(moment, date) else moment and str(moment)
+
+
+class IdentityField(models.CharField):
+    """Also filled by bulk_create(), which does not call save()."""
+
+    def pre_save(self, model_instance: Any, add: bool) -> Any:
+        # The models that a project's migrations get have no methods.
+        if add and hasattr(model_instance, "current_identity"):
+            setattr(model_instance, self.attname, model_instance.current_identity())
+        return super().pre_save(model_instance, add)

@@ -1,10 +1,14 @@
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, date, datetime, timedelta
+from threading import Barrier
 from zoneinfo import ZoneInfo
 
 import pytest
+from django.contrib.contenttypes.models import ContentType
 from django.core.exceptions import ValidationError
-from django.db import connection
+from django.db import IntegrityError, connection
+from django.db.migrations.executor import MigrationExecutor
 from django.db.models import F
 from django.test.utils import CaptureQueriesContext
 
@@ -74,6 +78,9 @@ def test_attach_takes_a_timedelta_a_date_and_a_naive_datetime(product, settings)
     [
         (AttachedImage, {"loc": "cdn.test/a.jpg"}, "loc"),
         (AttachedImage, {"loc": "javascript:alert(1)"}, "loc"),
+        (AttachedImage, {"loc": "/a.jpg /b.jpg"}, "loc"),
+        (AttachedImage, {"loc": "/a.jpg", "caption": "a" * 2049}, "caption"),
+        (AttachedVideo, VIDEO | {"player_loc": f"{HOST}/products/1/stool/"}, "player_loc"),
         (AttachedVideo, VIDEO | {"rating": 6}, "rating"),
         (AttachedVideo, VIDEO | {"title": "a" * 101}, "title"),
         (AttachedVideo, VIDEO | {"expiration": "soon"}, "expiration"),
@@ -187,3 +194,128 @@ def test_videos_can_be_filtered_by_their_dates(product):
         videos.attach(product, **VIDEO | fields)
     assert videos.get(expiration__lt=noon.astimezone(ZoneInfo("Asia/Tokyo"))).title == "past"
     assert videos.get(expiration__isnull=True).title == "never"
+
+
+def test_attach_refuses_a_signed_url(product):
+    with refused("SIGNED_URL", field="loc"):
+        images.attach(product, loc="https://cdn.test/a.jpg?X-Amz-Signature=secret")
+
+
+@pytest.mark.parametrize(
+    "again",
+    [f"{HOST}/a.jpg", "http://SHOP.test:80/a.jpg", "//shop.test/a.jpg", "https://de.test/a.jpg"],
+)
+def test_a_path_and_its_url_on_one_of_our_hosts_are_one_attachment(product, configure, again):
+    configure(SITES={"de": {"BASE_URL": "https://de.test"}})
+    images.attach(product, loc="/a.jpg", title="Oak")
+    images.attach(product, loc=again, caption="A stool")
+    assert images.values_list("title", "caption").get() == ("Oak", "A stool")
+
+
+def test_another_host_case_or_object_makes_another_attachment(product):
+    for loc in ("/a.jpg", "/A.jpg", "https://cdn.test/a.jpg", f"{HOST}:8443/a.jpg"):
+        images.attach(product, loc=loc)
+    images.attach(Maker.objects.create(pk=1), loc="/a.jpg")
+    assert images.count() == 5
+
+
+def sites_from_the_database():
+    pytest.fail("SITES was called")
+
+
+def test_a_callable_sites_is_not_called(product, configure):
+    configure(SITES=f"{__name__}.sites_from_the_database")
+    assert images.attach(product, loc="/a.jpg") == images.attach(product, loc=f"{HOST}/a.jpg")
+
+
+def test_the_database_refuses_a_twin_however_it_is_made():
+    book = Book.objects.create()
+    images.bulk_create([AttachedImage(content_object=book, loc="/a.jpg")])
+    twin = {"content_object": book.product_ptr, "loc": f"{HOST}/a.jpg"}
+    with pytest.raises(ValidationError, match=r"loc.*attached already"):
+        AttachedImage(**twin).full_clean()
+    with pytest.raises(IntegrityError):
+        images.create(**twin)
+    with pytest.raises(IntegrityError):
+        images.bulk_create([AttachedImage(**twin)])
+    other = images.create(**twin | {"loc": "/b.jpg"})
+    other.loc = "/a.jpg"
+    with pytest.raises(IntegrityError):
+        other.save(update_fields=["loc"])
+
+
+def test_a_url_that_update_gave_up_can_be_attached_again(product):
+    images.attach(product, loc="/a.jpg")
+    images.update(loc="/b.jpg")
+    for loc in ("/a.jpg", "/b.jpg"):
+        images.attach(product, loc=loc, title="Oak")
+    assert list(images.values_list("loc", "title")) == [("/b.jpg", "Oak"), ("/a.jpg", "Oak")]
+
+
+def test_rows_that_a_new_host_makes_twins_can_still_be_saved(product, configure):
+    images.attach(product, loc="/a.jpg")
+    twin = images.attach(product, loc="https://de.test/a.jpg")
+    configure(SITES={"de": {"BASE_URL": "https://de.test"}})
+    twin.title = "Eiche"
+    twin.save()
+    assert [image.title for image in images.all()] == ["", "Eiche"]
+
+
+def test_writers_that_attach_at_once_store_one_row(product):
+    start = Barrier(4)
+
+    def attach(number):
+        start.wait(10)
+        try:
+            return images.attach(product, loc=f"/{number // 4}.jpg").pk
+        finally:
+            connection.close()
+
+    with ThreadPoolExecutor(4) as pool:
+        keys = set(pool.map(attach, range(20)))
+    assert len(keys) == images.count() == 5
+
+
+def test_attachments_stored_twice_by_the_first_release_lose_no_field():
+    book, app = Book.objects.create(), "suave_sitemap_django"
+    as_book, as_product = (
+        {"content_type_id": ContentType.objects.get_for_model(model).pk, "object_id": book.pk}
+        for model in (Book, Product)
+    )
+    gone = ContentType.objects.create(app_label="gone", model="page")
+    executor = MigrationExecutor(connection)
+    newest = executor.loader.graph.leaf_nodes(app)
+    executor.migrate([(app, "0001_initial")])
+    try:
+        old = executor.loader.project_state((app, "0001_initial")).apps
+        image, video = (old.get_model(app, f"Attached{kind}") for kind in ("Image", "Video"))
+        image.objects.bulk_create(
+            [
+                image(**as_book, loc="/a.jpg", title="Oak"),
+                image(**as_book, loc="/a.jpg", title="Oak", geo_location="Gent"),
+                image(**as_book, loc="/a.jpg", title="Ash"),
+                image(**as_book, loc="/a.jpg", title="Ash", license="/terms/"),
+                *(image(**as_book, loc="not a URL") for _ in range(2)),
+                *(image(content_type_id=gone.pk, object_id=n, loc="/a.jpg") for n in range(1000)),
+                image(**as_product, loc=f"{HOST}/a.jpg", caption="A stool"),
+            ]
+        )
+        for fields in ({"live": False}, {"tags": ["oak"], "view_count": 0}, {"live": True}):
+            video.objects.create(**as_book, **VIDEO, **fields)
+    finally:
+        MigrationExecutor(connection).migrate(newest)
+
+    names = ("loc", "title", "caption", "geo_location", "license")
+    assert list(images.for_object(book).values_list(*names)) == [
+        ("/a.jpg", "Oak", "A stool", "Gent", ""),
+        ("/a.jpg", "Ash", "", "", "/terms/"),
+        *[("not a URL", "", "", "", "")] * 2,
+    ]
+    assert images.filter(content_type=gone).count() == 1000
+    assert list(videos.values_list("live", "tags", "view_count")) == [
+        (False, ["oak"], 0),
+        (True, [], None),
+    ]
+    images.get(title="Ash").save()
+    with pytest.raises(IntegrityError):
+        images.create(content_object=book, loc="/a.jpg")

@@ -1,0 +1,242 @@
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, date, datetime
+from threading import Barrier
+
+import pytest
+from django.contrib import admin
+from django.contrib.admin.models import LogEntry
+from django.core.exceptions import ValidationError
+from django.db import connection, transaction
+from django.test import Client
+from django.utils import translation
+from lxml import html
+
+from example_project.shop.models import Product
+from suave_sitemap_django.admin import AttachedImageInline
+from suave_sitemap_django.admin.forms import AttachmentFormSet
+from suave_sitemap_django.models import AttachedImage, AttachedVideo
+from tests.core import samples
+from tests.support.shop import HOST, NOON, VIDEO
+
+CHANGE = "/admin/shop/product/1/change/"
+images, videos = AttachedImage.objects, AttachedVideo.objects
+
+
+@pytest.fixture(autouse=True)
+def product():
+    return Product.objects.create(pk=1, name="Oak stool", slug="stool", updated_at=NOON)
+
+
+class Tab:
+    """The product's page, open in a browser."""
+
+    def __init__(self, client):
+        self.client = client
+        (form,) = html.fromstring(client.get(CHANGE).content).xpath("//form[@id='product_form']")
+        self.data = {}
+        for name, value in form.form_values():
+            self.data[name] = value.removeprefix("\n").replace("\n", "\r\n")
+
+    def edit(self, kind, number, **fields):
+        self.data |= {f"{prefix(kind)}-{number}-{name}": value for name, value in fields.items()}
+        return self
+
+    def add(self, kind, **fields):
+        number = int(self.data[f"{prefix(kind)}-TOTAL_FORMS"])
+        self.data[f"{prefix(kind)}-TOTAL_FORMS"] = number + 1
+        return self.edit(kind, number, **fields)
+
+    def save(self):
+        """The message of each field that has one."""
+        response = self.client.post(CHANGE, self.data)
+        if response.status_code == 302:
+            return {}
+        messages = {}
+        for inline in response.context_data["inline_admin_formsets"]:
+            for errors in [*inline.formset.errors, {"": inline.formset.non_form_errors()}]:
+                messages |= {name: " ".join(texts) for name, texts in errors.items() if texts}
+        assert messages
+        return messages
+
+
+def prefix(kind):
+    return f"suave_sitemap_django-attached{kind}-content_type-object_id"
+
+
+@pytest.fixture
+def tab(admin_client):
+    return lambda: Tab(admin_client)
+
+
+def test_an_image_by_path_and_again_by_url_is_refused(tab):
+    twice = tab().add("image", loc="/a.jpg").add("image", loc=f"{HOST}/a.jpg")
+    assert twice.save() == {"loc": "This one is attached already."}
+    assert tab().add("image", loc="/a.jpg").save() == {}
+    assert tab().add("image", loc=f"{HOST}/a.jpg").save().keys() == {"loc"}
+    assert images.count() == 1
+
+
+def test_a_form_that_is_sent_twice_succeeds_and_stores_once(tab):
+    form = tab().add("image", loc="/a.jpg").add("video", **VIDEO, expiration="2030-01-01 08:30")
+    assert [form.save(), form.save(), tab().save()] == [{}] * 3
+    assert (images.count(), videos.count()) == (1, 1)
+
+
+def test_a_second_tab_does_not_overwrite_what_the_first_attached(tab):
+    first, second = tab(), tab()
+    played = VIDEO | {"content_loc": "", "player_loc": "/player/"}
+    assert first.add("video", **played).save() == {}
+    assert second.add("video", **played | {"title": "Ash"}).save().keys() == {"player_loc"}
+    assert videos.get().title == "Oak"
+
+
+def test_two_requests_that_were_both_validated_store_once(admin_user, monkeypatch):
+    validated, clean = Barrier(2), AttachmentFormSet.clean
+
+    def clean_and_wait(formset):
+        try:
+            clean(formset)
+        finally:
+            if formset.model is AttachedVideo:  # the last on the page
+                validated.wait(10)
+
+    def save(form):
+        try:
+            return form.save()
+        finally:
+            connection.close()
+
+    clients = [Client(), Client()]
+    for client in clients:
+        client.force_login(admin_user)
+    forms = [Tab(client).add("image", loc="/a.jpg") for client in clients]
+    monkeypatch.setattr(AttachmentFormSet, "clean", clean_and_wait)
+    with ThreadPoolExecutor(2) as pool:
+        outcomes = sorted(pool.map(save, forms), key=len)
+    second = (
+        {"": "Another save was under way. Save again."} if connection.vendor == "sqlite" else {}
+    )
+    assert (outcomes, images.count()) == ([{}, second], 1)
+
+
+@pytest.mark.parametrize("is_new", [True, False])
+def test_what_was_attached_after_validation_is_merged(rf, admin_user, product, is_new):
+    data = {"x-TOTAL_FORMS": 1, "x-INITIAL_FORMS": 0, "x-0-loc": "/a.jpg", "x-0-title": "Oak"}
+    if not is_new:
+        data |= {"x-INITIAL_FORMS": 1, "x-0-id": images.attach(product, loc="/old.jpg").pk}
+    request = rf.get("/")
+    request.user = admin_user
+    formset = AttachedImageInline(Product, admin.site).get_formset(request, product)
+    formset = formset(data, instance=product, prefix="x")
+    assert formset.is_valid()
+    images.attach(product, loc="/a.jpg", caption="A stool")
+    with transaction.atomic():
+        formset.save()
+    assert images.values_list("loc", "title", "caption").get() == ("/a.jpg", "Oak", "A stool")
+
+
+def test_rows_may_swap_urls_or_take_that_of_a_deleted_one(tab, product):
+    for name in "ab":
+        images.attach(product, loc=f"/{name}.jpg", title=name)
+    assert tab().edit("image", 0, loc="/b.jpg").save().keys() == {"loc"}
+    assert tab().edit("image", 0, loc="/b.jpg").edit("image", 1, loc="/a.jpg").save() == {}
+    assert list(images.values_list("title", "loc")) == [("a", "/b.jpg"), ("b", "/a.jpg")]
+    assert tab().edit("image", 0, loc="/a.jpg").edit("image", 1, DELETE="on").save() == {}
+    assert images.values_list("title", "loc").get() == ("a", "/a.jpg")
+
+
+def test_twins_that_are_stored_already_block_no_save(tab, product):
+    for name in "ab":
+        images.attach(product, loc=f"/{name}.jpg")
+    images.update(loc="/a.jpg")
+    assert tab().edit("image", 0, title="Oak").edit("image", 1, title="Ash").save() == {}
+    assert [image.title for image in images.all()] == ["Oak", "Ash"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "field", "value", "advice"),
+    [
+        ("image", "loc", "https://cdn.test/a.jpg?X-Amz-Signature=1", "signed"),
+        ("image", "loc", "https://cdn.test/a.jpg?expires=1893456000&s=9f86d081884c7d65", "signed"),
+        ("image", "license", "/terms/?sig=1&se=2", "signed"),
+        ("image", "loc", "https://cdn.test/a.jpg https://cdn.test/b.jpg", "only one URL"),
+        ("image", "loc", "/a.jpg, /b.jpg", "only one URL"),
+        ("image", "loc", "cdn.test/a.jpg", "not an absolute URL or a path"),
+        ("image", "loc", "https://me:secret@cdn.test/a.jpg", "password"),
+        ("image", "loc", "/" + "é" * 400, "Shorten this to 2048"),
+        ("image", "title", "a" * 20_000, "Shorten this to 2048 characters. It has 20000."),
+        ("video", "title", "a" * 20_000, "Shorten this to 100 characters"),
+        ("video", "title", "\x07", "Enter some text"),
+        ("video", "tags", "a" * 20_000, "Shorten"),
+        ("video", "tags", "a\n" * 33, "at most 32 tags"),
+        ("video", "content_loc", "", "a file URL, a player URL, or both"),
+        ("video", "duration", "28801", "8 hours"),
+        ("video", "duration", "-1", "8 hours"),
+        ("video", "duration", "9" * 30, "8 hours"),
+        ("video", "duration", "1:30", "whole seconds"),
+        ("video", "view_count", "9" * 19, "18 digits"),
+        ("video", "expiration", "31/12/2030", "such as 2025-03-09"),
+        ("video", "expiration", "2025-03-08", "before the publication date"),
+        ("video", "expiration", "2025-03-09 08:29", "before the publication date"),
+        ("video", "restriction_1", "Belgium", "two-letter"),
+        ("video", "platform_1", "radio", "web mobile tv"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_a_mistake_gets_advice_on_its_field(tab, kind, field, value, advice):
+    video = {"publication_date": "2025-03-09 08:30", "restriction_0": "allow", "platform_0": "deny"}
+    valid = {"loc": "/a.jpg"} if kind == "image" else VIDEO | video
+    ((name, message),) = tab().add(kind, **valid | {field: value}).save().items()
+    assert name == field.removesuffix("_1")
+    assert advice in message
+
+
+def test_what_a_build_takes_is_not_refused(tab):
+    form = tab().add("image", loc="/my stool.jpg?w=200&from=https://cdn.test/")
+    form.add("video", **VIDEO, publication_date="2025-03-09 08:30", expiration="2025-03-09")
+    assert form.save() == {}
+
+
+@pytest.mark.parametrize("origin", ["", HOST])
+def test_the_player_cannot_be_the_page_as_it_is_being_saved(tab, product, origin):
+    product.slug = "renamed"
+    form = tab().add("video", **VIDEO, player_loc=origin + product.get_absolute_url())
+    form.data["slug"] = "renamed"
+    assert form.save() == {"player_loc": "This is the page's own URL. Enter that of the video."}
+
+
+def test_every_mistake_of_a_video_is_shown_at_once(tab):
+    mistakes = {
+        "title": "",
+        "thumbnail": "t.jpg",
+        "content_loc": "",
+        "rating": "9",
+        "duration": "0",
+    }
+    assert tab().add("video", **VIDEO | mistakes).save().keys() == mistakes.keys()
+
+
+def test_advice_is_translated(product):
+    with translation.override("de"), pytest.raises(ValidationError, match="erforderlich"):
+        AttachedImage(content_object=product).full_clean()
+
+
+@pytest.mark.parametrize(
+    ("moment", "shown"),
+    [
+        (date(2025, 3, 9), "2025-03-09"),
+        (datetime(2025, 3, 9, 8, 30, tzinfo=UTC), "2025-03-09 09:30"),
+        (datetime(2025, 3, 9, 8, 30, 5, tzinfo=UTC), "2025-03-09 09:30:05"),
+        (datetime(2025, 10, 26, 1, 30, tzinfo=UTC), "2025-10-26 02:30+01:00"),
+    ],
+)
+def test_saving_unchanged_media_changes_nothing(tab, product, settings, moment, shown):
+    settings.TIME_ZONE = "Europe/Brussels"
+    images.attach(product, **samples.IMAGE | {"caption": "Two\nlines", "title": "Two\nlines"})
+    video = videos.attach(product, **samples.VIDEO | {"publication_date": moment})
+    form = tab()
+    assert form.data[f"{prefix('video')}-0-publication_date"] == shown
+    assert form.save() == {}
+    assert LogEntry.objects.get().get_change_message() == "No fields changed."
+    assert form.edit("video", 0, title="Ash").save() == {}
+    assert videos.get().values() == video.values() | {"title": "Ash"}
