@@ -55,7 +55,7 @@ def comparable(url):
 
 def from_djangos_view(client):
     found = {}
-    for page in range(1, 6):
+    for page in range(1, 7):
         response = client.get("/django.xml", {"p": page}, secure=True)
         if response.status_code == 200:
             found |= {url.loc: comparable(url) for url in parse_sitemap(response.content)}

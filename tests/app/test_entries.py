@@ -2,13 +2,17 @@
 
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
+from types import SimpleNamespace
 
 import pytest
 from django.db import connection
+from django.utils.functional import lazy
 from django.utils.translation import gettext_lazy
 
 from suave_sitemap_django.api import build_sitemaps
 from suave_sitemap_django.core import SitemapImage
+from suave_sitemap_django.models import AttachedImage, AttachedVideo
+from suave_sitemap_django.sitemaps import Media
 from tests.support.needs import assert_valid
 from tests.support.shop import (
     HOST,
@@ -282,3 +286,81 @@ def test_keys_of_get_urls_that_are_not_written_are_reported_once():
     (report,) = build_sitemaps().sections
     assert (report.urls, report.problem_count) == (7, 1)
     assert "not written: teaser" in report.problems[0].reason
+
+
+def test_an_apostrophe_is_escaped_in_a_batch_that_needs_no_other_care():
+    use(
+        pages=section(
+            ["/o'clock/"],
+            i18n=True,
+            alternates=True,
+            images=lambda self, item: [{"loc": "/o'clock.jpg", "title": "O'Clock"}],
+        )
+    )
+    build_sitemaps()
+    (shard,) = crawl().values()
+    assert (shard.xml.count(b"&apos;"), shard.xml.count(b"'")) == (5, 0)
+
+
+@pytest.mark.parametrize("year", [1951, 2929])
+def test_an_implausible_lastmod_is_left_out_and_reported(either_kind, year):
+    add_products(1, updated=datetime(1970, 1, 1, tzinfo=UTC))
+    add_products(2, updated=datetime(year, 12, 17, tzinfo=UTC))
+    (problem,) = build_sitemaps().sections[0].problems
+    assert (problem.pk, problem.url) == ("2", *product_urls(2))
+    assert f"{year}-12-17 is " in problem.reason
+    assert [url.lastmod and url.lastmod.year for url in entries()] == [1970, None]
+
+
+@pytest.mark.parametrize("lastmod", [date(1969, 12, 31), "2929-01-01"])
+def test_an_implausible_constant_lastmod_too(lastmod):
+    url, codes = build_page(lastmod=lastmod)
+    assert (url.lastmod, codes) == (None, ["INVALID_DATE"])
+
+
+THUMBNAIL = SimpleNamespace(url="/media/a.jpg")
+
+
+@pytest.mark.parametrize(
+    "images",
+    [
+        "/media/a.jpg",
+        THUMBNAIL,
+        Product(cover="a.jpg").cover,
+        [lazy(lambda: "/media/a.jpg", str)()],
+        [Product().cover, None, THUMBNAIL],
+        [{"loc": THUMBNAIL}],
+        [THUMBNAIL, f"{HOST}/media/a.jpg", {"loc": "media/a.jpg", "title": "Again"}],
+    ],
+    ids=range(7),
+)
+def test_an_image_is_a_url_or_anything_that_has_one(images):
+    url, codes = build_page(images=lambda self, item: images)
+    assert (url.images, codes) == ([SitemapImage(loc=f"{HOST}/media/a.jpg")], [])
+
+
+def test_a_page_lists_an_image_or_a_video_once_whoever_gives_it(either_kind):
+    (product,) = add_products(1)
+    Photo.objects.create(product=product, file="a.jpg", alt="The section's")
+    AttachedImage.objects.attach(product, loc=f"{HOST}/media/a.jpg", title="Attached")
+    AttachedVideo.objects.attach(product, **VIDEO)
+    AttachedVideo.objects.attach(product, **VIDEO | {"content_loc": "/other.mp4"})
+    videos = Media(**VIDEO) if either_kind is not Products else [VIDEO, VIDEO]
+    use(products=section(Product.objects.all(), either_kind, videos=videos))
+    assert problems(build_sitemaps()) == []
+    (url,) = entries()
+    assert ([image.title for image in url.images], len(url.videos)) == (["The section's"], 2)
+
+
+def test_get_urls_may_give_a_key_for_each_extension():
+    story = {
+        "title": gettext_lazy("Yes"),
+        "publication_date": datetime(2025, 3, 9, 12),
+        "publication_name": "The Daily",
+        "publication_language": "en",
+    }
+    given = {"location": f"{HOST}/a/", "images": [THUMBNAIL], "videos": [VIDEO], "news": story}
+    url, codes = build_page(get_urls=lambda self, **_: [given])
+    assert (len(url.images), len(url.videos), url.news.title, codes) == (1, 1, "Yes", [])
+    (shard,) = crawl().values()
+    assert_valid(shard.xml)

@@ -1,4 +1,8 @@
 import json
+from importlib.util import find_spec
+
+from suave_sitemap_django.core import parse_sitemap
+from tests.support.needs import need
 
 from .running import run
 
@@ -15,7 +19,10 @@ def test_wagtails_own_class_gives_the_same_urls_as_its_view(tmp_path):
     paths = ["de/", "de/cups/", "en/", "en/cups/", "en/gr%C3%BCner-tee/"]
     assert sorted(first["ours"]) == [f"https://shop.test/{path}" for path in paths]
     assert set(first["ours"]["https://shop.test/de/cups/"][-1]) == {"en", "de"}
-    assert first["images"] == {"https://shop.test/en/cups/": "https://shop.test/cups.jpg"}
+    assert first["images"] == {
+        "https://shop.test/en/cups/": "https://shop.test/cups.jpg",
+        "https://shop.test/en/gr%C3%BCner-tee/": "https://shop.test/anonymous.jpg",
+    }
     assert list(second["ours"]) == ["https://second.test/en/"]
 
 
@@ -24,3 +31,14 @@ def test_django_cms_gives_the_same_urls_as_djangos_view(tmp_path):
     paths = ["de/tassen/", "en/cups/", "en/cups/blue/"]
     assert sorted(first["ours"]) == [f"https://shop.test/{path}" for path in paths]
     assert list(second["ours"]) == ["https://second.test/en/elsewhere/"]
+
+
+def test_a_declared_field_that_modeltranslation_translates_is_read_in_each_language(tmp_path):
+    need(find_spec("modeltranslation"), "django-modeltranslation")
+    ours, theirs = json.loads(run("-m", "tests.projects.modeltranslation_site", tmp_path))
+    assert ours["declared"] == ours["mixed"] == ours["methods"]
+    assert theirs["declared"] == theirs["methods"]
+    urls = parse_sitemap(ours["declared"])
+    paths = ["en/Blue/blue/", "de/Blau/blau/", "en/Red/red/", "de/Red/red/"]
+    assert [url.loc for url in urls] == [f"https://shop.test/{path}" for path in paths]
+    assert [image.title for url in urls for image in url.images] == ["A cup", "Eine Tasse"]

@@ -4,6 +4,11 @@ from .comparison import HOSTS, print_both, set_up
 
 set_up(
     ["wagtail", "wagtail.admin", "wagtail.search", "wagtail.users", "taggit"],
+    MIDDLEWARE=[
+        "django.contrib.sessions.middleware.SessionMiddleware",
+        "django.contrib.auth.middleware.AuthenticationMiddleware",
+    ],
+    SESSION_ENGINE="django.contrib.sessions.backends.signed_cookies",
     WAGTAIL_I18N_ENABLED=True,
     WAGTAIL_CONTENT_LANGUAGES=[("en", "English"), ("de", "German")],
 )
@@ -21,6 +26,14 @@ urlpatterns = [
     path("theirs.xml", views.sitemap),
     *i18n_patterns(path("", include("wagtail.urls"))),
 ]
+
+
+def with_an_image(page, request, own=Page.get_sitemap_urls):
+    image = request.build_absolute_uri("/anonymous.jpg" if request.user.is_anonymous else "/")
+    return [url | {"images": [image] * ("tee" in page.slug)} for url in own(page, request)]
+
+
+Page.get_sitemap_urls = with_an_image
 
 
 def add(parent, slug, **fields):

@@ -1,0 +1,94 @@
+"""Each test fails if Django changes an undocumented part that we use."""
+
+import inspect
+import re
+
+import pytest
+from django.contrib.sitemaps import Sitemap
+from django.db.models import Count, F, Max, Value, Window
+from django.db.models.functions import Concat, RowNumber
+
+from suave_sitemap_django import django_internals as internals
+from tests.testapp.models import Maker, Photo, Product
+
+ROWS = Product.objects.all()
+
+
+def test_we_know_every_member_through_which_a_class_can_change_its_urls():
+    hooks = {*internals.LISTING_HOOKS, *internals.PAGING_HOOKS, *internals.ROW_HOOKS}
+    members = {
+        name
+        for name, member in vars(Sitemap).items()
+        if inspect.isfunction(member) or isinstance(member, property)
+    }
+    called = {"items", "location", "get_protocol", "get_domain", "get_languages_for_item"}
+    assert members == hooks | called | {"_languages", "get_latest_lastmod"}
+    asked = re.findall(r'self\._(?:get\("(\w+)"|(location))', inspect.getsource(Sitemap._urls))
+    order = list(dict.fromkeys(map("".join, asked)))
+    assert order == ["location", "priority", "lastmod", "changefreq"]
+
+
+def test_evaluated():
+    rows = ROWS.all()
+    assert not internals.is_evaluated(rows)
+    list(rows)
+    assert internals.is_evaluated(rows)
+
+
+@pytest.mark.parametrize(
+    ("question", "rows"),
+    [
+        (internals.is_values, ROWS.values("slug")),
+        (internals.is_values, ROWS.values(one=Value(1))),
+        (internals.is_union, ROWS.union(ROWS)),
+        (internals.is_sliced, ROWS[:1]),
+        (internals.is_reversed, ROWS.reverse()),
+        *(
+            (internals.rows_depend_on_each_other, rows)
+            for rows in [
+                ROWS[1:],
+                ROWS.union(ROWS),
+                ROWS.distinct("slug"),
+                ROWS.values("slug").distinct(),
+                ROWS.values("slug").annotate(n=Count("pk")),
+                ROWS.annotate(n=Window(RowNumber())),
+            ]
+        ),
+    ],
+    ids=lambda value: getattr(value, "__name__", ""),
+)
+def test_the_shape_of_a_queryset(question, rows):
+    assert (question(rows), question(ROWS.distinct().annotate(n=Count("pk")))) == (True, False)
+
+
+def test_unsliced():
+    sliced = ROWS[2:4]
+    assert str(internals.unsliced(sliced).query) == str(ROWS.query) != str(sliced.query)
+
+
+def test_ordering():
+    querysets = [ROWS, Photo.objects.all(), Photo.objects.order_by("-alt")]
+    assert list(map(internals.ordering_of, querysets)) == [(), ("position", "pk"), ("-alt",)]
+
+
+def test_the_field_behind_a_name():
+    rows = ROWS.annotate(logo=F("maker__logo"), longer=Concat("slug", "slug"))
+    logo = Maker._meta.get_field("logo")
+    assert internals.column_field(F("maker__logo"), rows) is logo
+    assert internals.column_field(F("longer"), rows) is None
+    assert internals.annotation_field(rows, "logo") is logo
+
+
+def test_annotations_with_many_values():
+    rows = ROWS.annotate(a=F("photos__maker__logo"), b=F("maker__logo"), c=Max("photos__alt"))
+    many = [internals.annotation_has_many_values(rows, name) for name in "abc"]
+    assert many == [True, False, False]
+
+
+def test_patterns():
+    (nested,) = internals.patterns_named("inner:item")
+    assert [name for name, _ in nested.converters] == ["pk", "value"]
+    assert "/in/" in nested.regex
+    assert (nested.may_take({"pk", "value"}), nested.may_take({"pk"})) == (True, False)
+    assert [each.has_raw_groups for each in internals.patterns_named("regex")] == [True]
+    assert len(internals.patterns_named("either")) == 2

@@ -1,0 +1,113 @@
+"""What publishing relies on when it asks a reader for a range."""
+
+from datetime import timedelta
+from itertools import pairwise
+from unittest import mock
+
+import pytest
+from django.db import connection
+from django.db.models import F
+from django.test.utils import CaptureQueriesContext
+from django.utils import timezone
+
+from suave_sitemap_django.api import build_sitemaps
+from suave_sitemap_django.context import site_context
+from suave_sitemap_django.pages import BYTES_PER_BATCH
+from suave_sitemap_django.publishing.render import render
+from suave_sitemap_django.reading.columns import declared
+from suave_sitemap_django.reading.opening import open_reader
+from suave_sitemap_django.sites import project
+from tests.support.shop import add_products, entries, problems, section
+from tests.testapp.models import Photo, Product
+from tests.testapp.sitemaps import DeclaredProducts
+
+
+def select(sitemap, lower=None, upper=None, limit=None, hosts=()):
+    site = project().fixed_sites.main
+    with site_context(site):
+        reader = open_reader(site, sitemap, {site.host, *hosts}.__contains__)
+        return reader, reader.select(lower, upper, limit)
+
+
+def rendered(reader, selection):
+    documents, tallies = [], []
+    with site_context(reader.site):
+        render(reader, selection, {}, documents.append, tallies.append)
+    return documents, tallies
+
+
+@pytest.mark.parametrize(
+    ("limit", "rows", "last_key"), [(1, 1, 1), (2, 4, 2), (4, 4, 2), (9, 5, 3)]
+)
+def test_a_limit_never_parts_the_rows_that_a_join_gives_for_one_key(
+    either_kind, limit, rows, last_key
+):
+    add_products(1, 2, 3)
+    Photo.objects.bulk_create(Photo(product_id=key, file="a.jpg") for key in [1, 2, 2, 2, 3])
+    joined = section(Product.objects.filter(photos__hidden=False), either_kind)
+    reader, selection = select(joined, limit=limit)
+    assert (selection.rows, selection.last_key) == (rows, last_key)
+    (document,), _ = rendered(reader, selection)
+    assert (document.urls, document.images, document.videos) == (last_key, last_key, 0)
+    assert rendered(reader, selection)[0] == [document]
+
+
+def test_the_fingerprint_is_that_of_the_rows_however_they_were_asked_for():
+    add_products(2, 4, 6)
+    Photo.objects.bulk_create(Photo(product_id=key, file="a.jpg") for key in [2, 4, 6])
+    asked = [(None, 4, None), (1, 5, None), (None, None, 2), (1, 4, 7)]
+    (fingerprint,) = {select(DeclaredProducts, *bounds)[1].fingerprint for bounds in asked}
+    assert fingerprint not in ("", select(DeclaredProducts)[1].fingerprint)
+
+
+def test_a_declared_range_is_found_and_fetched_by_one_query():
+    add_products(*range(1, 9))
+    with CaptureQueriesContext(connection) as queries:
+        select(section(Product.objects.all(), DeclaredProducts, images=None), limit=3)
+    assert sum("testapp_product" in query["sql"] for query in queries) == 1
+
+
+def test_a_new_release_renders_every_range_again(monkeypatch):
+    add_products(1)
+    before = select(DeclaredProducts)[1].fingerprint
+    monkeypatch.setattr(declared, "__version__", "next")
+    assert select(DeclaredProducts)[1].fingerprint != before
+
+
+def test_a_sites_arrival_makes_only_a_range_that_links_to_it_stale():
+    add_products(1, slug="/cups/")
+    add_products(2, slug="https://de.test/tassen/")
+    linked = section(
+        Product.objects.all(), DeclaredProducts, location=F("slug"), i18n=True, alternates=True
+    )
+
+    def fingerprints(*hosts):
+        return [select(linked, key - 1, key, hosts=hosts)[1].fingerprint for key in (1, 2)]
+
+    own, linking = fingerprints()
+    assert fingerprints("fr.test") == [own, linking]
+    assert own == fingerprints("de.test")[0] != ""
+    assert linking != fingerprints("de.test")[1]
+
+
+def test_a_lastmod_that_was_too_far_ahead_is_written_when_its_time_comes(either_kind):
+    now = timezone.now().replace(microsecond=0)
+    add_products(1, updated=now + timedelta(days=370))
+    assert problems(build_sitemaps()) == [("1", "INVALID_DATE")]
+    with mock.patch.object(timezone, "now", return_value=now + timedelta(days=10)):
+        assert problems(build_sitemaps()) == []
+    assert entries()[0].lastmod == now + timedelta(days=370)
+
+
+def test_heavy_media_end_a_batch_early(either_kind):
+    add_products(*range(1, 31))
+    Photo.objects.bulk_create(
+        Photo(product_id=key, file=f"{number}.jpg", alt="a" * 50_000)
+        for key in range(1, 31)
+        for number in range(4)
+    )
+    (document,), tallies = rendered(*select(either_kind))
+    sizes = [0, *(tally.size for tally in tallies)]
+    assert max(b - a for a, b in pairwise(sizes)) < 1.2 * BYTES_PER_BATCH
+    assert (tallies[-1].rows, document.urls, document.images) == (30, 30, 120)
+    assert document.xml.count(b"/3.jpg</image:loc>") == 30
