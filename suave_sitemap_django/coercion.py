@@ -8,7 +8,6 @@ from decimal import Decimal
 from typing import Any
 from urllib.parse import parse_qs, unquote
 
-from django.core.files import File
 from django.utils import timezone
 from django.utils.functional import Promise
 
@@ -84,7 +83,7 @@ def media_values(data: Mapping[str, Any], origin: str) -> dict[str, Any]:
 
 def has_url(value: object) -> bool:
     """A file field, a thumbnail or a rendition. A blank file field has a `url` that raises."""
-    return isinstance(value, File) or hasattr(type(value), "url") or hasattr(value, "url")
+    return hasattr(type(value), "url") or hasattr(value, "url")
 
 
 def _plain(value: Any) -> Any:

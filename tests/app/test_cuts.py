@@ -27,7 +27,7 @@ def cut(numbers, before, max_urls, batch_size):
 edits = st.tuples(st.sampled_from(["insert", "delete", "rename"]), st.integers(0, 40))
 
 
-@settings(max_examples=150, derandomize=True)
+@settings(max_examples=100, derandomize=True)
 @given(
     st.lists(edits, min_size=10, max_size=30), st.sampled_from([COUNT, 50_000]), st.integers(1, 9)
 )

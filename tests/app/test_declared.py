@@ -264,6 +264,26 @@ def test_declarations_mix_with_methods_and_lazy_constants():
     assert [url.images[0].title for url in entries()[:3]] == ["Yes", "Yes", "Ja"]
 
 
+def test_a_lazy_constant_of_a_declared_section_is_in_each_pages_language():
+    add_products(1, cover="a.jpg")
+    images = Media(loc=F("cover"), title=gettext_lazy("Yes"))
+    use(cups=declared(location=Route("cup", pk=F("pk"), slug="cup"), images=images, i18n=True))
+    build_sitemaps()
+    assert [[image.title for image in url.images] for url in entries()] == [["Yes"], ["Ja"]]
+
+
+def test_an_image_that_moves_to_another_source_leaves_no_stale_shard():
+    add_products(1, cover="a.jpg")
+    Photo.objects.create(product_id=1, file="a.jpg", hidden=True)
+    images = [Media(loc=F("cover"), title="Cover"), Media("photos", loc=F("file"), title="Photo")]
+    use(products=declared(images=images))
+    build_sitemaps()
+    Product.objects.update(cover="")
+    Photo.everything.update(hidden=False)
+    build_sitemaps()
+    assert [image.title for image in entries()[0].images] == ["Photo"]
+
+
 def test_djangos_own_view_serves_a_declared_section(client):
     add_products(1)
     use(products=DeclaredProducts)

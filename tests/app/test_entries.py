@@ -327,7 +327,7 @@ THUMBNAIL = SimpleNamespace(url="/media/a.jpg")
         "/media/a.jpg",
         THUMBNAIL,
         Product(cover="a.jpg").cover,
-        [lazy(lambda: "/media/a.jpg", str)()],
+        lazy(lambda: "/media/a.jpg", str)(),
         [Product().cover, None, THUMBNAIL],
         [{"loc": THUMBNAIL}],
         [THUMBNAIL, f"{HOST}/media/a.jpg", {"loc": "media/a.jpg", "title": "Again"}],

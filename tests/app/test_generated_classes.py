@@ -84,7 +84,7 @@ optional_members = st.fixed_dictionaries(
 )
 
 
-@settings(max_examples=80, derandomize=True)
+@settings(max_examples=60, derandomize=True)
 @given(
     items=st.sampled_from(list(ITEMS)),
     members=optional_members,

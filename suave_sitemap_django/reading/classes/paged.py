@@ -157,5 +157,6 @@ class _Suspects:
                         return {}
                     if isinstance(piece.result, Failure):
                         bad[piece.positions.start] = piece.result
-        # If every row fails alone, the fault is not theirs.
-        return bad if len(bad) < len(self._rows) else {}
+                if len(bad) == piece.positions.stop:
+                    return {}  # every row so far fails alone, so the fault is not theirs
+        return bad

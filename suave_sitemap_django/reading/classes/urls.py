@@ -10,6 +10,7 @@ from django.conf import settings
 from django.core.paginator import EmptyPage
 from django.db.models import Model
 from django.utils import translation
+from django.utils.functional import cached_property as django_cached_property
 
 from ...context import django_site
 from ...pages import DETAILS, PAGES_PER_BATCH, Failure, Location, PageBatch, Tags, guarded
@@ -53,6 +54,10 @@ def limited_to(sitemap: Any, items: Callable[[], object]) -> Any:
     """A copy that has other items. No subclass is made, since a base class may register those."""
     clone = copy.copy(sitemap)
     clone.items = items
+    if isinstance(
+        getattr(type(clone), "paginator", None), cached_property | django_cached_property
+    ):
+        vars(clone).pop("paginator", None)
     return clone
 
 

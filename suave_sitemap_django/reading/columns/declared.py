@@ -90,7 +90,9 @@ class DeclaredReader(Reader):
             [self._linked_sites(rows), self._day_if_it_matters(rows)],
             parts,
         ]
-        fetched = [[each.kind, each.language, [*each.rows.items()]] for each in media if each.rows]
+        fetched = [
+            [at, each.kind, [*each.rows.items()]] for at, each in enumerate(media) if each.rows
+        ]
         return _digest(context, rows, fetched)
 
     def _linked_sites(self, rows: Sequence[Row]) -> list[str]:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
+from functools import cache, partial
 from itertools import chain, repeat
 from typing import Any
 
@@ -15,9 +16,8 @@ from ...coercion import has_url, media_values
 from ...core.values import Value
 from ...django_internals import unsliced
 from ...pages import BYTES_PER_BATCH, PageBatch, Tags, guarded
-from ..declarations import possible_languages
 from ..items import model_of, row_in
-from .declared import declared_media, declared_sources
+from .declared import DeclaredMedia, declared_media, declared_sources
 from .rows import KINDS, MARKUP_BYTES, Attached, MediaRows, Row
 
 _PLAIN = {str, type(None)}
@@ -32,7 +32,7 @@ def plain_media(kind: str, give: Callable[[], Any], origin: str) -> list[object]
 
     def collect() -> None:
         given = give()
-        is_one = isinstance(given, Mapping | Value | str) or has_url(given)
+        is_one = isinstance(given, Mapping | Value | str | Promise) or has_url(given)
         for each in [given] if is_one else given or ():
             if type(each) is dict and _PLAIN.issuperset(map(type, each.values())):
                 found.append(each)
@@ -123,7 +123,7 @@ class ItemMedia:
         self._origin = origin
         self._model = model_of(items)
         self._items: Any = unsliced(items) if isinstance(items, QuerySet) else items
-        self._declared = declared_sources(sitemap, self._items, possible_languages(sitemap))
+        self._declared = cache(partial(declared_sources, sitemap, self._items))
         self._attached: dict[type[Model], Attached] = {}
         self._methods: dict[str, Callable[[Any], Any]] = {}
         for kind in KINDS:
@@ -134,7 +134,7 @@ class ItemMedia:
     @property
     def may_have_any(self) -> bool:
         has_none = self._model and not self._attached_to(self._model)
-        return bool(self._methods or self._declared or not has_none)
+        return bool(self._methods or self._declared(()) or not has_none)
 
     def add_to(
         self, batch: PageBatch, items: Sequence[object], languages: Sequence[str | None]
@@ -147,7 +147,8 @@ class ItemMedia:
                 return {kind: self._call(kind, item) for kind in self._methods}
 
         rows = [row_in(item, self._model) for item in items]
-        fetched = self._fetch([row for row in rows if row])
+        declared = self._declared(tuple(sorted(filter(None, set(languages)))))
+        fetched = self._fetch([row for row in rows if row], declared)
         return with_media(batch, rows, languages, fetched, given_for if self._methods else None)
 
     def _call(self, kind: str, item: object) -> list[object]:
@@ -160,15 +161,17 @@ class ItemMedia:
             self._attached[model] = Attached(model)
         return self._attached[model]
 
-    def _fetch(self, rows: Sequence[tuple[type[Model], Any]]) -> list[MediaRows]:
+    def _fetch(
+        self, rows: Sequence[tuple[type[Model], Any]], declared: Sequence[DeclaredMedia]
+    ) -> list[MediaRows]:
         """By model and key, since a list may mix models."""
         keys_by_model = defaultdict(list)
         for model, key in dict.fromkeys(rows):
             keys_by_model[model].append(key)
         fetched = []
         for model, keys in keys_by_model.items():
-            declared = [each.fetch(self._items.filter(pk__in=keys)) for each in self._declared]
-            for source in [*declared, *self._attached_to(model).fetch(keys)]:
+            own = [each.fetch(self._items.filter(pk__in=keys)) for each in declared]
+            for source in [*own, *self._attached_to(model).fetch(keys)]:
                 owned = {(model, key): media for key, media in source.rows.items()}
                 fetched.append(replace(source, rows=owned))
         return fetched
