@@ -1,9 +1,13 @@
 """Every use of a part of Django that is not documented. Each has a test that pins it down."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextvars import ContextVar
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
+from django.conf import LazySettings, settings
+from django.db import router
 from django.db.models import F, Field, QuerySet
 from django.db.models.expressions import Col
 from django.urls import URLResolver, get_resolver, get_urlconf
@@ -118,3 +122,38 @@ def _patterns(resolver: URLResolver, path: list[str], so_far: Pattern) -> Iterat
 def patterns_named(name: str) -> list[Pattern]:
     """Those of the active URLconf that reverse() would choose from."""
     return list(_patterns(get_resolver(get_urlconf()), name.split(":"), Pattern()))
+
+
+# The rest gives one thread its own site and database. Other threads see no change.
+
+_wants_own: ContextVar[bool] = ContextVar("suave_sitemap_wants_own_site_id", default=False)
+
+
+@cache
+def let_site_id_follow(site_id: Callable[[], object]) -> None:
+    """`settings.SITE_ID` becomes what `site_id` returns, whenever that is not None."""
+
+    def read(self: LazySettings) -> object:
+        found = None if _wants_own.get() else site_id()
+        if found is not None:
+            return found
+        try:
+            return vars(self)["SITE_ID"]
+        except KeyError:
+            raise AttributeError("SITE_ID") from None  # Django then looks it up, and caches it
+
+    setattr(LazySettings, "SITE_ID", property(read))  # noqa: B010 - it is no declared attribute
+
+
+def own_site_id() -> object:
+    token = _wants_own.set(True)
+    try:
+        return getattr(settings, "SITE_ID", None)
+    finally:
+        _wants_own.reset(token)
+
+
+def put_router_first(first: object) -> None:
+    if first not in router.routers:
+        # A new list, since another thread may be walking the old one.
+        vars(router)["routers"] = [first, *router.routers]

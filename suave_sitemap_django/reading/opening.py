@@ -31,7 +31,7 @@ def open_reader(site: Site, section: Any, is_own_host: Callable[[str], bool]) ->
         return PagedReader(sitemap, site, is_own_host, lambda: instantiate(section, site))
     if overrides(sitemap, *PAGING_HOOKS):
         sitemap = with_methods(sitemap)
-        items = getattr(sitemap.paginator, "object_list", None)
+        items: Any = getattr(sitemap.paginator, "object_list", None)
     else:
         items = items_of(sitemap)
     sources = Sources(sitemap, attributes_of(sitemap), items, site.protocol)

@@ -1,13 +1,18 @@
 """A section without a key is cut where it was cut before, so that an edit moves nothing else."""
 
+import re
+
+import pytest
+from django.contrib.sitemaps import Sitemap
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from suave_sitemap_django.api import build_sitemaps
 from suave_sitemap_django.pages import PageBatch
 from suave_sitemap_django.writing.documents import Cuts, Documents
 from suave_sitemap_django.writing.locations import Locations
 from suave_sitemap_django.writing.writer import Writer
-from tests.support.shop import HOST
+from tests.support.shop import HOST, crawl, section, use, written
 
 COUNT = 6
 
@@ -51,3 +56,35 @@ def test_a_list_that_grows_at_its_head_does_not_get_a_file_for_each_item():
         numbers.insert(0, new)
         files = cut(numbers, files, 50_000, 10)
     assert len(files) <= len(numbers) / 2
+
+
+def with_a_summary(self, page, site, protocol):
+    return [{"location": f"{HOST}/all/{page}/"}] * (page == 1) + Sitemap.get_urls(
+        self, page, site, protocol
+    )
+
+
+@pytest.mark.parametrize(
+    ("size", "rows_per_shard", "members"),
+    [(100_000, 10_000, {}), (1000, 100, {"get_urls": with_a_summary, "limit": 250})],
+    ids=["list", "by Django's pages"],
+)
+def test_one_edit_to_a_published_section_writes_at_most_two_shards(
+    configure, size, rows_per_shard, members
+):
+    configure(ROWS_PER_SHARD=rows_per_shard)
+    paths = [f"/{number}/" for number in range(size)]
+    use(pages=section(paths, **members))
+    build_sitemaps()
+    for at, removed, added in [
+        (0, 0, ["/new/"]),
+        (rows_per_shard + 1, 1, []),
+        (size // 2, 1, ["/b/"]),
+    ]:
+        paths[at : at + removed] = added
+        assert 1 <= written(build_sitemaps()) <= 2
+    assert written(build_sitemaps()) == 0
+    listed = [re.findall("<loc>(.*?)</loc>", shard.xml.decode()) for shard in crawl().values()]
+    assert sorted(url for urls in listed for url in urls if "/all/" not in url) == sorted(
+        HOST + path for path in paths
+    )

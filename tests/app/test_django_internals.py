@@ -4,11 +4,16 @@ import inspect
 import re
 
 import pytest
+from django.conf import settings
 from django.contrib.sitemaps import Sitemap
+from django.contrib.sites.models import Site
+from django.db import router
 from django.db.models import Count, F, Max, Value, Window
 from django.db.models.functions import Concat, RowNumber
 
 from suave_sitemap_django import django_internals as internals
+from suave_sitemap_django.context import site_context
+from suave_sitemap_django.sites import project
 from tests.testapp.models import Maker, Photo, Product
 
 ROWS = Product.objects.all()
@@ -92,3 +97,21 @@ def test_patterns():
     assert (nested.may_take({"pk", "value"}), nested.may_take({"pk"})) == (True, False)
     assert [each.has_raw_groups for each in internals.patterns_named("regex")] == [True]
     assert len(internals.patterns_named("either")) == 2
+
+
+def test_site_id_follows_the_site_being_read_and_only_meanwhile():
+    Site.objects.update(domain="other.test")
+    Site.objects.create(pk=7, domain="shop.test")
+    with site_context(project().fixed_sites.main):
+        assert (settings.SITE_ID, internals.own_site_id()) == (7, 1)
+    assert settings.SITE_ID == 1
+
+
+def test_a_router_that_is_put_first_is_asked(monkeypatch):
+    class ToTheReplica:
+        def db_for_read(self, model, **hints):
+            return "replica"
+
+    monkeypatch.setitem(vars(router), "routers", router.routers)
+    internals.put_router_first(ToTheReplica())
+    assert Product.objects.all().db == "replica"
