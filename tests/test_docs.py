@@ -69,11 +69,8 @@ def test_links_lead_somewhere(name):
 def test_every_setting_code_and_option_is_documented():
     keys = {field.upper() for field in Site.model_fields} - {"NAME"}
     assert [key for key in keys if f"`{key}`" not in text_of("settings.md")] == []
-    assert [
-        c
-        for c in SitemapCode
-        if f"`{c.name}`" not in text_of("library.md") + text_of("operating.md")
-    ] == []
+    manual = "".join(map(text_of, PAGES))
+    assert [code for code in SitemapCode if f"`{code.name}`" not in manual] == []
     parser = load_command_class(get_commands()["build_sitemaps"], "build_sitemaps").create_parser(
         "", ""
     )
