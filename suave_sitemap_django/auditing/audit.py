@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from ..core import SitemapCode, SitemapError, SitemapIndexEntry, SitemapUrl, met
 from ..core.compression import GZIP_MAGIC, check_readable_size, inflated_size
 from ..core.errors import describe
 from ..core.parser import iter_index, iter_sitemap
-from ..core.protocol import MAX_BYTES, MAX_ENTRIES
+from ..core.protocol import MAX_BYTES, MAX_ENTRIES, MAX_NEWS_ENTRIES
 from ..core.urls import host_of
 from ..models import Shard
 from ..published import PublishedSite
@@ -20,10 +21,17 @@ from .ledger import Ledger
 from .spelling import SpellingCheck
 
 
+@dataclass(frozen=True)
+class _File:
+    name: str
+    read: Callable[[], bytes]
+    is_news: bool = False
+
+
 class Audit:
     def __init__(self, report: Callable[[Finding], None]) -> None:
-        self.files = self.urls = self.findings = 0
-        self._report = report
+        self.files = self.urls = 0
+        self._note = report
 
     def check_published(self, sites: Sequence[PublishedSite]) -> None:
         with closing(Ledger()) as ledger:
@@ -32,39 +40,32 @@ class Audit:
                     reason = "Nothing is published yet. Run build_sitemaps."
                     self._note(Finding(each.index_url, "", SitemapCode.EMPTY, reason))
                 for shard in each.shards():
-                    self._check(
-                        each.url_of(shard), partial(_stored, shard), [each.site.host], ledger
-                    )
+                    file = _File(each.url_of(shard), partial(_stored, shard), shard.section.is_news)
+                    self._check(file, [each.site.host], ledger)
             self._finish(ledger)
 
     def check_files(self, paths: Sequence[str], hosts: Sequence[str]) -> None:
         with closing(Ledger()) as ledger:
             for path in paths:
-                self._check(path, partial(_on_disk, path), hosts, ledger)
+                self._check(_File(path, partial(_on_disk, path)), hosts, ledger)
             self._finish(ledger)
 
     def _finish(self, ledger: Ledger) -> None:
         for finding in ledger.findings():
             self._note(finding)
 
-    def _note(self, finding: Finding) -> None:
-        self.findings += 1
-        self._report(finding)
-
-    def _check(
-        self, name: str, read: Callable[[], bytes], hosts: Sequence[str], ledger: Ledger
-    ) -> None:
+    def _check(self, file: _File, hosts: Sequence[str], ledger: Ledger) -> None:
         def note(code: SitemapCode, reason: str, url: str = "") -> None:
-            self._note(Finding(name, url, code, reason))
+            self._note(Finding(file.name, url, code, reason))
 
         def note_error(error: SitemapError) -> None:
             reason = error.context.get("problem", error.message)
             note(error.code, reason, error.context.get("loc", ""))
 
         self.files += 1
-        count, host = 0, None
+        count, stories, host = 0, 0, None
         try:
-            data = read()
+            data = file.read()
             size = inflated_size(data) if data.startswith(GZIP_MAGIC) else len(data)
             if size > MAX_BYTES:
                 note(SitemapCode.TOO_LARGE, f"It has {size:,} bytes; the limit is {MAX_BYTES:,}.")
@@ -78,9 +79,10 @@ class Audit:
                     if own != host:
                         note(SitemapCode.FOREIGN_HOST, f"It is not on {host}.", entry.loc)
                     if isinstance(entry, SitemapUrl):
-                        self._check_page(name, entry, ledger)
+                        stories += entry.news is not None
+                        self._check_page(file, entry, ledger)
                     else:
-                        ledger.add(name, SitemapUrl(loc=entry.loc))
+                        ledger.add(file.name, SitemapUrl(loc=entry.loc), is_news=False)
         except SitemapError as error:
             note_error(error)
             return
@@ -88,13 +90,16 @@ class Audit:
             note(SitemapCode.TOO_LARGE, f"It has {count:,} entries; the limit is {MAX_ENTRIES:,}.")
         elif not count:
             note(SitemapCode.EMPTY, "It has no valid entry, and the schema requires one.")
+        if stories > MAX_NEWS_ENTRIES:
+            reason = f"It has {stories:,} news entries; the limit is {MAX_NEWS_ENTRIES:,}."
+            note(SitemapCode.TOO_LARGE, f"{reason} Split the file.")
 
-    def _check_page(self, name: str, url: SitemapUrl, ledger: Ledger) -> None:
+    def _check_page(self, file: _File, url: SitemapUrl, ledger: Ledger) -> None:
         self.urls += 1
-        ledger.add(name, url)
+        ledger.add(file.name, url, is_news=file.is_news or url.news is not None)
         if url.alternates and all(link.href != url.loc for link in url.alternates):
             reason = "Its hreflang links leave out the page itself."
-            self._note(Finding(name, url.loc, SitemapCode.ONE_WAY_HREFLANG, reason))
+            self._note(Finding(file.name, url.loc, SitemapCode.ONE_WAY_HREFLANG, reason))
 
 
 def _entries(

@@ -7,9 +7,13 @@ from ..core import SitemapCode, SitemapUrl
 from ..core.urls import host_of
 from .findings import Finding
 
+# A news file lists an article beside its ordinary entry in another file.
 _DUPLICATES = """
     SELECT later.file, later.url, first.file FROM pages AS later
-    JOIN pages AS first ON first.rowid = (SELECT MIN(rowid) FROM pages WHERE url = later.url)
+    JOIN pages AS first ON first.rowid = (
+        SELECT MIN(rowid) FROM pages
+        WHERE url = later.url AND (is_news = later.is_news OR file = later.file)
+    )
     WHERE later.rowid != first.rowid
 """
 _ONE_WAY = """
@@ -24,7 +28,7 @@ class Ledger:
         self._db = sqlite3.connect("")
         self._db.executescript("""
             CREATE TABLE hosts (host PRIMARY KEY);
-            CREATE TABLE pages (file, url);
+            CREATE TABLE pages (file, url, is_news);
             CREATE TABLE links (file, page, target, host, needs_answer);
         """)
 
@@ -35,8 +39,8 @@ class Ledger:
         """Links to any other host cannot be followed from here."""
         self._db.execute("INSERT OR IGNORE INTO hosts VALUES (?)", [host])
 
-    def add(self, file: str, url: SitemapUrl) -> None:
-        self._db.execute("INSERT INTO pages VALUES (?, ?)", [file, url.loc])
+    def add(self, file: str, url: SitemapUrl, *, is_news: bool) -> None:
+        self._db.execute("INSERT INTO pages VALUES (?, ?, ?)", [file, url.loc, is_news])
         for link in url.alternates:
             # x-default may be a page that only redirects, and that no sitemap lists.
             row = [file, url.loc, link.href, host_of(link.href), link.hreflang != "x-default"]

@@ -4,11 +4,29 @@ import pytest
 
 from suave_sitemap_django.api import build_sitemaps
 from suave_sitemap_django.core import SitemapGenerator, SitemapIndexGenerator
-from tests.support.shop import HOST, NOON, add_products, command, section, stored_files, use
-from tests.testapp.sitemaps import Products
+from suave_sitemap_django.models import Section
+from tests.support.shop import (
+    HOST,
+    NOON,
+    add_products,
+    command,
+    let_time_pass,
+    section,
+    stored_files,
+    use,
+)
+from tests.testapp.sitemaps import About, Products
+from tests.testapp.storages import Watched
 
 A, B = f"{HOST}/a/", f"{HOST}/b/"
 LINKS = [{"hreflang": "en", "href": A}, {"hreflang": "de", "href": B}]
+
+STORY = {
+    "title": "Oak",
+    "publication_date": NOON,
+    "publication_name": "Daily",
+    "publication_language": "en",
+}
 
 
 def xml(*urls):
@@ -106,3 +124,78 @@ def test_a_file_past_50_mib_and_a_missing_file_are_findings(tmp_path):
     padded = gzip.compress(xml({"loc": A}).encode() + b" " * 50 * 1024 * 1024, 1)
     assert check(tmp_path, padded)[1][0].startswith("1.xml: SITEMAP.TOO_LARGE")
     assert "No such file" in command("check_sitemaps", str(tmp_path / "missing.xml")).out
+
+
+def test_a_url_may_stand_in_one_news_section_and_one_other():
+    use(**{name: section(["/a/"]) for name in ("articles", "latest", "more")})
+    build_sitemaps(["articles", "latest"])
+    Section.objects.filter(name="latest").update(is_news=True)
+    assert command("check_sitemaps").status == 0
+    build_sitemaps(["more"])
+    assert command("check_sitemaps").out.count("DUPLICATE_URL") == 1
+
+
+def test_in_given_files_the_news_tags_tell_which_entry_is_news(tmp_path):
+    plain, story = {"loc": A}, {"loc": A, "news": STORY}
+    assert check(tmp_path, xml(plain), xml(story))[0] == 0
+    for documents in ([xml(plain, story)], [xml(story), xml(plain), xml(story)]):
+        (line,) = check(tmp_path, *documents)[1]
+        assert line.endswith("DUPLICATE_URL: It is also listed in 1.xml.")
+
+
+def test_a_file_takes_1000_news_entries(tmp_path):
+    full = xml(*({"loc": f"{A}{number}", "news": STORY} for number in range(1000)))
+    assert check(tmp_path, full)[0] == 0
+    another = full.splitlines()[2].replace(A, B)
+    (line,) = check(tmp_path, full.replace("</urlset>", f"{another}</urlset>"))[1]
+    assert line.startswith("1.xml: SITEMAP.TOO_LARGE: It has 1,001 news entries")
+
+
+def test_a_site_whose_build_failed_is_a_finding(configure):
+    add_products(1)
+    second = {"BASE_URL": "https://de.test"}
+    configure(SITES={"de": second})
+    build_sitemaps()
+    configure(SITES={"de": {**second, "SITEMAPS": "gone.sitemaps"}})
+    build_sitemaps()
+    for options in ([], ["--max-age", "60"], ["--compare"], ["--visit", "1"]):
+        done = command("check_sitemaps", *options)
+        assert done.status == 1
+        assert done.out.startswith("de: SITEMAP.SITE_FAILED: Its last build failed. SITEMAPS")
+
+
+def stale(max_age=3600):
+    done = command("check_sitemaps", "--max-age", str(max_age))
+    assert done.status == ("STALE" in done.out)
+    return [line.partition(":")[0] for line in done.out.splitlines() if "SITEMAP.STALE" in line]
+
+
+def test_max_age_names_the_sections_without_a_recent_success_and_reads_no_shard():
+    add_products(1)
+    use(products=Products, about=About)
+    assert stale() == ["products", "about"]
+    build_sitemaps()
+    let_time_pass(4000)
+    Watched.calls.clear()
+    assert (stale(5000), stale(), Watched.calls) == ([], ["products", "about"], [])
+    use(products=section(None, items=lambda self: 1 / 0), about=About)
+    build_sitemaps()  # changes nothing in "about"
+    assert stale() == ["products"]
+    use(about=About, new=About)
+    assert stale() == ["new"]
+
+
+def test_max_age_with_another_option_also_reads_the_files():
+    add_products(1)
+    build_sitemaps()
+    assert command("check_sitemaps", "--max-age", "60", "--visit", "1").out == (
+        "Sections: 1. Files: 1. URLs: 1. Visited: 1. Findings: 0.\n"
+    )
+
+
+@pytest.mark.parametrize(
+    "arguments", [["--visit", "0"], ["--max-age", "-1"], ["--max-age", "nan"], ["a", "--compare"]]
+)
+def test_bad_options_are_refused(arguments):
+    done = command("check_sitemaps", *arguments)
+    assert (done.status, done.out, " take" in done.err) == (1, "", True)

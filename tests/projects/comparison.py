@@ -53,7 +53,7 @@ def set_up(apps, **extra):
 def print_both():
     """For each host, the entries of /theirs.xml and ours."""
     call_command("build_sitemaps", "--strict", verbosity=0)
-    call_command("check_sitemaps", verbosity=0)
+    call_command("check_sitemaps", "--compare", verbosity=0, stdout=sys.stderr)
     print(json.dumps({host: _both(Client(headers={"host": host})) for host in HOSTS}))
 
 

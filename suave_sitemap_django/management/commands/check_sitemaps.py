@@ -1,16 +1,24 @@
+import math
 from argparse import ArgumentParser
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
 from django.core.management.base import BaseCommand, CommandError
 
 from ...auditing.audit import Audit
+from ...auditing.comparing.comparison import Comparison
 from ...auditing.findings import Finding
+from ...auditing.freshness import Freshness, failed_sites
 from ...auditing.orphans import count_orphans
+from ...auditing.visits import Visits
 from ...conf import ConfigurationError
 from ...pages import printable
 from ...published import PublishedSite
 from ...sites import project
+
+Counts = dict[str, int]
+"""What was looked at, by its word in the summary."""
 
 
 class Command(BaseCommand):
@@ -19,27 +27,85 @@ class Command(BaseCommand):
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("files", nargs="*", metavar="FILE", help="A sitemap or an index.")
+        parser.add_argument(
+            "--compare",
+            action="store_true",
+            help="Find what Django's or Wagtail's sitemap views give, and we do not.",
+        )
+        parser.add_argument(
+            "--visit",
+            type=int,
+            metavar="N",
+            help="Request N pages of each section, and find those that would not be indexed.",
+        )
+        parser.add_argument(
+            "--max-age",
+            type=float,
+            metavar="SECONDS",
+            help="Find sections with no successful build for that long. Alone, it reads no shard.",
+        )
 
     def handle(self, *args: Any, **options: Any) -> None:
-        audit = Audit(self._print)
-        if options["files"]:
-            hosts = []
-            with suppress(ConfigurationError):  # each file's first URL then gives its host
-                hosts = list(project().fixed_sites.by_host)
-            audit.check_files(options["files"], hosts)
-        else:
-            try:
-                audit.check_published(PublishedSite.all())
-            except ConfigurationError as error:
-                raise CommandError(str(error)) from error
-            if orphans := count_orphans():
-                self.stdout.write(f"Attached images and videos whose object is gone: {orphans:,}.")
-        summary = f"Files: {audit.files:,}. URLs: {audit.urls:,}. Findings: {audit.findings:,}."
-        if audit.findings:
+        compare, visit, max_age = options["compare"], options["visit"], options["max_age"]
+        if visit is not None and visit < 1:
+            raise CommandError("--visit takes a number of pages, 1 or more.")
+        if max_age is not None and not 0 <= max_age < math.inf:
+            raise CommandError("--max-age takes a number of seconds, 0 or more.")
+        if options["files"] and (compare or visit or max_age is not None):
+            raise CommandError("The options check what is published, so they take no FILE.")
+        self._findings = 0
+        try:
+            if options["files"]:
+                counts = self._check_files(options["files"])
+            else:
+                counts = self._check_builds(max_age)
+                if compare or visit or max_age is None:
+                    counts |= self._check_published(compare, visit)
+        except ConfigurationError as error:
+            raise CommandError(str(error)) from error
+        counts["Findings"] = self._findings
+        summary = " ".join(f"{word}: {count:,}." for word, count in counts.items())
+        if self._findings:
             raise CommandError(summary)
         if options["verbosity"]:
             self.stdout.write(summary)
 
+    def _check_files(self, paths: list[str]) -> Counts:
+        audit, hosts = Audit(self._print), []
+        with suppress(ConfigurationError):  # each file's first URL then gives its host
+            hosts = list(project().fixed_sites.by_host)
+        audit.check_files(paths, hosts)
+        return {"Files": audit.files, "URLs": audit.urls}
+
+    def _check_builds(self, max_age: float | None) -> Counts:
+        self._print_all(failed_sites())
+        if max_age is None:
+            return {}
+        freshness = Freshness(max_age)
+        self._print_all(freshness.findings())
+        return {"Sections": freshness.sections}
+
+    def _check_published(self, compare: bool, visit: int | None) -> Counts:
+        audit, sites = Audit(self._print), PublishedSite.all()
+        audit.check_published(sites)
+        counts = {"Files": audit.files, "URLs": audit.urls}
+        if compare:
+            comparison = Comparison()
+            self._print_all(comparison.findings(sites))
+            counts["Compared"] = comparison.urls
+        if visit:
+            visits = Visits(visit)
+            self._print_all(visits.findings(sites))
+            counts["Visited"] = visits.pages
+        if orphans := count_orphans():
+            self.stdout.write(f"Attached images and videos whose object is gone: {orphans:,}.")
+        return counts
+
+    def _print_all(self, findings: Iterable[Finding]) -> None:
+        for finding in findings:
+            self._print(finding)
+
     def _print(self, finding: Finding) -> None:
+        self._findings += 1
         parts = (finding.file, finding.url, finding.code, finding.reason)
         self.stdout.write(": ".join(printable(part) for part in parts if part))
