@@ -1,6 +1,5 @@
 """Path converters that leave the project its own files, without a query or any of its code."""
 
-import re
 from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -10,11 +9,9 @@ from django.urls import NoReverseMatch, Resolver404, get_script_prefix, resolve,
 from django.utils.module_loading import import_string
 
 from .conf import KEY_PATTERN, SLUG_PATTERN, ConfigurationError, slug_of
-from .published import INDEX_NAME, shard_name
+from .published import INDEX_NAME, NUMBER_PATTERN, SHARD_NAME, shard_name
 from .sites import Sites, project
 
-_NUMBER = "[1-9][0-9]{0,8}"
-_SHARD = re.compile(rf"sitemap-({SLUG_PATTERN})-({_NUMBER})\.xml(\.gz)?")
 _standing_aside: ContextVar[bool] = ContextVar("suave_sitemap_standing_aside", default=False)
 
 
@@ -26,10 +23,10 @@ class ShardName:
 
 
 class ShardConverter:
-    regex = rf"sitemap-{SLUG_PATTERN}-{_NUMBER}\.xml(?:\.gz)?"
+    regex = rf"sitemap-{SLUG_PATTERN}-{NUMBER_PATTERN}\.xml(?:\.gz)?"
 
     def to_python(self, value: str) -> ShardName:
-        parts = _SHARD.fullmatch(value)
+        parts = SHARD_NAME.fullmatch(value)
         assert parts
         # A section that the settings do not name may still be published, so it is ours too,
         # unless the project has a sitemap of its own there.

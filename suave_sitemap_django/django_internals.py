@@ -10,6 +10,7 @@ from django.conf import LazySettings, settings
 from django.db import router
 from django.db.models import F, Field, QuerySet
 from django.db.models.expressions import Col
+from django.http import HttpRequest
 from django.urls import URLResolver, get_resolver, get_urlconf
 
 # The members of Sitemap through which a class can change what get_urls() gives.
@@ -157,3 +158,8 @@ def put_router_first(first: object) -> None:
     if first not in router.routers:
         # A new list, since another thread may be walking the old one.
         vars(router)["routers"] = [first, *router.routers]
+
+
+def keep_out_of_the_site_cache(request: HttpRequest) -> None:
+    """Django's cache middleware then stores no response to it, whatever its headers say."""
+    vars(request)["_cache_update_cache"] = False

@@ -1,16 +1,21 @@
 """One site as it is published: its index, and its shards' names, URLs and bytes."""
 
 import hashlib
+import posixpath
+import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
 from typing import Self
+from urllib.parse import quote
 
+from django.conf import settings
 from django.db.models import QuerySet
-from django.urls import NoReverseMatch, get_script_prefix, reverse
+from django.urls import NoReverseMatch, reverse
 
-from .conf import MAIN_SITE, Site
+from .conf import MAIN_SITE, SLUG_PATTERN, Site
 from .context import urls_of
 from .core import SitemapIndexEntry
 from .core.generators import index_document
@@ -18,10 +23,17 @@ from .models import Shard, SiteIndex
 from .sites import project
 
 INDEX_NAME = "sitemap.xml"
+NUMBER_PATTERN = "[1-9][0-9]{0,8}"
+SHARD_NAME = re.compile(rf"sitemap-({SLUG_PATTERN})-({NUMBER_PATTERN})\.xml(\.gz)?")
 
 
 def shard_name(section: str, number: int, *, gzipped: bool = True) -> str:
     return f"sitemap-{section}-{number}.xml{'.gz' if gzipped else ''}"
+
+
+def export_folder(site: str, host: str) -> str:
+    """Windows takes no colon in a name."""
+    return "" if site == MAIN_SITE else host.replace(":", "_")
 
 
 def listing(site: str) -> list[tuple[str, int, int]]:
@@ -69,20 +81,40 @@ class PublishedSite:
         return sites
 
     @cached_property
+    def _path_of_views(self) -> str | None:
+        with urls_of(self.site), suppress(NoReverseMatch):
+            return reverse("suave_sitemap:index").removesuffix(INDEX_NAME)
+        return None
+
+    @property
+    def is_only_exported(self) -> bool:
+        return self.site.export is not None and self._path_of_views is None
+
+    @property
     def root(self) -> str:
-        """The URL of the folder that the views answer in."""
-        with urls_of(self.site):
-            try:
-                path = reverse("suave_sitemap:index").removesuffix(INDEX_NAME)
-            except NoReverseMatch:
-                path = get_script_prefix()
-        return self.site.base_url + path
+        """The URL of the folder that the views answer in. It is on the site's own host."""
+        prefix = "/" if self.is_only_exported else settings.FORCE_SCRIPT_NAME or "/"
+        return self.site.base_url + (self._path_of_views or prefix.rstrip("/") + "/")
+
+    @property
+    def export_root(self) -> str:
+        """The URL of the folder in which the exported files are served."""
+        site, shared = self.site, project().fixed_sites.main.export
+        if site.export is None or site.export.url is None:
+            return f"{site.base_url}/"
+        # The main site's URL is that of the storage's root, where each further site has a folder.
+        is_inherited = shared is not None and shared.url == site.export.url
+        folder = export_folder(site.name, site.host) if is_inherited else ""
+        return posixpath.join(site.export.url, quote(folder), "")
 
     @property
     def index_url(self) -> str:
-        return self.root + INDEX_NAME
+        return (self.export_root if self.is_only_exported else self.root) + INDEX_NAME
 
     def url_of(self, shard: Shard, *, gzipped: bool = True) -> str:
+        """An export has only the gzipped form."""
+        if self.is_only_exported:
+            return self.export_root + shard_name(shard.section.name, shard.number)
         return self.root + shard_name(shard.section.name, shard.number, gzipped=gzipped)
 
     def shards(self) -> QuerySet[Shard]:
@@ -97,9 +129,10 @@ class PublishedSite:
 
     def index_xml(self, root: str | None = None) -> bytes | None:
         """None if there is nothing to list. `root` is where the shards are, if not at ours."""
+        root = root or self.root
         entries = [
             SitemapIndexEntry(
-                loc=(root or self.root) + shard_name(section, number),
+                loc=root + shard_name(section, number),
                 lastmod=datetime.fromtimestamp(modified, UTC),
             )
             for section, number, modified in listing(self.site.name)

@@ -20,7 +20,9 @@ def check_configuration(**_: Any) -> list[CheckMessage]:
     except ConfigurationError as error:
         return list(errors_of(error))
     # Sites share most keys, and so their mistakes.
-    alike = {(site.sitemaps, site.urlconf, site.protocol): site for site in reversed(sites)}
+    alike = {
+        (site.sitemaps, site.urlconf, site.protocol, site.export): site for site in reversed(sites)
+    }
     found = list(check_settings(sites))
     if any(message.id == f"{TAG}.E015" for message in found):
         return found  # the rest needs each URLCONF

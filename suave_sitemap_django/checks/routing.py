@@ -9,7 +9,7 @@ from django.urls.resolvers import URLPattern
 
 from ..conf import Site, slug_of
 from ..context import urls_of
-from ..published import INDEX_NAME
+from ..published import INDEX_NAME, PublishedSite
 from .messages import warning
 from .sections import known_sections
 
@@ -23,12 +23,27 @@ def check_urls(site: Site) -> list[CheckMessage]:
         try:
             path = reverse("suave_sitemap:index")
         except NoReverseMatch:
+            if site.export:
+                return list(_check_export_url(site))
             return [warning(1, "The sitemap's URLs are not included.", _INCLUDE)]
         if path != get_script_prefix() + INDEX_NAME:
             covered = "a sitemap and an IndexNow key cover" if site.indexnow else "a sitemap covers"
             message = f"The index is at {path}, and {covered} only URLs below its own folder."
             return [warning(2, message, _INCLUDE)]
         return list(_check_shadowed(site))
+
+
+def _check_export_url(site: Site) -> Iterator[CheckMessage]:
+    root = PublishedSite(site, None).export_root
+    if root == f"{site.base_url}/":
+        return
+    hint = "Serve the export at the root of BASE_URL, and leave out its URL."
+    if root.startswith(f"{site.base_url}/"):
+        message = f"The export is at {root}, and a sitemap covers only URLs below its own folder."
+        yield warning(2, message, hint)
+    elif site.indexnow:
+        message = f"The export is at {root}, and IndexNow looks for its key on the site's own host."
+        yield warning(2, message, f"{hint} Or include our URLs.")
 
 
 def _check_shadowed(site: Site) -> Iterator[CheckMessage]:

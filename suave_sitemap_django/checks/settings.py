@@ -20,7 +20,9 @@ from .messages import error, errors_of, warning
 def check_settings(sites: Sequence[Site]) -> Iterator[CheckMessage]:
     yield from _check_database()
     for alias in {site.storage for site in sites if site.storage is not None}:
-        yield from _check_storage(alias)
+        yield from _check_storage(alias, "STORAGE", 5)
+    for alias in {site.export.storage for site in sites if site.export}:
+        yield from _check_storage(alias, "EXPORT['STORAGE']", 12)
     paths = {
         pair for site in sites for pair in (("URLCONF", site.urlconf), ("CONTEXT", site.context))
     }
@@ -41,12 +43,12 @@ def _check_database() -> Iterator[CheckMessage]:
         yield error(Mistake(11, message, hint))
 
 
-def _check_storage(alias: str) -> Iterator[CheckMessage]:
+def _check_storage(alias: str, key: str, number: int) -> Iterator[CheckMessage]:
     try:
         storage = storages[alias]
     except Exception as cause:
         hint = f"Name an alias in STORAGES: {', '.join(settings.STORAGES)}."
-        yield error(Mistake(5, f"STORAGE {alias!r} cannot be used. {describe(cause)}", hint))
+        yield error(Mistake(number, f"{key} {alias!r} cannot be used. {describe(cause)}", hint))
         return
     if isinstance(storage, FileSystemStorage) and not storage.base_location:
         hint = "Set MEDIA_ROOT, or cron and the web server will look in different places."

@@ -4,6 +4,7 @@ import hashlib
 import posixpath
 import re
 import secrets
+from contextlib import nullcontext, suppress
 from functools import cached_property
 
 from django.db import connections
@@ -12,8 +13,9 @@ from django.utils.text import slugify
 from ..conf import Site
 from ..database import reconnecting
 from ..models.state import state_database
-from ..storage.adapter import DjangoStorageAdapter, storage_failure
-from ..storage.shards import DATABASE, StoredShard, open_storage
+from ..storage.adapter import DjangoStorageAdapter
+from ..storage.shards import DATABASE, StoredShard, using_storage
+from .vendors import waiting_for_writers
 
 # Cloud storages inflate a name that ends in .gz. The adapter's temporary file adds the rest.
 _SUFFIX = ".xmlgz"
@@ -36,7 +38,10 @@ class Folder:
 
     def put(self, section: str, token: int, data: bytes) -> str:
         path = f"{self.path}/{section}.{token}.{secrets.token_hex(6)}{_SUFFIX}"
-        DjangoStorageAdapter(open_storage(self.storage)).write(path, data)
+        # Workers take turns at SQLite.
+        patience = waiting_for_writers() if self.storage == DATABASE else nullcontext()
+        with using_storage(self.storage, f"write {path}") as storage, patience:
+            DjangoStorageAdapter(storage).write(path, data)
         return path
 
     def holds(self, shard: StoredShard) -> bool:
@@ -47,23 +52,20 @@ class Folder:
         self._questions += 1
         if self._questions > _QUESTIONS_BEFORE_LISTING and name in self._listing:
             return True
-        try:
-            return reconnecting(open_storage(self.storage).exists)(shard.path)
-        except Exception as error:
-            raise storage_failure(f"find {shard.path}", error) from error
+        with using_storage(self.storage, f"find {shard.path}") as storage:
+            return reconnecting(storage.exists)(shard.path)
 
     @cached_property
     def _listing(self) -> set[str]:
         return self.names()
 
     def names(self) -> set[str]:
-        try:
-            files = reconnecting(open_storage(self.storage).listdir)(self.path)[1]
-        except FileNotFoundError:
-            return set()
-        except Exception as error:
-            raise storage_failure(f"list {self.path}", error) from error
-        return set(map(posixpath.basename, files))
+        with (
+            using_storage(self.storage, f"list {self.path}") as storage,
+            suppress(FileNotFoundError),
+        ):
+            return set(map(posixpath.basename, reconnecting(storage.listdir)(self.path)[1]))
+        return set()
 
 
 class Folders:

@@ -11,6 +11,7 @@ from ..conf import Site
 from ..models.state import database_time, state_database
 from ..signals import sitemaps_published
 from .commit import write_site
+from .export.exporter import Exporter
 from .folder import Folders
 from .history import Record
 from .indexnow import posting, queue
@@ -60,6 +61,9 @@ class _Publisher:
         self._hold = hold
         self._report = report
         self._folders = Folders(scope.sites.main, hold.schema)
+        self._exporter = Exporter(
+            self._folders, force=options.force, verifies=scope.reads_all or scope.discovers
+        )
         self._unpublished: list[Unpublished] = []
         self._announcing: list[Site] = []
         self._has_finished = False
@@ -80,6 +84,7 @@ class _Publisher:
                     self._commit([each])
         if not options.dry_run:
             marks.settle([*schedule.unpublished, *self._unpublished])
+            self._report.errors += self._exporter.export_the_rest(hold)
         order = {name: at for at, name in enumerate(scope.sites.names)}
         self._report.sections.sort(key=lambda each: order.get(each.site, len(order)))
         self._report.seconds = round(time.perf_counter() - started, 3)
@@ -95,8 +100,10 @@ class _Publisher:
                 now = database_time()
                 for each, urls in zip(sites, announcements, strict=True):
                     write_site(each.result, each.reports, now)
+                    self._exporter.note_commit(each.result, each.reports)
                     if urls and each.result.site:
                         warnings += queue.add(each.result.site, urls)
+            self._report.errors += self._exporter.export_the_committed(self._hold)
         for each in sites:
             self._note(each)
 
@@ -114,6 +121,8 @@ class _Publisher:
 
     def clean_up(self) -> None:
         hold, scope = self._hold, self._scope
+        if self._exporter.is_postponed:
+            self._report.errors += self._exporter.export_without_the_lease()
         went_well = self._has_finished and self._report.ok and not hold.took_over
         strays_up_to = None
         # Looking for strays lists whole folders, which a small build does only with a reason.

@@ -3,12 +3,12 @@
 from contextlib import suppress
 
 from ..conf import ConfigurationError
-from ..core.errors import describe
+from ..core.errors import SitemapError, describe
 from ..database import delete_where_in
 from ..models import RetiredFile, Shard
 from ..models.state import database_time
 from ..sites import Sites
-from ..storage.shards import open_storage
+from ..storage.shards import using_storage
 from .folder import Folder, Folders, token_of
 
 
@@ -63,9 +63,8 @@ def _delete(storage: str, path: str, failures: dict[str, str]) -> bool:
     if storage in failures:
         return False
     try:
-        open_storage(storage).delete(path)
-    except Exception as error:
-        failures[storage] = (
-            f"Could not delete {path}; the next build tries again. {describe(error)}"
-        )
+        with using_storage(storage, "delete it") as opened:
+            opened.delete(path)
+    except SitemapError as error:
+        failures[storage] = f"Could not delete {path}; the next build tries again. {error.message}"
     return storage not in failures

@@ -16,6 +16,7 @@ from ..models import Build, KeyRange, Mark
 from ..models.state import database_time
 from ..sites import Sites, project
 from . import marks
+from .export.exporter import Exporter
 from .folder import Folders
 from .history import Record
 from .indexnow import posting
@@ -153,7 +154,10 @@ class Watcher:
         self._record.show_life(4 * CHORE_SECONDS)
         self._chores_are_due = time.monotonic() + CHORE_SECONDS
         if self._sites:
-            warnings = sweep(self._sites, Folders(self._sites.main, state_schema()), None)
+            folders = Folders(self._sites.main, state_schema())
+            errors = Exporter(folders).export_without_the_lease()
+            self._complain("The export", " ".join(errors) or None)
+            warnings = sweep(self._sites, folders, None)
             self._complain("The sweep", " ".join(warnings) or None)
             # On a thread, since a slow endpoint must not hold up edits.
             if not self._poster.is_alive():

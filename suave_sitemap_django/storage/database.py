@@ -61,8 +61,11 @@ def _chunks(name: str) -> QuerySet[FileChunk]:
 
 @reconnecting
 def _replace(name: str, data: bytes) -> None:
+    # Asked outside: on SQLite, a transaction that starts with a read does not wait to write.
+    is_taken = _chunks(name).exists()
     with transaction.atomic(state_database()):
-        _chunks(name).only("pk").delete()
+        if is_taken:
+            _chunks(name).only("pk").delete()
         for position, start in enumerate(range(0, len(data) or 1, CHUNK_BYTES)):
             piece = data[start : start + CHUNK_BYTES]
             FileChunk.objects.create(path=name, position=position, data=piece)

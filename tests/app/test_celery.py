@@ -62,7 +62,9 @@ def start_worker(settings, tmp_path):
             client.delete(key)
 
 
-def test_two_workers_give_the_result_of_a_local_build(start_worker):
+@pytest.mark.parametrize("storage", ["shards", None])
+def test_two_workers_give_the_result_of_a_local_build(start_worker, configure, storage):
+    configure(STORAGE=storage)
     add_products(*range(1, 31))
     logs = start_worker(2, pool="prefork")
     done = finish(start_build("--celery", "--json"))

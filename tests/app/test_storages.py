@@ -127,7 +127,7 @@ def test_the_adapter_raises_when_the_storage_renames():
 
 
 def test_the_adapter_stays_inside_the_storage(tmp_path):
-    with refused("STORAGE_FAILED", "traversal"):
+    with refused("STORAGE_FAILED", "outside"):
         DjangoStorageAdapter(FileSystemStorage(tmp_path / "inside")).write("../a.xml", b"")
 
 

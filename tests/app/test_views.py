@@ -2,7 +2,7 @@ import gzip
 
 import pytest
 from asgiref.sync import async_to_sync
-from django.db import connection
+from django.db import connection, connections
 from django.test.utils import CaptureQueriesContext
 from django.urls import reverse
 from django.utils.http import parse_http_date
@@ -18,7 +18,7 @@ from tests.testapp.storages import Watched
 INDEX, PACKED, PLAIN = "/sitemap.xml", "/sitemap-products-1.xml.gz", "/sitemap-products-1.xml"
 GZIP = {"accept-encoding": "br, gzip"}
 each_form = pytest.mark.parametrize(
-    ("path", "headers"), [(INDEX, {}), (PACKED, {}), (PLAIN, {}), (PLAIN, GZIP)]
+    ("path", "headers"), [(path, h) for path in (INDEX, PACKED, PLAIN) for h in ({}, GZIP)]
 )
 
 
@@ -44,9 +44,11 @@ def test_the_index_lists_every_shard_on_our_own_host(built, client):
 
 
 @each_form
+@pytest.mark.parametrize("middleware", [[], ["django.middleware.gzip.GZipMiddleware"]])
 def test_get_head_and_304_share_their_headers_and_only_get_reads(
-    built, client, configure, path, headers
+    built, client, configure, settings, middleware, path, headers
 ):
+    settings.MIDDLEWARE = [*middleware, *settings.MIDDLEWARE]
     configure(CACHE_SECONDS=60)
     got = client.get(path, headers=headers)
     assert got["Cache-Control"] == "public, max-age=60"
@@ -68,6 +70,8 @@ def test_get_head_and_304_share_their_headers_and_only_get_reads(
     ("path", "accepted", "kind", "encoding", "layers"),
     [
         (PACKED, "gzip", "application/gzip", None, 1),
+        (INDEX, "gzip", "application/xml", "gzip", 1),
+        (INDEX, "gzip;q=0", "application/xml", None, 0),
         (PLAIN, "GZIP;q=0.5", "application/xml", "gzip", 1),
         (PLAIN, "*", "application/xml", "gzip", 1),
         (PLAIN, "gzip;q=0.0, *", "application/xml", None, 0),
@@ -85,20 +89,62 @@ def test_a_shard_has_the_gzip_layers_that_its_headers_say(
     response = client.get(path, headers={"accept-encoding": accepted})
     assert (response["Content-Type"], response.get("Content-Encoding")) == (kind, encoding)
     assert (gzip.decompress(response.content) if layers else response.content).startswith(b"<?xml")
-    assert path == PACKED or response["Vary"] == "Accept-Encoding"
+    assert response["Vary"] == "Accept-Encoding"
 
 
 @pytest.mark.parametrize("path", [INDEX, PACKED, PLAIN, "/sitemap-products-99.xml"])
-def test_a_request_makes_at_most_two_queries_and_none_of_content(built, client, path):
+def test_a_request_makes_at_most_two_queries_and_none_of_content(client, configure, path):
+    configure(STORAGE=None)
+    add_products(1)
+    build_sitemaps()
     with CaptureQueriesContext(connection) as queries:
         client.get(path)
     assert 1 <= len(queries) <= 2
     assert not any("testapp" in query["sql"] for query in queries)
 
 
+def test_a_304_for_the_index_makes_one_query(built, client, django_assert_num_queries):
+    etag = client.get(INDEX)["ETag"]
+    with django_assert_num_queries(1):
+        assert client.get(INDEX, headers={"if-none-match": etag}).status_code == 304
+
+
+def test_the_site_cache_keeps_neither_an_old_index_nor_a_304(built, client, settings, tmp_path):
+    backend = "django.core.cache.backends.locmem.LocMemCache"
+    settings.CACHES = {"default": {"BACKEND": backend, "LOCATION": str(tmp_path)}}
+    settings.MIDDLEWARE = [
+        "django.middleware.cache.UpdateCacheMiddleware",
+        *settings.MIDDLEWARE,
+        "django.middleware.cache.FetchFromCacheMiddleware",
+    ]
+    etag = client.head(PACKED)["ETag"]
+    assert client.get(PACKED, headers={"if-none-match": etag}).status_code == 304
+    assert client.get(PACKED).status_code == 200
+    assert len(crawl()) == 3
+    Product.objects.filter(pk=7).delete()
+    build_sitemaps()
+    assert len(crawl()) == 2
+
+
 @pytest.mark.parametrize("path", [INDEX, PACKED])
-def test_before_the_first_build_the_answer_is_503(client, path):
+def test_with_atomic_requests_a_database_that_is_down_gives_503(built, client, monkeypatch, path):
+    def refuse(params):
+        raise connection.Database.OperationalError("connection refused")
+
+    for settings in connections.settings.values():
+        monkeypatch.setitem(settings, "ATOMIC_REQUESTS", True)
+    connection.close()
+    with monkeypatch.context() as down:
+        down.setattr(connection, "get_new_connection", refuse)
+        assert client.get(path).status_code == 503
+        assert client.get("/robots.txt").status_code == 200
+
+
+@pytest.mark.parametrize("path", [INDEX, PACKED])
+def test_before_the_first_build_the_answer_is_503_and_names_the_command(client, caplog, path):
     response = client.get(path)
+    assert "manage.py build_sitemaps" in response.text
+    assert "manage.py build_sitemaps" in caplog.text
     assert (response.status_code, response["Retry-After"]) == (503, "300")
     assert "no-store" in response["Cache-Control"]
 
@@ -120,6 +166,32 @@ def test_a_storage_that_fails_on_read_gives_503(built, client, harm):
     for path in (PACKED, PLAIN):
         response = client.get(path)
         assert (response.status_code, response["Retry-After"]) == (503, "300")
+        assert "manage.py build_sitemaps" in response.text
+
+
+def test_extra_sitemaps_follow_the_shards_without_a_date_and_show_at_once(built, client, configure):
+    before = client.get(INDEX)
+    configure(
+        EXTRA_SITEMAPS=["/blog/grün.xml?a=1&b=2", "https://blog.test/s.xml", f"{HOST}/a", "/a"]
+    )
+    for validator in (
+        {"if-none-match": before["ETag"]},
+        {"if-modified-since": before["Last-Modified"]},
+    ):
+        response = client.get(INDEX, headers=validator)
+        assert [(e.loc, e.lastmod) for e in parse_sitemap_index(response.content)[3:]] == [
+            (f"{HOST}/blog/gr%C3%BCn.xml?a=1&b=2", None),
+            ("https://blog.test/s.xml", None),
+            (f"{HOST}/a", None),
+        ]
+    assert_valid(response.content)
+
+
+def test_an_index_may_list_only_extra_sitemaps_each_on_its_sites_host(client, configure):
+    configure(EXTRA_SITEMAPS=["/blog.xml"], SITES={"de": {"BASE_URL": "https://de.shop.test"}})
+    build_sitemaps()
+    (entry,) = parse_sitemap_index(client.get(INDEX, headers={"host": "de.shop.test"}).content)
+    assert entry.loc == "https://de.shop.test/blog.xml"
 
 
 def test_the_index_validators_change_when_a_shard_only_leaves(built, client):

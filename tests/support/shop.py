@@ -22,8 +22,10 @@ from django.test import Client
 from suave_sitemap_django.core import parse_sitemap, parse_sitemap_index
 from suave_sitemap_django.models import (
     Build,
+    ExportedFile,
     KeyRange,
     Mark,
+    RequestedBuild,
     RetiredFile,
     Section,
     Shard,
@@ -112,6 +114,8 @@ def let_time_pass(seconds):
         Section: ["first_held", "last_held", "last_built", "last_succeeded", "last_marked"],
         KeyRange: ["last_read"],
         RetiredFile: ["retired"],
+        ExportedFile: ["expires"],
+        RequestedBuild: ["tried"],
         Mark: ["created", "retry_at"],
         Build: ["started", "alive_until"],
     }.items():

@@ -6,6 +6,8 @@ from django.urls import include, path, re_path, register_converter
 from django.utils import translation
 from django.utils.functional import lazy
 
+from suave_sitemap_django.views import robots_txt
+
 from . import sitemaps
 
 
@@ -55,5 +57,6 @@ urlpatterns = [
     path("word/<slug:value>/", page, name="either"),
     path("<int:pk>/in/", include(([path("<str:value>/", page, name="item")], "inner"))),
     *i18n_patterns(*localized, prefix_default_language=False),
+    path("robots.txt", robots_txt),
     path("<path:value>/end", page, name="leading"),
 ]

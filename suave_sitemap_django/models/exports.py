@@ -1,0 +1,32 @@
+"""What has been exported, so that an export writes only what differs."""
+
+from django.db import models
+
+from .state import State
+
+
+class Export(State):
+    """A folder of plain files."""
+
+    site = models.CharField(max_length=100, db_index=True)
+    storage = models.TextField()
+    folder = models.CharField(max_length=255, blank=True, db_index=True)
+    # Raised by each commit that the folder has to follow, and zero once it has.
+    backlog = models.PositiveBigIntegerField(default=1, db_index=True)
+
+    def __str__(self) -> str:
+        return f"{self.storage}:{self.folder}"
+
+
+class ExportedFile(State):
+    """Recorded before it is written, so that no crash leaves a file that nobody deletes."""
+
+    export = models.ForeignKey(Export, models.CASCADE, related_name="+")
+    name = models.CharField(max_length=255)
+    # Empty while its content is in doubt.
+    digest = models.CharField(max_length=64, blank=True)
+    # Set once the exported index no longer lists it.
+    expires = models.FloatField(null=True, db_index=True)
+
+    def __str__(self) -> str:
+        return self.name
