@@ -31,6 +31,6 @@ $(VENV)/.package: pyproject.toml
 	$(BIN)/python -m pip install --quiet --editable .
 	touch $@
 
-$(VENV)/.test $(VENV)/.lint $(VENV)/.bench: $(VENV)/.%: $(VENV)/.package
+$(VENV)/.test $(VENV)/.ci $(VENV)/.lint $(VENV)/.bench: $(VENV)/.%: $(VENV)/.package
 	$(BIN)/python -m pip install --quiet --no-compile --group $*
 	touch $@

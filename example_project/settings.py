@@ -11,6 +11,18 @@ SUAVE_SITEMAP = {
     "SITEMAPS": "example_project.shop.sitemaps.sitemaps",
 }
 
+STORAGES = {
+    "default": {"BACKEND": "django.core.files.storage.FileSystemStorage"},
+    "staticfiles": {"BACKEND": "django.contrib.staticfiles.storage.StaticFilesStorage"},
+}
+# The shards are in the database, unless this names an S3 bucket. That needs the extra "s3".
+if bucket := os.environ.get("SHOP_BUCKET"):
+    STORAGES["sitemaps"] = {
+        "BACKEND": "storages.backends.s3.S3Storage",
+        "OPTIONS": {"bucket_name": bucket},
+    }
+    SUAVE_SITEMAP["STORAGE"] = "sitemaps"
+
 # Only for `build_sitemaps --celery`, and for building from Celery beat in place of cron.
 CELERY_BROKER_URL = CELERY_RESULT_BACKEND = os.environ.get("REDIS_URL", "redis://127.0.0.1:6379/0")
 CELERY_BEAT_SCHEDULE = {

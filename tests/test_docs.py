@@ -49,7 +49,9 @@ def test_python_examples_run_and_their_sections_build(name, transactional_db, se
         exec(code.replace("from shop.", "from example_project.shop."), names)
         settings.SUAVE_SITEMAP = names["SUAVE_SITEMAP"] | {"SITEMAPS": original["SITEMAPS"]}
         mistakes = {message.id for message in checks.run_checks(tags=["suave_sitemap"])}
-        assert mistakes <= ({"suave_sitemap.E005"} if names["STORAGES"] else set()), code
+        assert mistakes <= (
+            {"suave_sitemap.E005", "suave_sitemap.E012"} if names["STORAGES"] else set()
+        ), code
         settings.SUAVE_SITEMAP = original
         if "sitemaps" in names and name != "migrating.md":
             use(**names["sitemaps"])

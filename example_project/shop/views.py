@@ -1,5 +1,3 @@
-from django.http import HttpRequest, HttpResponse
-from django.urls import reverse
 from django.views.generic import DetailView, ListView
 
 from .models import Article, Product
@@ -15,8 +13,3 @@ class ProductView(DetailView):
 
 class ArticleView(DetailView):
     model = Article
-
-
-def robots(request: HttpRequest) -> HttpResponse:
-    index = request.build_absolute_uri(reverse("suave_sitemap:index"))
-    return HttpResponse(f"User-agent: *\nAllow: /\nSitemap: {index}\n", "text/plain")

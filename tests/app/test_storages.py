@@ -1,104 +1,30 @@
+import os
 import stat
-import uuid
+import threading
+import time
 
-import boto3
 import pytest
-from django.core.files.storage import FileSystemStorage, storages
-from moto.server import ThreadedMotoServer
+from django.core.files.storage import FileSystemStorage, InMemoryStorage
+from django.db import connection
 
 from suave_sitemap_django.api import build_sitemaps
-from suave_sitemap_django.core import IncrementalSitemapBuilder, parse_sitemap
-from suave_sitemap_django.models import Shard
-from suave_sitemap_django.storage import DjangoStorageAdapter
-from tests.core.samples import pages, refused
-from tests.support.shop import add_products, command, locs, product_urls, stored_files, written
+from suave_sitemap_django.storage import DjangoStorageAdapter, outages
+from suave_sitemap_django.views import sitemaps as views
+from tests.core.samples import refused
+from tests.support.shop import (
+    add_products,
+    locs,
+    problems,
+    product_urls,
+    stored_files,
+    use,
+    written,
+)
 from tests.testapp.models import Product
-from tests.testapp.storages import Bucket, Watched
+from tests.testapp.sitemaps import Products
+from tests.testapp.storages import Watched
 
-KEYS = {"aws_access_key_id": "dummy", "aws_secret_access_key": "dummy", "region_name": "us-east-1"}
-S3 = "storages.backends.s3.S3Storage"
-BACKENDS = {
-    "disk": ("django.core.files.storage.FileSystemStorage", {}),
-    "memory": ("django.core.files.storage.InMemoryStorage", {}),
-    "like GCS": ("tests.testapp.storages.Bucket", {}),
-    "like Azure": ("tests.testapp.storages.Container", {}),
-    **{
-        f"S3 gzip={packs} overwrite={overwrites}": (
-            S3,
-            {"gzip": packs, "file_overwrite": overwrites},
-        )
-        for packs in (False, True)
-        for overwrites in (False, True)
-    },
-}
-
-
-@pytest.fixture(scope="module")
-def s3_endpoint():
-    server = ThreadedMotoServer("127.0.0.1", port=0, verbose=False)
-    server.start()
-    yield f"http://127.0.0.1:{server.get_host_and_port()[1]}"
-    server.stop()
-
-
-@pytest.fixture(params=BACKENDS)
-def storage(request, store_in, monkeypatch):
-    backend, options = BACKENDS[request.param]
-    if backend == S3:
-        monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-        endpoint, bucket = request.getfixturevalue("s3_endpoint"), uuid.uuid4().hex
-        boto3.client("s3", endpoint_url=endpoint, **KEYS).create_bucket(
-            Bucket=bucket, ACL="private"
-        )
-        options = options | {
-            "endpoint_url": endpoint,
-            "bucket_name": bucket,
-            "location": "site/files",
-            "default_acl": "private",
-            "access_key": "dummy",
-            "secret_key": "dummy",
-            "region_name": "us-east-1",
-        }
-    store_in(backend, **options)
-    return storages["shards"]
-
-
-def test_build_serve_replace_repair_and_sweep(storage, configure, client):
-    configure(GRACE_SECONDS=0)
-    add_products(*range(1, 7))
-    assert [written(build_sitemaps()), written(build_sitemaps())] == [2, 0]
-    (folder,) = {path.rpartition("/")[0] for path in published_paths()}
-    storage.delete(published_paths()[0])
-    assert client.get("/sitemap-products-1.xml.gz").status_code == 503
-    Product.objects.filter(pk=6).delete()
-    report = build_sitemaps()
-    assert (written(report), report.warnings) == (2, [])
-    assert locs() == product_urls(1, 2, 3, 4, 5)
-    assert len(storage.listdir(folder)[1]) == 2
-    assert command("check_sitemaps").status == 0
-
-
-def published_paths():
-    return list(Shard.objects.order_by("number").values_list("path", flat=True))
-
-
-def test_the_adapter_replaces_under_exactly_that_name(storage):
-    for count, folder in ((3, "maps"), (1, "./maps/")):
-        builder = IncrementalSitemapBuilder(
-            storage=DjangoStorageAdapter(storage), base_url="https://shop.test", output_dir=folder
-        )
-        builder.extend(pages(count))
-        builder.finalize()
-    with storage.open("maps/sitemap-1.xml") as file:
-        assert parse_sitemap(file.read()) == pages(1)
-    assert len(storage.listdir("maps")[1]) == 2
-
-
-def test_a_bucket_that_inflates_everything_still_serves_gzip(store_in):
-    store_in("tests.testapp.storages.InflatingBucket")
-    add_products(1)
-    build_sitemaps()
-    assert locs() == product_urls(1)
+SHARD = "/sitemap-products-1.xml.gz"
 
 
 def test_the_adapter_is_atomic_on_a_local_disk(tmp_path):
@@ -116,14 +42,14 @@ def test_the_adapter_is_atomic_on_a_local_disk(tmp_path):
 
 
 def test_the_adapter_raises_when_the_storage_renames():
-    class Renaming(Bucket):
+    class Renaming(InMemoryStorage):
         def _save(self, name, content):
             return super()._save(f"{name}.1", content)
 
     storage = Renaming()
     with refused("STORAGE_FAILED", "renamed"):
         DjangoStorageAdapter(storage).write("a.xml", b"")
-    assert storage.objects == {}
+    assert storage.listdir("") == ([], [])
 
 
 def test_the_adapter_stays_inside_the_storage(tmp_path):
@@ -139,3 +65,67 @@ def test_the_set_is_served_from_the_old_storage_until_it_is_built_in_the_new(con
     assert locs() == product_urls(1)
     assert written(build_sitemaps()) == 1
     assert (locs(), stored_files()) == (product_urls(1), set())
+
+
+def test_the_adapter_syncs_the_file_and_then_each_folder_that_changed(tmp_path, monkeypatch):
+    file, synced = tmp_path / "a/b/c.xml", []
+    monkeypatch.setattr(os, "fsync", lambda fd: synced.append((os.fstat(fd).st_ino, file.exists())))
+    DjangoStorageAdapter(FileSystemStorage(tmp_path)).write("a/b/c.xml", b"")
+    folders = [(folder.stat().st_ino, True) for folder in file.parents[:3]]
+    assert synced == [(file.stat().st_ino, False), *folders]
+
+
+class Remote(InMemoryStorage):
+    """Neither a disk nor the database. A test acts before each read."""
+
+    before_read = None
+
+    def _open(self, name, mode="rb"):
+        Remote.before_read()
+        return super()._open(name, mode)
+
+
+@pytest.fixture
+def remote(store_in):
+    store_in(f"{__name__}.Remote")
+    add_products(1)
+    build_sitemaps()
+
+
+def test_a_bucket_that_hangs_gives_503_and_is_then_left_alone_for_a_while(
+    remote, client, monkeypatch
+):
+    assert outages.SLOW_SECONDS <= views.STORAGE_WAIT_SECONDS < 5
+    monkeypatch.setattr(views, "STORAGE_WAIT_SECONDS", 0.2)
+    monkeypatch.setattr(outages, "SLOW_SECONDS", 0.1)
+    is_back, reads = threading.Event(), []
+    Remote.before_read = lambda: (reads.append(1), is_back.wait(30))
+    try:
+        assert [client.get(SHARD).status_code for _ in range(3)] == [503] * 3
+    finally:
+        is_back.set()
+    assert (len(reads), client.get("/sitemap.xml").status_code) == (1, 200)
+    monkeypatch.undo()
+    now = time.monotonic
+    monkeypatch.setattr(time, "monotonic", lambda: now() + outages.PAUSE_SECONDS)
+    assert [client.get(SHARD).status_code for _ in range(2)] == [200] * 2
+
+
+def test_a_storage_that_asks_the_connection_gets_that_of_the_request(remote, monkeypatch):
+    monkeypatch.setattr(connection, "tenant", "oak", raising=False)
+    seen = []
+    Remote.before_read = lambda: seen.append((connection.tenant, Product.objects.count()))
+    assert (locs(), seen) == (product_urls(1), [("oak", 1)])
+
+
+def test_a_build_waits_for_a_dead_bucket_once(configure, monkeypatch):
+    configure(GRACE_SECONDS=0, EXPORT={"STORAGE": "shards"})
+    use(a=Products, b=Products, c=Products)
+    add_products(*range(1, 8))
+    build_sitemaps()
+    Product.objects.update(slug="oak")
+    monkeypatch.setattr(outages, "SLOW_SECONDS", 0.05)
+    Watched.calls, Watched.hook = [], lambda call: time.sleep(0.05) or 1 / 0
+    report = build_sitemaps()
+    assert (problems(report), len(report.errors)) == ([(None, "STORAGE_FAILED")] * 3, 1)
+    assert Watched.calls == ["before save", "delete"]  # on a disk, of the temporary file

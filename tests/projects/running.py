@@ -39,12 +39,18 @@ def _answers(port):
 
 
 @contextmanager
-def serving(port, cwd=ROOT, variables=None, python=sys.executable):
-    command = [python, "manage.py", "runserver", "--noreload", f"127.0.0.1:{port}"]
+def listening(port, command, cwd=ROOT, variables=None):
+    """Runs a server for the length of the block."""
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     with subprocess.Popen(command, cwd=cwd, env=_environment(variables), **quiet) as server:
         try:
-            wait_until(lambda: _answers(port))
+            wait_until(lambda: _answers(port) or server.poll() is not None)
+            assert server.poll() is None, f"{command} ended with status {server.returncode}"
             yield
         finally:
             server.kill()
+
+
+def serving(port, cwd=ROOT, variables=None, python=sys.executable):
+    command = [python, "manage.py", "runserver", "--noreload", f"127.0.0.1:{port}"]
+    return listening(port, command, cwd, variables)
