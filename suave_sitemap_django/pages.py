@@ -8,6 +8,7 @@ from typing import Annotated, Any, NamedTuple, Self, TypeVar
 from pydantic import AfterValidator, BaseModel, ConfigDict
 
 from .core.errors import SitemapCode, SitemapError, describe
+from .core.values import SitemapNews
 from .database import FATAL
 
 T = TypeVar("T")
@@ -91,6 +92,23 @@ class RowFailure:
 
 
 @dataclass(frozen=True)
+class RowFlaw:
+    """A value that was left out before the writer could see it. Its page stays."""
+
+    row: RowRef
+    error: SitemapError
+    url: str | None
+
+
+@dataclass(frozen=True)
+class Story:
+    """A news story from a template, with the checked texts of its optional elements."""
+
+    news: SitemapNews
+    details: Mapping[str, str]
+
+
+@dataclass(frozen=True)
 class Same:
     """One value for every page."""
 
@@ -145,9 +163,12 @@ class PageBatch:
     details: Mapping[str, Detail] = field(default_factory=dict)
     tags: Sequence[Tags] = ()
     failures: Sequence[RowFailure] = ()
+    flaws: Sequence[RowFlaw] = ()
+    foreign: Sequence[str] = ()
+    """Each page's elements of other namespaces, as the parser has written them again."""
 
     def part(self, start: int, stop: int) -> "PageBatch":
-        """Some of the pages. The count of rows and the failures go with the first part."""
+        """Some of the pages. The count of rows and the problems go with the first part."""
         if (start, stop) == (0, len(self.locations)):
             return self
         return PageBatch(
@@ -157,6 +178,8 @@ class PageBatch:
             details={name: _part(each, slice(start, stop)) for name, each in self.details.items()},
             tags=[each.part(start, stop) for each in self.tags],
             failures=() if start else self.failures,
+            flaws=() if start else self.flaws,
+            foreign=self.foreign[start:stop],
         )
 
 

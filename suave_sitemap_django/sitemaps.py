@@ -1,6 +1,8 @@
-"""Sections that declare their columns."""
+"""What a project imports to write its sections."""
 
 from .context import current_site
 from .reading.declarations import Media, QuerySetSitemap, Route
+from .reading.languages import in_each_language
+from .reading.news import NewsSitemap
 
-__all__ = ["Media", "QuerySetSitemap", "Route", "current_site"]
+__all__ = ["Media", "NewsSitemap", "QuerySetSitemap", "Route", "current_site", "in_each_language"]

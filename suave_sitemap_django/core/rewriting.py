@@ -40,6 +40,7 @@ _READ_ATTRIBUTES = {
     "platform": {"relationship"},
 }
 _DATES = {"lastmod", "publication_date", "expiration_date"}
+_URLS = {"loc", "license", "thumbnail_loc", "content_loc", "player_loc"}
 
 
 @dataclass(frozen=True)
@@ -55,12 +56,15 @@ class WholeEntry:
 
 
 def iter_whole_entries(
-    source: str | bytes, report: Reporter, zone: tzinfo | None = None
+    source: str | bytes, report: Reporter, zone: tzinfo | None = None, origin: str = ""
 ) -> Iterator[WholeEntry]:
-    """Like `iter_sitemap`, for XML only. A time without a zone is read in `zone`, if given."""
+    """Like `iter_sitemap`, for XML only.
+
+    If they are given, a time without a zone is read in `zone`, and a path as a URL of `origin`.
+    """
 
     def convert(entry: Element, texts: dict[str, str], report: Reporter) -> WholeEntry | None:
-        return _whole_entry(entry, report, zone)
+        return _whole_entry(entry, report, zone, origin)
 
     def skipped(tag: str) -> None:
         report(_left_out(f"<{_written(tag)}> outside any <url>"))
@@ -68,7 +72,9 @@ def iter_whole_entries(
     return read_values(read_entries(read_text(source), "urlset", skipped), "url", convert, report)
 
 
-def _whole_entry(entry: Element, report: Reporter, zone: tzinfo | None) -> WholeEntry | None:
+def _whole_entry(
+    entry: Element, report: Reporter, zone: tzinfo | None, origin: str
+) -> WholeEntry | None:
     own_namespaces = (split_name(entry.tag)[0], "")
     found = extensions_of(entry)
     extensions = {element for elements in found.values() for element in elements}
@@ -80,6 +86,8 @@ def _whole_entry(entry: Element, report: Reporter, zone: tzinfo | None) -> Whole
             unread += _unread_parts(child)
             if zone:
                 _give_zone(child, zone)
+            if origin:
+                _give_origin(child, origin)
         elif namespace in (*own_namespaces, SITEMAP_NS, IMAGE_NS, VIDEO_NS, NEWS_NS):
             unread.append(f"<{_written(child.tag)}> in <url>")  # the schemas have no place for it
         else:
@@ -118,6 +126,20 @@ def _give_zone(parent: Element, zone: tzinfo) -> None:
                 moment = parse_moment(element.text or "")
                 if isinstance(moment, datetime) and moment.tzinfo is None:
                     element.text = moment.replace(tzinfo=zone).isoformat()
+
+
+def _give_origin(parent: Element, origin: str) -> None:
+    def absolute(url: str) -> str:
+        path = url.strip()
+        if path.startswith("//"):
+            return origin.partition("//")[0] + path
+        return origin + path if path.startswith("/") else url
+
+    for element in parent.iter():
+        if split_name(element.tag)[1] in _URLS:
+            element.text = absolute(element.text or "")
+        elif "href" in element.attrib:
+            element.set("href", absolute(element.attrib["href"]))
 
 
 def _news_details(news: Element, report: Reporter) -> dict[str, str]:

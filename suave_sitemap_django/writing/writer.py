@@ -28,6 +28,8 @@ class Writer:
     def write(self, batch: PageBatch) -> None:
         for failed in batch.failures:
             self._leave_out(failed.row, failed.failure.as_error())
+        for flaw in batch.flaws:
+            self._problems.report(flaw.row, flaw.error, flaw.url)
         if not batch.locations:
             return
         self._note_unknown_extensions(batch)
@@ -78,7 +80,7 @@ class Writer:
             if sources := [tags for tags in batch.tags if tags.extension == name and tags.pages]:
                 self._documents.extensions.add(name)
                 columns.append(extension.column(sources, locs, self._site, report))
-        return columns
+        return [*columns, batch.foreign] if batch.foreign else columns
 
     def _add_one_by_one(self, locs: list[str], entries: str, refuse: Report) -> None:
         for page, (loc, entry) in enumerate(zip(locs, entries.split("\n")[:-1], strict=True)):

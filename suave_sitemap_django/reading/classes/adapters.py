@@ -9,13 +9,17 @@ from typing import Any
 
 from django.apps import apps
 from django.conf import settings
+from django.contrib.sessions.backends.signed_cookies import SessionStore
 from django.contrib.sitemaps import Sitemap
 from django.core.handlers.wsgi import WSGIRequest
 from django.http.request import split_domain_port
 from django.urls import get_script_prefix
+from django.utils import translation
+from django.utils.functional import SimpleLazyObject
 from django.utils.module_loading import import_string
 
 from ...conf import Site
+from ...context import django_site
 from ...django_internals import LISTING_HOOKS, PAGING_HOOKS
 from ..declarations import QuerySetSitemap
 
@@ -56,7 +60,7 @@ def lists_translations(sitemap: Any) -> bool:
 
 def instantiate(section: Any, site: Site) -> Any:
     """A new instance, or a copy of the project's, which is never changed."""
-    request = _SiteRequest(site)
+    request = SiteRequest(site)
     sitemap: Any
     if not callable(section):
         sitemap = copy.copy(section)
@@ -75,7 +79,7 @@ def instantiate(section: Any, site: Site) -> Any:
     return sitemap
 
 
-class _SiteRequest(WSGIRequest):
+class SiteRequest(WSGIRequest):
     """An anonymous crawler's request for the site's index."""
 
     def __init__(self, site: Site) -> None:
@@ -92,6 +96,10 @@ class _SiteRequest(WSGIRequest):
                 "wsgi.input": io.BytesIO(),
             }
         )
+        # What Django's middleware would add, and context processors rely on.
+        self.LANGUAGE_CODE = translation.get_language() or settings.LANGUAGE_CODE
+        self.session = SessionStore()  # of a kind that stores nothing
+        self.site: Any = SimpleLazyObject(django_site)
         if apps.is_installed("django.contrib.auth"):
             self.user = import_string("django.contrib.auth.models.AnonymousUser")()
 

@@ -13,7 +13,7 @@ from ..declarations import with_methods
 from ..items import items_of, keys_of, load_all, model_of, models_in, name_of
 from ..loading import Loaded, narrow
 from ..media.assembly import ItemMedia
-from .urls import Answer, each_page, limited_to
+from .urls import Answer, ToBatches, each_page, limited_to
 
 # A composite key is looked up with a chain of ORs, and SQLite stops at 1,000.
 ROWS_PER_CALL = 500
@@ -31,7 +31,10 @@ class Rows(list[Any]):
 
 
 class BatchedReader(Reader):
-    def __init__(self, sitemap: Any, site: Site, is_own_host: Callable[[str], bool]) -> None:
+    def __init__(
+        self, sitemap: Any, site: Site, is_own_host: Callable[[str], bool], to_batches: ToBatches
+    ) -> None:
+        self._to_batches = to_batches
         self._called = with_methods(sitemap)
         self._items = items_of(self._called)
         super().__init__(sitemap, site, is_own_host)
@@ -63,7 +66,7 @@ class BatchedReader(Reader):
                     yield PageBatch(1, failures=[RowFailure(bad, piece.result)])
                     continue
                 for answer in piece.result:
-                    yield from answer.batches(media, model)
+                    yield from self._to_batches(answer, media, model)
 
     def _ask(self, rows: Sequence[Any]) -> list[Answer]:
         # By their keys, not between two: Django counts first, and drops the last row if one comes.

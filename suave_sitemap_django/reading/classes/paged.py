@@ -4,13 +4,10 @@ Its get_urls() may count, sort, truncate and cache, so other rows could change i
 """
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
 from django.contrib.sitemaps import Sitemap
-from django.core.cache import caches
-from django.core.cache.backends.dummy import DummyCache
 from django.db.models import Model
 
 from ...conf import Site
@@ -24,7 +21,7 @@ from ..items import items_of, keys_of, load_all, model_of, models_in, name_of
 from ..loading import narrow
 from ..media.assembly import ItemMedia
 from .batched import ROWS_PER_CALL, Rows
-from .urls import Answer, each_page, get_urls, limited_to
+from .urls import Answer, ToBatches, each_page, get_urls, limited_to, no_caches
 
 
 class PagedReader(Reader):
@@ -34,9 +31,11 @@ class PagedReader(Reader):
         site: Site,
         is_own_host: Callable[[str], bool],
         instantiate: Callable[[], Any],
+        to_batches: ToBatches,
     ) -> None:
         super().__init__(sitemap, site, is_own_host)
         self._instantiate = instantiate
+        self._to_batches = to_batches
 
     def fresh(self) -> Any:
         return with_methods(self._instantiate())
@@ -58,9 +57,9 @@ class PagedReader(Reader):
         for answer in self._answers():
             if isinstance(answer, PageBatch):
                 yield answer
-            elif answer.locations != previous:  # else it ignores the page
-                previous = answer.locations
-                yield from answer.batches(media, model_of(self._items))
+            elif answer.listing != previous:  # else it ignores the page
+                previous = answer.listing
+                yield from self._to_batches(answer, media, model_of(self._items))
 
     def _answers(self) -> Iterator[Answer | PageBatch]:
         try:
@@ -79,21 +78,8 @@ class PagedReader(Reader):
 
 
 def _uncached_next(answers: Iterator[Answer]) -> Answer | None:
-    with _no_caches():
+    with no_caches():
         return next(answers, None)
-
-
-@contextmanager
-def _no_caches() -> Iterator[None]:
-    """Pages that are not the real ones must not reach the project's cache. Only this thread's."""
-    real = {alias: caches[alias] for alias in caches}
-    try:
-        for alias in real:
-            caches[alias] = DummyCache(alias, {})
-        yield
-    finally:
-        for alias, cache in real.items():
-            caches[alias] = cache
 
 
 class _Suspects:
@@ -150,7 +136,7 @@ class _Suspects:
             get_urls(self._reader, probe, 1)
             answered_from_memory |= not asked
 
-        with _no_caches():
+        with no_caches():
             for start in range(0, len(self._rows), ROWS_PER_CALL):
                 for piece in narrow(attempt, start, min(start + ROWS_PER_CALL, len(self._rows))):
                     if answered_from_memory:

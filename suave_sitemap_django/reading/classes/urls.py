@@ -2,11 +2,13 @@
 
 import copy
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from functools import cached_property
 from typing import Any
 
 from django.conf import settings
+from django.core.cache import caches
+from django.core.cache.backends.dummy import DummyCache
 from django.core.paginator import EmptyPage
 from django.db.models import Model
 from django.utils import translation
@@ -21,6 +23,7 @@ from ..media.assembly import ItemMedia, plain_media
 from ..media.rows import KINDS
 
 UrlInfo = Mapping[str, Any]
+ToBatches = Callable[["Answer", ItemMedia, type[Model] | None], Iterator[PageBatch]]
 
 _PAGE_KEYS = {"item", "location", *DETAILS}
 
@@ -61,6 +64,19 @@ def limited_to(sitemap: Any, items: Callable[[], object]) -> Any:
     return clone
 
 
+@contextmanager
+def no_caches() -> Iterator[None]:
+    """Pages that are not the real ones must not reach the project's cache. Only this thread's."""
+    real = {alias: caches[alias] for alias in caches}
+    try:
+        for alias in real:
+            caches[alias] = DummyCache(alias, {})
+        yield
+    finally:
+        for alias, cache in real.items():
+            caches[alias] = cache
+
+
 class Answer:
     """What one call of get_urls() gave."""
 
@@ -68,15 +84,24 @@ class Answer:
         self._reader = reader
         self._sitemap = sitemap
         self._page = page
-        self._urls = urls
+        self.urls = urls
         self.locations = [from_get_urls(url.get("location")) for url in urls]
 
+    @property
+    def listing(self) -> list[object]:
+        """What tells it from another page. Dicts made for a template may have no location."""
+        return [url.get("location", url) for url in self.urls]
+
+    def urlset(self) -> list[UrlInfo]:
+        """The dicts for a template, without Django's mistakes in their URLs."""
+        return list(map(_mended, self.urls))
+
     def batches(self, media: ItemMedia, model: type[Model] | None) -> Iterator[PageBatch]:
-        for start in range(0, len(self._urls), PAGES_PER_BATCH):
-            urls = self._urls[start : start + PAGES_PER_BATCH]
+        for start in range(0, len(self.urls), PAGES_PER_BATCH):
+            urls = self.urls[start : start + PAGES_PER_BATCH]
             batch = self._batch(urls, self.locations[start : start + len(urls)], model)
             if media.may_have_any:
-                owners = list(map(self._owner, urls))
+                owners = list(map(self.owner, urls))
                 yield from media.add_to(batch, [o[0] for o in owners], [o[1] for o in owners])
             else:
                 yield batch
@@ -88,7 +113,7 @@ class Answer:
         return PageBatch(
             rows=len(urls),
             locations=locations,
-            row_of=lambda page: name_of(self._owner(urls[page])[0], model),
+            row_of=lambda page: name_of(self.owner(urls[page])[0], model),
             details={name: [url.get(name) for url in urls] for name in DETAILS},
             tags=[self._tags(key, urls) for key in keys],
         )
@@ -108,11 +133,11 @@ class Answer:
             return [guarded(_links, url[key])] if url[key] else []
         if key not in KINDS and not isinstance(url[key], Mapping):
             return [url[key]]
-        language = self._owner(url)[1] if "item" in url else None
+        language = self.owner(url)[1] if "item" in url else None
         with translation.override(language) if language else nullcontext():
             return plain_media(key, lambda: url[key], self._reader.origin)
 
-    def _owner(self, url: UrlInfo) -> tuple[object, str | None]:
+    def owner(self, url: UrlInfo) -> tuple[object, str | None]:
         """The item and, in an i18n section, the language of this version."""
         if "item" not in url:  # Wagtail leaves it out
             return self._items_by_location.get(from_get_urls(url.get("location"))), None
@@ -129,6 +154,22 @@ class Answer:
             for item in ([] if isinstance(items, Failure) else items)
         }
         return {url: item for url, item in found.items() if isinstance(url, str)}
+
+
+def _mended(url: UrlInfo) -> UrlInfo:
+    mended = dict(url)
+    if isinstance(location := url.get("location"), str):
+        mended["location"] = from_get_urls(location)
+    if url.get("alternates") and not isinstance(
+        links := guarded(_links, url["alternates"]), Failure
+    ):
+        mended["alternates"] = [
+            {**link, "location": links[str(link["lang_code"])]}
+            if link.keys() >= {"location", "lang_code"}
+            else link
+            for link in url["alternates"]
+        ]
+    return mended
 
 
 def _links(alternates: Iterable[UrlInfo]) -> dict[str, Location]:

@@ -1,0 +1,140 @@
+"""Google News: the rows of the last two days, newest first, each with its story."""
+
+from collections.abc import Callable, Iterator
+from contextlib import nullcontext
+from dataclasses import replace
+from datetime import date, datetime, timedelta
+from functools import partial
+from typing import Any
+
+from django.db.models import DateField, DateTimeField, F, Model, QuerySet
+from django.utils import timezone, translation
+
+from ..conf import Site
+from ..core.fields import clean_news_language
+from ..core.protocol import MAX_NEWS_ENTRIES
+from ..django_internals import annotation_field, is_reversed, is_sliced, unsliced
+from ..pages import PageBatch
+from .base import Reader, Selection
+from .classes.choice import class_reader
+from .classes.urls import Answer, ToBatches, UrlInfo, limited_to
+from .declarations import QuerySetSitemap, model_rows
+from .media.assembly import ItemMedia, plain_media
+
+WINDOW = timedelta(hours=48)
+_PUBLISHED = "sitemap_published"
+
+
+class NewsSitemap(QuerySetSitemap):
+    """Lists the rows of items() whose `date_field` lies in the last 48 hours."""
+
+    date_field: str
+    # Each takes a constant or a method.
+    publication_name: Any
+    publication_language: Any = None
+    cache_seconds: int | None = 60
+
+    def title(self, item: Any) -> str:
+        return str(item)
+
+
+def has_expired(published: date) -> bool:
+    """Whether a story has left the window. A date stands for the start of its day."""
+    start = timezone.now() - WINDOW
+    if isinstance(published, datetime):
+        return published.timestamp() < start.timestamp()
+    return published <= _day_of(start)
+
+
+def _day_of(moment: datetime) -> date:
+    return (moment.astimezone(timezone.get_default_timezone()) if moment.tzinfo else moment).date()
+
+
+def dated_rows(sitemap: NewsSitemap, items: object) -> QuerySet[Any]:
+    """The rows with their dates. Raises for a class that is declared wrongly, without a query."""
+    for name in ("publication_name", "date_field"):
+        if not getattr(sitemap, name, None):
+            raise TypeError(f"a NewsSitemap needs a {name}")
+    if isinstance(sitemap.publication_language, str):
+        clean_news_language(sitemap.publication_language)
+    rows: QuerySet[Any] = model_rows(items).annotate(**{_PUBLISHED: F(sitemap.date_field)})
+    if not isinstance(annotation_field(rows, _PUBLISHED), DateField):
+        raise TypeError(f"date_field {sitemap.date_field!r} is neither a date nor a datetime")
+    return rows
+
+
+class NewsReader(Reader):
+    is_news = True
+
+    def __init__(
+        self, sitemap: NewsSitemap, site: Site, is_own_host: Callable[[str], bool]
+    ) -> None:
+        self._rows = dated_rows(sitemap, sitemap.items())
+        super().__init__(sitemap, site, is_own_host)
+        self.rows_per_shard = self.max_urls = min(self.max_urls, MAX_NEWS_ENTRIES)
+
+    def models(self) -> set[type[Model]]:
+        return {self._rows.model}
+
+    def select(self, lower: Any, upper: Any, limit: int | None) -> Selection:
+        return Selection(0, None, "", lambda: self._in_own_language(self._pages()))
+
+    def _pages(self) -> Iterator[PageBatch]:
+        rows, now = self._newest_first(), timezone.now()
+        start: date = now - WINDOW
+        end: date = now
+        if not isinstance(annotation_field(rows, _PUBLISHED), DateTimeField):
+            start, end = _day_of(now - WINDOW) + timedelta(days=1), _day_of(now)
+        past = rows.filter(**{f"{_PUBLISHED}__lte": end})
+        window = past.filter(**{f"{_PUBLISHED}__gte": start})
+        if window.exists():
+            yield from self._read(window, lambda inner: partial(self._with_stories, inner))
+        else:
+            yield from self._read(past[:1], lambda inner: partial(_without_stories, inner))
+
+    def _newest_first(self) -> QuerySet[Any]:
+        rows = self._rows
+        if is_sliced(rows):  # which cannot be filtered
+            keys = rows.prefetch_related(None).values_list("pk", flat=True)
+            rows = unsliced(rows).filter(pk__in=list(keys))
+        rows = rows.order_by(f"-{_PUBLISHED}", "-pk")
+        return rows.reverse() if is_reversed(rows) else rows
+
+    def _read(
+        self, rows: QuerySet[Any], around: Callable[[ToBatches], ToBatches]
+    ) -> Iterator[PageBatch]:
+        fresh = partial(limited_to, self.sitemap, rows.all)
+        reader = class_reader(fresh(), self.site, self.is_own_host, fresh, around)
+        reader.keys = None  # so that the rows keep their order
+        return reader.select(None, None, None).batches()
+
+    def _with_stories(
+        self, to_batches: ToBatches, answer: Answer, media: ItemMedia, model: type[Model] | None
+    ) -> Iterator[PageBatch]:
+        answer.urls = [{"news": self._story(answer, url), **url} for url in answer.urls]
+        return to_batches(answer, media, model)
+
+    def _story(self, answer: Answer, url: UrlInfo) -> object:
+        """Its fields, or the failure of one of them."""
+        item, language = answer.owner(url)
+        if item is None:
+            return None
+        with translation.override(language) if language else nullcontext():
+            return plain_media("news", partial(self._fields, item), self.origin)[0]
+
+    def _fields(self, item: object) -> dict[str, object]:
+        fields = {"publication_date": getattr(item, _PUBLISHED)}
+        for name in ("title", "publication_name", "publication_language"):
+            given = getattr(self.sitemap, name)
+            fields[name] = given(item) if callable(given) else given
+        if not fields["publication_language"]:
+            fields["publication_language"] = translation.get_language() or self.language
+        return fields
+
+
+def _without_stories(
+    to_batches: ToBatches, answer: Answer, media: ItemMedia, model: type[Model] | None
+) -> Iterator[PageBatch]:
+    """A template, or the class's own get_urls(), gives a story however old it is."""
+    for batch in to_batches(answer, media, model):
+        yield replace(batch, tags=[tags for tags in batch.tags if tags.extension != "news"])
