@@ -6,68 +6,102 @@ import os
 import subprocess
 import sys
 import tempfile
-from urllib.parse import urlsplit
+import time
+from functools import partial
 
-from . import output
-from .parsing import parser_scaling
-from .plan import BASE, RUNS
+from . import output, plan
 
-
-def step(environment, name, app="", **arguments):
-    command = [sys.executable, "-m", "benchmarks.child", name, json.dumps(arguments)]
-    return json.loads(subprocess.check_output(command, env={**environment, "BENCH_APPS": app}))
+ON_REQUEST = "huge"
+VENDORS = {"sqlite": "SQLite", "postgres": "PostgreSQL", "postgresql": "PostgreSQL"}
 
 
-def measure(environment, run, rows):
-    result = step(environment, "measure", run.app, contender=run.contender, **run.arguments)
-    counted = (result["urls"], result["images"], result["videos"])
-    expected = (rows, rows * run.images_per_row, round(rows * run.videos_per_row))
-    if counted != expected:
-        sys.exit(f"{run.label} wrote {counted} URLs, images and videos in place of {expected}.")
-    if run.arguments.get("section") == "declared":
-        result["queries"] = step(environment, "view_queries")
-    print(f"{run.label}: {result['seconds']:.2f} s", file=sys.stderr)
-    return result
+def step(environment, function, setup=None, **arguments):
+    command = [sys.executable, "-m", "benchmarks.child", function, json.dumps(arguments)]
+    environment = environment | {"BENCH_SETUP": json.dumps(setup or {})}
+    return json.loads(subprocess.check_output(command, env=environment))
 
 
-def measure_all(url, runs, base_rows):
-    results = {name: [] for name in runs}
-    with tempfile.TemporaryDirectory() as scratch:
-        environment = os.environ | {
+def measure_all(url, runs, options):
+    """The figures of each run's quickest turn."""
+    with tempfile.TemporaryDirectory(prefix="suave_sitemap_bench_") as scratch:
+        environment = {
+            **os.environ,
+            "AWS_EC2_METADATA_DISABLED": "true",
             "DJANGO_SETTINGS_MODULE": "benchmarks.settings",
+            "BENCH_CLOCK": "cpu" if options.cpu else "wall",
             "BENCH_DATABASE": url,
             "BENCH_SCRATCH": scratch,
         }
-        step(environment, "create")
+        do, tries = partial(step, environment), {run: [] for run in runs}
+        do("child.create")
         try:
-            for scale in sorted({run.scale for run in runs.values()}):
-                rows = round(base_rows * scale)
-                step(environment, "grow", rows=rows, with_media=scale <= BASE)
-                # In turns, so that a slow minute of the machine hits every contender.
-                for turn in range(max(run.repeats for run in runs.values())):
-                    for name, run in runs.items():
-                        if run.scale == scale and turn < run.repeats:
-                            results[name].append(measure(environment, run, rows))
+            for size in sorted({run.table for run in runs}):
+                of_this_size = [run for run in runs if run.table == size]
+                for run, figures in measure_at(do, size, of_this_size, options.once):
+                    tries[run].append(figures)
         finally:
-            step(environment, "destroy")
-    return {name: min(tries, key=lambda r: r["seconds"]) for name, tries in results.items()}
+            do("child.destroy")
+    return {run: min(each, key=lambda f: f.get("seconds", 0)) for run, each in tries.items()}
+
+
+def measure_at(do, size, runs, once):
+    started = time.monotonic()
+    body_bytes = 0 if all(run.setup.get("no_bodies") for run in runs) else 300
+    do("data.grow", urls=size, body_bytes=body_bytes, with_media=any(r.needs_media for r in runs))
+    print(
+        f"Filled the table for {size:,} URLs [{time.monotonic() - started:.0f} s]", file=sys.stderr
+    )
+    # Those with as many sites in a row, since each count takes a first build.
+    runs = sorted(runs, key=lambda run: run.arguments.get("count", 0))
+    # In turns, so that a slow minute of the machine hits every contender.
+    for turn in range(1 if once else max(run.repeats for run in runs)):
+        for run in (run for run in runs if turn < run.repeats):
+            started = time.monotonic()
+            figures = do(run.function, run.setup, **run.arguments)
+            took = time.monotonic() - started
+            print(f"{run.label}: {output.cell(figures)} [{took:.0f} s]", file=sys.stderr)
+            yield run, figures
+
+
+def vendor_of(url):
+    if (scheme := url.partition(":")[0]) not in VENDORS:
+        sys.exit(f"Give a sqlite:// or postgres:// URL, not {scheme}://.")
+    return VENDORS[scheme]
+
+
+def parse_options():
+    names = list(plan.groups(1))
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("databases", nargs="*", metavar="URL", default=["sqlite://:memory:"])
+    parser.add_argument(
+        "--only", action="append", choices=names, help=f"Repeatable. Default: all but {ON_REQUEST}."
+    )
+    parser.add_argument("--scale", type=float, default=1, help="Multiplies every size.")
+    parser.add_argument("--once", action="store_true", help="Repeat no measurement.")
+    parser.add_argument("--cpu", action="store_true", help="Count CPU time, for a busy machine.")
+    parser.add_argument("--chart", metavar="SVG", help="Draw the first database's times.")
+    options = parser.parse_args()
+    options.only = options.only or [name for name in names if name != ON_REQUEST]
+    if options.chart and not {"classes", "peers"} <= set(options.only):
+        parser.error("--chart needs the groups classes and peers.")
+    return options
 
 
 def main():
-    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("databases", nargs="*", metavar="URL", default=["sqlite://:memory:"])
-    parser.add_argument("--rows", type=int, default=1_000_000)
-    parser.add_argument("--only", action="append", choices=RUNS, help="May be repeated.")
-    parser.add_argument("--chart", metavar="SVG", help="Draw the first database's times.")
-    options = parser.parse_args()
-    runs = {name: run for name, run in RUNS.items() if name in (options.only or RUNS)}
-    results = {urlsplit(u).scheme: measure_all(u, runs, options.rows) for u in options.databases}
-    output.print_figures(results)
-    all_met = output.print_targets(results)
-    if not options.only:
-        print(parser_scaling())
+    options = parse_options()
+    groups = {
+        name: each for name, each in plan.groups(options.scale).items() if name in options.only
+    }
+    targets = [target for group in groups.values() for target in group]
+    runs = list(dict.fromkeys(run for each in targets for run in (each.run, each.over) if run))
+    results = {}
+    for vendor, url in {vendor_of(url): url for url in options.databases}.items():
+        possible = [run for run in runs if vendor == "PostgreSQL" or not run.needs_postgresql]
+        results[vendor] = measure_all(url, possible, options)
+    all_met = output.print_targets(groups, results)
+    output.print_figures(runs, results)
     if options.chart:
-        output.draw_chart(next(iter(results.values())), options.rows, options.chart)
+        output.draw_chart(next(iter(results.values())), options.chart)
     sys.exit(0 if all_met else 1)
 
 

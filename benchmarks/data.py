@@ -1,43 +1,75 @@
-"""The same rows on every run."""
+"""The same rows on every run. A few are made here, and the database copies them."""
 
 import random
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 
-from django.db import connection, transaction
+from django.db import connection
 
-from .models import Clip, Photo, Product
+from .models import Photo, Product, Scan
+from .sizes import HIDDEN_EVERY, SCANS_PER_ROW, last_key
 
 _SYLLABLES = [consonant + vowel for consonant in "bdfgklmnprstv" for vowel in "aeiou"]
-_dice = random.Random(0)
-WORDS = ["".join(_dice.choices(_SYLLABLES, k=_dice.randint(2, 4))) for _ in range(2000)]
-START = datetime(2024, 1, 1)
-BATCH = 50_000
+_START = datetime(2024, 1, 1, tzinfo=UTC)
+# Their XML is several times gzip's window, so the copies compress no better than new rows would.
+_ORIGINALS = 100 * HIDDEN_EVERY
+_MOST_COPIES = 50_000 * HIDDEN_EVERY
 
 
-def grow(rows, with_media):
-    for first in range(Product.objects.count() + 1, rows + 1, BATCH):
-        dice = random.Random(first)
-        keys = range(first, min(first + BATCH, rows + 1))
-        slugs = {key: "-".join(dice.choices(WORDS, k=4)) for key in keys}
-        times = (str(START + timedelta(seconds=dice.random() * 31e6)) for _ in keys)
-        _insert(Product, "id, slug, updated_at", zip(keys, slugs.values(), times, strict=True))
-        if with_media:
-            photos = ((k, f"photos/{k}-{n}.jpg", slugs[k]) for k in keys for n in (1, 2))
-            clips = ((k, f"clips/{k}.mp4", f"clips/{k}.jpg", slugs[k]) for k in keys if k % 10 == 0)
-            _insert(Photo, "product_id, file, alt", photos)
-            _insert(Clip, "product_id, file, poster, title", clips)
+def grow(urls, body_bytes, with_media):
+    """Until `urls` products are live."""
+    if not Product.objects.exists():
+        Product.objects.bulk_create(_originals())
+    while (rows := Product.objects.latest("pk").pk) < last_key(urls):
+        _execute(
+            "INSERT INTO benchmarks_product (id, slug, body, is_live, updated_at)"
+            f" SELECT id + {rows}, slug, SUBSTR(body, 1, {body_bytes}), is_live, updated_at"
+            " FROM benchmarks_product"
+            f" WHERE id <= {min(rows, last_key(urls) - rows, _MOST_COPIES)} ORDER BY id"
+        )
+    if with_media:
+        _add_media()
+    _execute("VACUUM ANALYZE" if connection.vendor == "postgresql" else "ANALYZE")
+
+
+def _originals():
+    dice = random.Random(0)
+    words = ["".join(dice.choices(_SYLLABLES, k=dice.randint(2, 4))) for _ in range(2000)]
+    for key in range(1, _ORIGINALS + 1):
+        yield Product(
+            pk=key,
+            slug="-".join(dice.choices(words, k=4)),
+            body=" ".join(dice.choices(words, k=80))[:300],
+            is_live=key % HIDDEN_EVERY != 0,
+            updated_at=_START + timedelta(seconds=dice.random() * 31e6),
+        )
+
+
+def _add_media():
+    done = Photo.objects.count() // 2
+    _execute(
+        "INSERT INTO benchmarks_photo (product_id, file, alt)"
+        " SELECT id, 'photos/' || id || '-' || n || '.jpg', slug"
+        " FROM benchmarks_product, (SELECT 1 AS n UNION SELECT 2) AS two"
+        f" WHERE id > {done} ORDER BY id, n"
+    )
+    _execute(
+        "INSERT INTO benchmarks_clip (product_id, file, poster, title)"
+        " SELECT id, 'clips/' || id || '.mp4', 'clips/' || id || '.jpg', slug"
+        f" FROM benchmarks_product WHERE id > {done} AND id % 10 = 0 ORDER BY id"
+    )
+
+
+def add_scans(urls):
+    _execute(
+        "INSERT INTO benchmarks_scan (product_id, file, alt)"
+        " SELECT own.id, 'scans/' || own.id || '-' || other.id || '.jpg', other.slug"
+        " FROM benchmarks_product AS own, benchmarks_product AS other"
+        f" WHERE own.id > {Scan.objects.count() // SCANS_PER_ROW} AND own.id <= {last_key(urls)}"
+        f" AND other.id <= {SCANS_PER_ROW} ORDER BY own.id, other.id"
+    )
+    _execute("ANALYZE benchmarks_scan")
+
+
+def _execute(sql):
     with connection.cursor() as cursor:
-        cursor.execute("VACUUM ANALYZE" if connection.vendor == "postgresql" else "ANALYZE")
-
-
-@transaction.atomic
-def _insert(model, columns, rows):
-    target = f"{model._meta.db_table} ({columns})"
-    with connection.cursor() as cursor:
-        if connection.vendor == "postgresql":
-            with cursor.copy(f"COPY {target} FROM STDIN") as copy:
-                for row in rows:
-                    copy.write_row(row)
-        else:
-            marks = ", ".join("%s" for _ in columns.split(","))
-            cursor.executemany(f"INSERT INTO {target} VALUES ({marks})", list(rows))
+        cursor.execute(sql)

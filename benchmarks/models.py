@@ -1,3 +1,4 @@
+from django.core.files.storage import storages
 from django.db import models
 from django.urls import reverse
 from icv_sitemaps.mixins import SitemapMixin
@@ -5,6 +6,8 @@ from icv_sitemaps.mixins import SitemapMixin
 
 class Product(SitemapMixin, models.Model):
     slug = models.SlugField(max_length=100, db_index=False)
+    body = models.TextField()
+    is_live = models.BooleanField()
     updated_at = models.DateTimeField()
 
     def get_absolute_url(self):
@@ -16,7 +19,7 @@ class Product(SitemapMixin, models.Model):
 
     @classmethod
     def get_sitemap_queryset(cls):
-        return cls.objects.only("slug", "updated_at")
+        return cls.objects.filter(is_live=True).only("slug", "updated_at")
 
 
 class PicturedProduct(Product):
@@ -35,7 +38,7 @@ class PicturedProduct(Product):
 
 class Photo(models.Model):
     product = models.ForeignKey(Product, models.CASCADE, related_name="photos")
-    file = models.FileField()
+    file = models.FileField(storage=storages["photos"])
     alt = models.CharField(max_length=100)
 
 
@@ -44,3 +47,25 @@ class Clip(models.Model):
     file = models.FileField()
     poster = models.FileField()
     title = models.CharField(max_length=100)
+
+
+class Scan(models.Model):
+    """A few products have a thousand each."""
+
+    product = models.ForeignKey(Product, models.CASCADE, related_name="scans")
+    file = models.FileField()
+    alt = models.CharField(max_length=100)
+
+
+class Tenant(models.Model):
+    host = models.CharField(max_length=100, unique=True)
+
+
+class Page(models.Model):
+    tenant = models.ForeignKey(Tenant, models.CASCADE)
+    slug = models.SlugField()
+    is_post = models.BooleanField()
+    updated_at = models.DateTimeField(auto_now=True)
+
+    def get_absolute_url(self):
+        return reverse("page", kwargs={"slug": self.slug})

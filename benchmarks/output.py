@@ -1,8 +1,23 @@
 """Results as Markdown tables and a chart. `results` is by database, then by run."""
 
-from .plan import AT_MOST, RUNS, TARGETS
+from .plan import AT_MOST
 
-CHARTED = ("unchanged", "floor", "declared", "methods", "icv", "django", "static")
+CHARTED = (
+    "Ours, declared",
+    "Ours, a class with plain methods",
+    "django-icv-sitemaps",
+    "django-static-sitemaps",
+    "Django, a class with plain methods",
+)
+
+
+def cell(figures):
+    parts = []
+    if seconds := figures.get("seconds"):
+        parts.append(f"{seconds:.2f} s" if seconds >= 0.1 else f"{seconds * 1000:.3g} ms")
+    if "megabytes" in figures:
+        parts.append(f"{figures['megabytes']:.0f} MB")
+    return ", ".join(parts)
 
 
 def print_table(headings, rows):
@@ -11,46 +26,65 @@ def print_table(headings, rows):
     print()
 
 
-def print_figures(results):
-    def cells(name):
-        return [
-            f"{r[name]['seconds']:.2f} s, {r[name]['megabytes']:.0f} MB" for r in results.values()
-        ]
+def print_figures(runs, results):
+    rows = []
+    for run in sorted(runs, key=lambda run: ("urls" not in run.arguments, run.table)):
+        size = f"{run.arguments['urls']:,}" if "urls" in run.arguments else ""
+        cells = [cell(each.get(run, {})) for each in results.values()]
+        if any(cells):
+            rows.append([run.label, size, run.storage, *cells])
+    print_table(["Work", "Rows listed", "Shards in", *results], rows)
 
-    names = next(iter(results.values()))
-    print_table(["Work", *results], [[RUNS[name].label, *cells(name)] for name in names])
 
-
-def print_targets(results):
+def print_targets(groups, results):
     """Returns whether all that could be judged are met."""
     rows, all_met = [], True
-    for label, unit, first, second, side, bound in TARGETS:
-        cells = []
-        for runs in results.values():
-            if first in runs and (second is None or second in runs):
-                figure = runs[first][unit] / (runs[second][unit] if second else 1)
-                met = figure <= bound if side == AT_MOST else figure >= bound
-                all_met &= met
-                cells.append(f"{figure:.3g}" + ("" if met else " (missed)"))
-        if cells:
-            rows.append([label, f"{side} {bound}", *cells])
-    print_table(["Figure", "Target", *results], rows)
+    for name, targets in groups.items():
+        for target in targets:
+            figures = [_figure(target, each) for each in results.values()]
+            all_met &= all(_is_met(target, figure) for figure in figures)
+            cells = [_judged(target, figure) for figure in figures]
+            if any(cells):
+                bound = f"{target.side} {target.bound}" if target.side else ""
+                rows.append([name, target.label, bound, *cells])
+    print_table(["Group", "Figure", "Target", *results], rows)
     return all_met
 
 
-def draw_chart(runs, rows, path):
+def _figure(target, figures):
+    if target.run not in figures:
+        return None
+    divisor = figures[target.over][target.figure] if target.over else 1
+    return target.factor * figures[target.run][target.figure] / divisor
+
+
+def _is_met(target, figure):
+    if figure is None or target.side is None:
+        return True
+    return figure <= target.bound if target.side == AT_MOST else figure >= target.bound
+
+
+def _judged(target, figure):
+    if figure is None:
+        return ""
+    return f"{figure:.3g}" + ("" if _is_met(target, figure) else " (missed)")
+
+
+def draw_chart(figures, path):
     from matplotlib import rcParams
     from matplotlib.figure import Figure
 
     rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "chart"})
-    names = sorted(runs.keys() & CHARTED, key=lambda name: -runs[name]["seconds"])
-    labels = [RUNS[name].label for name in names]
-    figure = Figure(figsize=(8, 3), layout="constrained")
+    urls = next(run.table for run in figures if run.label == CHARTED[-1])
+    charted = [run for run in figures if run.label in CHARTED and run.table == urls]
+    seconds = {run.label: figures[run]["seconds"] for run in charted}
+    labels = sorted(seconds, key=seconds.get, reverse=True)
+    figure = Figure(figsize=(8, 2.5), layout="constrained")
     axes = figure.subplots()
     colours = ["#0c4b33" if label.startswith("Ours") else "#a8b0ac" for label in labels]
-    bars = axes.barh(labels, [runs[name]["seconds"] for name in names], color=colours)
+    bars = axes.barh(labels, list(map(seconds.get, labels)), color=colours)
     axes.bar_label(bars, fmt="%.1f s", padding=3)
-    axes.set_xlabel(f"Seconds for {rows:,} URLs")
+    axes.set_xlabel(f"Seconds for {urls:,} URLs")
     axes.margins(x=0.1)
     axes.spines[["top", "right"]].set_visible(False)
     figure.savefig(path, metadata={"Date": None, "Creator": None})

@@ -1,19 +1,12 @@
 """Whether the parser's time grows with its input and no faster."""
 
-import timeit
-
 from suave_sitemap_django.core import SitemapGenerator, parse_sitemap
 
-
-def seconds_to_parse(urls):
-    xml = SitemapGenerator().build(
-        {"loc": f"https://shop.test/{n}/", "lastmod": "2025-03-09T08:30:00Z"} for n in range(urls)
-    )
-    if len(parse_sitemap(xml)) != urls:
-        raise AssertionError("the parser lost URLs")
-    return min(timeit.repeat(lambda: parse_sitemap(xml), "gc.enable()", number=1, repeat=5))
+from .measuring import expect, median_seconds
 
 
-def parser_scaling():
-    few, many = seconds_to_parse(5_000), seconds_to_parse(50_000)
-    return f"parse_sitemap: 5,000 URLs in {few:.2f} s, 50,000 in {many:.2f} s ({many / few:.1f}x)."
+def parse(count):
+    locs = [f"https://shop.test/{number}/" for number in range(count)]
+    xml = SitemapGenerator().build({"loc": loc, "lastmod": "2025-03-09T08:30:00Z"} for loc in locs)
+    expect([url.loc for url in parse_sitemap(xml)] == locs, "the parser lost URLs")
+    return {"seconds": median_seconds(lambda: parse_sitemap(xml), 3)}

@@ -1,68 +1,252 @@
 """What is measured, at which size, and the targets."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-SMALL, BASE, LARGE = 0.1, 1, 10
+from .sizes import last_key
+
+AT_MOST, AT_LEAST = "at most", "at least"
+DATABASE, DISK = "database", "disk"
+FEWEST_URLS = 2000
+"""The table is never smaller."""
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    label: str
+    function: str
+    """In this package. It returns figures by their names."""
+    arguments: dict
+    setup: dict = field(default_factory=dict)
+    """What settings.py reads."""
+    table: int = FEWEST_URLS
+    """The live rows of the table while it runs."""
+    storage: str = DATABASE
+    repeats: int = 1
+    needs_postgresql: bool = False
+
+    @property
+    def needs_media(self):
+        return self.arguments.get("images") == "photos" or self.function.endswith("with_images")
 
 
 @dataclass(frozen=True)
-class Run:
+class Target:
+    """A figure of `run`, divided by that of `over` if there is one."""
+
     label: str
-    contender: str
-    arguments: dict = field(default_factory=dict)
-    scale: float = BASE
-    repeats: int = 1
-    app: str = ""
-    images_per_row: int = 0
-    videos_per_row: float = 0
+    run: Run
+    over: Run | None
+    side: str | None = None
+    bound: float | None = None
+    figure: str = "seconds"
+    factor: float = 1
 
 
-DECLARED = {"section": "declared"}
-DEBUGGING = {"section": "prefetching", "debug": True}
-RUNS = {
-    "floor": Run("The floor", "floor", repeats=5),
-    "declared": Run("Ours, declared", "first_build", DECLARED, repeats=5),
-    "unchanged": Run("Ours, declared, nothing changed", "nothing_changed", repeats=5),
-    "one": Run("Ours, declared, objects=[one row]", "one_row", repeats=3),
-    "methods": Run("Ours, unchanged Sitemap class", "first_build", {"section": "methods"}),
-    "workers": Run("The same, two workers", "first_build", {"section": "methods", "workers": 2}),
-    "django": Run("django.contrib.sitemaps", "django_views"),
-    "static": Run("django-static-sitemaps", "static_sitemaps", app="static_sitemaps"),
-    "icv": Run("django-icv-sitemaps", "icv", app="icv_sitemaps"),
-    "media": Run(
-        "Ours, declared, images and videos",
-        "first_build",
-        {"section": "media"},
-        images_per_row=2,
-        videos_per_row=0.1,
-    ),
-    "icv images": Run(
-        "django-icv-sitemaps, images", "icv", {"images": True}, app="icv_sitemaps", images_per_row=2
-    ),
-    "debug": Run("Ours, prefetches and DEBUG", "first_build", DEBUGGING, images_per_row=2),
-    "check": Run("check_sitemaps", "check"),
-    "small debug": Run(
-        "The same, a tenth of the rows", "first_build", DEBUGGING, SMALL, images_per_row=2
-    ),
-    "small one": Run("One row, a tenth of the rows", "one_row", scale=SMALL, repeats=3),
-    "large": Run("Ours, declared, ten times the rows", "first_build", DECLARED, LARGE, repeats=3),
-    "large one": Run("One row, ten times the rows", "one_row", scale=LARGE),
-}
+def whole_table(label, function, urls, section="Declared", setup=None, **options):
+    arguments = {"urls": urls, **options.pop("arguments", {})}
+    return Run(label, function, arguments, {"section": section, **(setup or {})}, urls, **options)
 
-AT_MOST, AT_LEAST = "at most", "at least"
-# The figure of the first run over that of the second, or by itself.
-TARGETS = [
-    ("Declared / the floor", "seconds", "declared", "floor", AT_MOST, 1.5),
-    ("Django / declared", "seconds", "django", "declared", AT_LEAST, 20),
-    ("icv / declared", "seconds", "icv", "declared", AT_LEAST, 4),
-    ("icv images / declared with media", "seconds", "icv images", "media", AT_LEAST, 4),
-    ("Nothing changed / the floor", "seconds", "unchanged", "floor", AT_MOST, 0.75),
-    ("Django / unchanged class", "seconds", "django", "methods", AT_LEAST, 2),
-    ("One row / full build", "seconds", "one", "declared", AT_MOST, 0.15),
-    ("One worker / two", "seconds", "methods", "workers", AT_LEAST, 1.6),
-    ("Ten times the rows / declared", "seconds", "large", "declared", AT_MOST, 11),
-    ("Megabytes at ten times the rows", "megabytes", "large", None, AT_MOST, 150),
-    ("Memory / that at a tenth, with DEBUG", "megabytes", "debug", "small debug", AT_MOST, 1.2),
-    ("Megabytes of check_sitemaps", "megabytes", "check", None, AT_MOST, 300),
-    ("Queries of a view", "queries", "declared", None, AT_MOST, 2),
-]
+
+def ours(label, urls, section="Declared", setup=None, repeats=1, **arguments):
+    label = f"Ours, {label}"
+    return whole_table(
+        label, "builds.first", urls, section, setup, repeats=repeats, arguments=arguments
+    )
+
+
+def peer(label, function, urls, section="Plain", app=None, **arguments):
+    setup = {"apps": [app] if app else []}
+    return whole_table(label, function, urls, section, setup, storage=DISK, arguments=arguments)
+
+
+def groups(scale):
+    """The targets by group. `scale` multiplies every size."""
+
+    def rows(count):
+        return max(1, round(count * scale / FEWEST_URLS)) * FEWEST_URLS
+
+    def some(count):
+        return max(1, round(count * scale))
+
+    small, million, large = rows(200_000), rows(1_000_000), rows(10_000_000)
+    declared = ours("declared", million, repeats=5)
+    small_declared = ours("declared", small, repeats=5)
+    return {
+        "declared": _declared(declared),
+        "classes": _classes(small_declared),
+        "peers": _peers(small_declared),
+        "media": _media(small, some(800)),
+        "languages": _languages(small_declared),
+        "memory": _memory(small, rows(20_000), million),
+        "workers": _workers(million),
+        "large": _large(declared, large),
+        "watch": _watch(million, large, rows(20_000), max(3, some(30)), some(10_000)),
+        "serving": _serving(some(5000), some(50_000)),
+        "sites": _sites(some(2000)),
+        "huge": _huge(rows(100_000_000)),
+    }
+
+
+def _declared(declared):
+    urls = declared.table
+    floor = whole_table("The floor", "floors.pages", urls, storage=DISK, repeats=5)
+    same = whole_table("Ours, declared, nothing changed", "builds.nothing_changed", urls, repeats=5)
+    one = whole_table("Ours, declared, `objects=[one row]`", "builds.one_row", urls, repeats=3)
+    on_disk = replace(declared, setup={"keys": {"STORAGE": "default"}}, storage=DISK)
+    return [
+        Target("Declared / the floor", declared, floor, AT_MOST, 1.4),
+        Target("Nothing changed / the floor", same, floor, AT_MOST, 0.7),
+        Target("One row / a full build", one, declared, AT_MOST, 0.15),
+        Target("Declared into the database / to disk", declared, on_disk, AT_MOST, 1.2),
+    ]
+
+
+def _classes(declared):
+    targets = []
+    for kind, section, bound in [
+        ("plain methods", "Plain", 20),
+        ("a `priority()` that is not plain", "WithPriority", 3.5),
+        ("`slugify` in `location()`", "WithSlugify", 2),
+    ]:
+        label = f"a class with {kind}"
+        django = peer(f"Django, {label}", "peers.django_views", declared.table, section)
+        run = ours(label, declared.table, section, repeats=5 if section == "Plain" else 2)
+        targets.append(Target(f"Django / ours, {label}", django, run, AT_LEAST, bound))
+    return [*targets, Target("Django / declared", targets[0].run, declared, AT_LEAST, 20)]
+
+
+def _peers(declared):
+    urls = declared.table
+    static = peer("django-static-sitemaps", "peers.static_sitemaps", urls, app="static_sitemaps")
+    icv = peer("django-icv-sitemaps", "peers.icv", urls, app="icv_sitemaps")
+    icv_images = peer(
+        f"{icv.label}, images", "peers.icv", urls, app="icv_sitemaps", images="photos"
+    )
+    media = ours("images and videos", urls, "WithMedia", repeats=2, images="photos", videos="clips")
+    return [
+        Target("django-static-sitemaps / declared", static, declared),
+        Target("icv / declared", icv, declared, AT_LEAST, 4),
+        Target("icv with images / declared with images and videos", icv_images, media, AT_LEAST, 4),
+    ]
+
+
+def _media(urls, scanned):
+    floor = whole_table("The floor, images", "floors.pages_with_images", urls, storage=DISK)
+    images = ours("images", urls, "WithImages", repeats=3, images="photos")
+    on_s3 = ours("images in S3", urls, "WithImages", {"bucket": True}, repeats=3, images="photos")
+    same = replace(
+        on_s3, label=f"{on_s3.label}, nothing changed", function="builds.nothing_changed", repeats=1
+    )
+
+    def scans(rows):
+        setup = {"section": "WithScans", "last_key": last_key(rows)}
+        return Run("Ours, 1,000 images a row", "builds.with_scans", {"urls": rows}, setup)
+
+    few = max(1, scanned // 4)
+    memory = f"Memory, {scanned} rows of 1,000 images / {few}"
+    return [
+        Target("Two images a row / their floor", images, replace(floor, repeats=3), AT_MOST, 2),
+        Target("Images in S3 / on disk", on_s3, images, AT_MOST, 1.3),
+        Target(
+            "Unchanged ranges rendered, images in S3", same, None, AT_MOST, 0, "ranges rendered"
+        ),
+        Target(memory, scans(scanned), scans(few), AT_MOST, 1.5, "megabytes"),
+    ]
+
+
+def _languages(declared):
+    linked = ours("two languages, linked", declared.table, "Translated", repeats=5, languages=2)
+    label = "A URL with two hreflang links / one without"
+    return [Target(label, linked, declared, AT_MOST, 2, factor=1 / 2)]
+
+
+def _memory(urls, tenth, million):
+    many, few = (
+        ours("prefetches and `DEBUG`", each, "Prefetching", {"debug": True}, images="photos")
+        for each in (urls, tenth)
+    )
+    check = whole_table("`check_sitemaps`", "builds.check", million)
+    return [
+        Target(
+            "Memory with `DEBUG` / at a tenth of the rows", many, few, AT_MOST, 1.2, "megabytes"
+        ),
+        Target("Megabytes of `check_sitemaps`", check, None, AT_MOST, 300, "megabytes"),
+    ]
+
+
+def _workers(urls):
+    one = ours("a class with `slugify`, one worker", urls, "WithSlugify")
+    two = ours("a class with `slugify`, two workers", urls, "WithSlugify", workers=2)
+    return [Target("One worker / two", one, two, AT_LEAST, 1.6)]
+
+
+def _large(declared, urls):
+    large = ours("declared", urls)
+    return [
+        Target("Ten times the rows / declared", large, declared, AT_MOST, 11),
+        Target(f"Megabytes at {urls:,} URLs", large, None, AT_MOST, 150, "megabytes"),
+    ]
+
+
+def _huge(urls):
+    run = ours("declared", urls, setup={"no_bodies": True})
+    return [Target(f"Megabytes at {urls:,} URLs", run, None, AT_MOST, 150, "megabytes")]
+
+
+def _watch(million, large, few, seconds, turns):
+    def watching(label, function, urls, **arguments):
+        # A short grace period, so that files outlive it within the run.
+        setup = {"keys": {"WATCH": ["benchmarks.Product"], "GRACE_SECONDS": 5}}
+        return whole_table(
+            label, function, urls, setup=setup, arguments=arguments, needs_postgresql=True
+        )
+
+    label = "From commit to served, 95th percentile"
+    live = [watching(label, "watching.edits", urls, seconds=seconds) for urls in (million, large)]
+    loop = watching(f"{turns:,} turns of the watcher", "watching.turns", few, total=turns)
+    return [
+        *(Target(f"Seconds to served at {r.table:,} URLs", r, None, AT_MOST, 2) for r in live),
+        Target("Bytes stored / published", live[0], None, AT_MOST, 2, "stored"),
+        Target("INSERTs added to a `save()`", loop, None, AT_MOST, 1, "added queries"),
+        Target("Queries of an idle turn", loop, None, AT_MOST, 1, "idle queries"),
+        Target(f"Memory after {turns:,} turns / after 100", loop, None, AT_MOST, 1.1, "growth"),
+    ]
+
+
+def _serving(shards, parsed):
+    def index(urls):
+        setup = {"last_key": last_key(urls), "keys": {"ROWS_PER_SHARD": 1}}
+        table = FEWEST_URLS * (1 + shards // FEWEST_URLS)
+        label = f"A 304 for an index of {urls:,} shards"
+        return Run(label, "serving.index_not_modified", {"urls": urls}, setup, table)
+
+    def parse(urls):
+        return Run(f"`parse_sitemap`, {urls:,} URLs", "parsing.parse", {"count": urls}, storage="")
+
+    few = max(1, shards // 50)
+    many = index(shards)
+    return [
+        Target(f"A 304 for the index, {shards:,} shards / {few}", many, index(few), AT_MOST, 1.5),
+        Target("Queries of a view", many, None, AT_MOST, 2, "queries"),
+        Target("Parsing ten times the URLs", parse(parsed), parse(max(1, parsed // 10))),
+    ]
+
+
+def _sites(count):
+    keys = {"SITES": "benchmarks.tenants.sites", "SITEMAPS": "benchmarks.sitemaps.of_a_tenant"}
+
+    def run(label, function, sites):
+        label = f"{label}, {sites:,} site{'s' * (sites > 1)}"
+        return Run(label, f"tenants.{function}", {"count": sites}, {"keys": keys})
+
+    def target(label, function, few, bound):
+        runs = run(label, function, count), run(label, function, few)
+        return Target(f"{label}, {count:,} sites / {few}", *runs, AT_MOST, bound)
+
+    request = target("A request", "request", 1, 1.2)
+    return [
+        target("Nothing changed", "nothing_changed", max(1, count // 10), 11),
+        target("`--site` for one", "one_site", max(1, count // 100), 1.5),
+        request,
+        Target(f"Queries of a request, {count:,} sites", request.run, None, AT_MOST, 2, "queries"),
+    ]

@@ -1,16 +1,18 @@
 """Each measurement is a process of its own, told what to use through the environment."""
 
+import json
 import os
 from pathlib import Path
 
 import dj_database_url
 
 SCRATCH = Path(os.environ["BENCH_SCRATCH"])
+SETUP = json.loads(os.environ["BENCH_SETUP"])
 ORIGIN = "https://shop.test"
 
 # Never the database that the URL names: only its server.
 database = dj_database_url.parse(os.environ["BENCH_DATABASE"])
-name = str(SCRATCH / "bench.sqlite3") if "sqlite" in database["ENGINE"] else "suave_sitemap_bench"
+name = str(SCRATCH / "bench.sqlite3") if "sqlite" in database["ENGINE"] else SCRATCH.name
 DATABASES = {"default": {**database, "NAME": name, "TEST": {"NAME": name}}}
 
 INSTALLED_APPS = [
@@ -19,24 +21,46 @@ INSTALLED_APPS = [
     "django.contrib.sitemaps",
     "suave_sitemap_django",
     "benchmarks",
-    *os.environ.get("BENCH_APPS", "").split(),
+    *SETUP.get("apps", ()),
 ]
 TEMPLATES = [{"BACKEND": "django.template.backends.django.DjangoTemplates", "APP_DIRS": True}]
-ALLOWED_HOSTS = ["shop.test"]
+ALLOWED_HOSTS = [".shop.test"]
+DEBUG = SETUP.get("debug", False)
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+LANGUAGE_CODE = "en"
+LANGUAGES = [("en", "English"), ("de", "German")]
 MEDIA_ROOT = STATIC_ROOT = str(SCRATCH / "out")
 MEDIA_URL = "/media/"
 ROOT_URLCONF = "benchmarks.urls"
 SECRET_KEY = "benchmarks"
 TIME_ZONE = "UTC"
 
-SUAVE_SITEMAP = {"BASE_URL": ORIGIN, "SITEMAPS": "benchmarks.sitemaps.ours", "GRACE_SECONDS": 0}
+DISK = {"BACKEND": "django.core.files.storage.FileSystemStorage"}
+# It is only asked for URLs, which takes no connection.
+BUCKET = {
+    "BACKEND": "storages.backends.s3.S3Storage",
+    "OPTIONS": {
+        "bucket_name": "shop",
+        "querystring_auth": False,
+        "endpoint_url": "http://127.0.0.1:9",
+        "region_name": "us-east-1",
+        "access_key": "none",
+        "secret_key": "none",
+    },
+}
+STORAGES = {"default": DISK, "photos": BUCKET if SETUP.get("bucket") else DISK}
+
+SUAVE_SITEMAP = {
+    "BASE_URL": ORIGIN,
+    "SITEMAPS": "benchmarks.sitemaps.chosen",
+    **SETUP.get("keys", {}),
+}
 
 ICV_SITEMAPS_BASE_URL = ORIGIN
 ICV_SITEMAPS_BATCH_SIZE = 10_000
 ICV_SITEMAPS_PING_ENABLED = ICV_SITEMAPS_ASYNC_GENERATION = False
 
-STATICSITEMAPS_ROOT_SITEMAP = "benchmarks.sitemaps.plain"
+STATICSITEMAPS_ROOT_SITEMAP = "benchmarks.sitemaps.chosen"
 STATICSITEMAPS_ROOT_DIR = ""
 STATICSITEMAPS_STORAGE = "django.core.files.storage.DefaultStorage"
 STATICSITEMAPS_URL = ORIGIN

@@ -1,20 +1,41 @@
+from django.conf import settings
 from django.contrib.sitemaps import Sitemap
 from django.db.models import F
+from django.urls import reverse
+from django.utils.text import slugify
 
-from suave_sitemap_django.sitemaps import Media, QuerySetSitemap, Route
+from suave_sitemap_django.sitemaps import Media, QuerySetSitemap, Route, current_site
 
-from .models import Product
+from .models import Page, Product
 
 
-class Methods(Sitemap):
+def live_products():
+    products = Product.objects.filter(is_live=True).order_by("pk")
+    last = settings.SETUP.get("last_key")
+    return products.filter(pk__lte=last) if last else products
+
+
+class Plain(Sitemap):
     def items(self):
-        return Product.objects.order_by("pk")
+        return live_products()
 
     def lastmod(self, product):
         return product.updated_at
 
 
-class Prefetching(Methods):
+class WithPriority(Plain):
+    def priority(self, product):
+        if product.updated_at.month > 6:
+            return 0.8
+        return 0.5
+
+
+class WithSlugify(Plain):
+    def location(self, product):
+        return reverse("product", kwargs={"pk": product.pk, "slug": slugify(product.slug)})
+
+
+class Prefetching(Plain):
     def items(self):
         return super().items().prefetch_related("photos")
 
@@ -27,11 +48,14 @@ class Declared(QuerySetSitemap):
     lastmod = F("updated_at")
 
     def items(self):
-        return Product.objects.all()
+        return live_products()
 
 
-class DeclaredWithMedia(Declared):
+class WithImages(Declared):
     images = Media("photos", loc=F("file"), title=F("alt"))
+
+
+class WithMedia(WithImages):
     videos = Media(
         "clips",
         content_loc=F("file"),
@@ -41,10 +65,39 @@ class DeclaredWithMedia(Declared):
     )
 
 
-plain = {"products": Methods}
-ours = {
-    "methods": Methods,
-    "prefetching": Prefetching,
-    "declared": Declared,
-    "media": DeclaredWithMedia,
-}
+class WithScans(Declared):
+    images = Media("scans", loc=F("file"), title=F("alt"))
+
+
+class Translated(Declared):
+    location = Route("translated-product", pk=F("pk"), slug=F("slug"))
+    i18n = alternates = True
+
+
+class TenantPages(QuerySetSitemap):
+    location = Route("page", slug=F("slug"))
+    lastmod = F("updated_at")
+
+    def items(self):
+        return Page.objects.filter(tenant__host=current_site().host, is_post=False)
+
+
+class TenantPosts(Sitemap):
+    def items(self):
+        return Page.objects.filter(tenant__host=current_site().host, is_post=True).order_by("pk")
+
+    def lastmod(self, page):
+        return page.updated_at
+
+
+class FixedPages(Sitemap):
+    def items(self):
+        return ["about", "contact"]
+
+    def location(self, slug):
+        return reverse("page", kwargs={"slug": slug})
+
+
+SECTION = settings.SETUP.get("section", "Declared")
+chosen = {SECTION: globals()[SECTION]}
+of_a_tenant = {"pages": TenantPages, "posts": TenantPosts, "fixed": FixedPages}

@@ -1,0 +1,48 @@
+"""Our builds of one section."""
+
+import io
+from unittest import mock
+
+from django.core.management import call_command
+from django.db.models.functions import Reverse
+
+from suave_sitemap_django.publishing import jobs
+
+from . import data
+from .measuring import build, publish, timed, unpublish
+from .models import Product
+from .verifying import shards, verify
+
+
+def first(urls, workers=1, **expected):
+    unpublish()
+    figures = timed(lambda: build(workers=workers))
+    verify(shards(), urls, **expected)
+    return figures
+
+
+def with_scans(urls):
+    data.add_scans(urls)
+    return first(urls, images="scans")
+
+
+def nothing_changed(urls, **expected):
+    publish()
+    with mock.patch.object(jobs, "render", wraps=jobs.render) as render:
+        figures = timed(lambda: build(written=0))
+    verify(shards(), urls, **expected)
+    return figures | {"ranges rendered": render.call_count}
+
+
+def one_row(urls):
+    publish()
+    Product.objects.filter(pk=1).update(slug=Reverse("slug"))  # the first entry, which is verified
+    figures = timed(lambda: build(written=1, objects=[(Product, 1)]))
+    verify(shards(), urls)
+    return figures
+
+
+def check(urls):
+    publish()
+    verify(shards(), urls)
+    return timed(lambda: call_command("check_sitemaps", stdout=io.StringIO()))  # raises on a fault

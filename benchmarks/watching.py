@@ -1,0 +1,145 @@
+"""The watcher, with WATCH on the products."""
+
+import random
+import statistics
+import subprocess
+import sys
+import time
+from bisect import bisect_left
+from collections import defaultdict
+from contextlib import contextmanager
+from itertools import count
+
+from django.conf import settings
+from django.db import connection
+from django.db.models import Sum
+from django.db.models.functions import Length
+from django.test import Client
+from django.test.utils import CaptureQueriesContext
+from zlib_ng import gzip_ng
+
+from suave_sitemap_django.models import FileChunk, KeyRange, RetiredFile, Shard
+from suave_sitemap_django.publishing.scope import Options
+from suave_sitemap_django.publishing.watch import Watcher
+
+from .measuring import expect, peak_megabytes, publish
+from .models import Product
+from .sitemaps import SECTION
+from .sizes import HIDDEN_EVERY, last_key
+from .verifying import shards, verify
+
+SAVES_A_SECOND = 5
+_POLL_SECONDS = 0.04
+_PATIENCE_SECONDS = 60
+_TURNS_A_SAVE = 20
+
+
+class Editor:
+    """Saves products, and asks for their shards as a crawler would until the edits are there."""
+
+    def __init__(self, urls):
+        self.waits = []
+        # No key twice, or a later edit could hide an earlier one.
+        keys = random.Random(0).sample(range(1, last_key(urls)), 2000)
+        self._keys = (key for key in keys if key % HIDDEN_EVERY)
+        ranges = KeyRange.objects.exclude(shard_numbers=[]).values_list("upper", "shard_numbers")
+        self._ranges = sorted((float(upper or "inf"), number) for upper, (number,) in ranges)
+        self._client = Client(headers={"host": "shop.test"})
+        self._unserved = defaultdict(dict)
+        self._etags = {}
+
+    def edited(self):
+        product = Product.objects.get(pk=next(self._keys))
+        product.slug = f"edited-{time.time_ns()}"
+        return product
+
+    def save(self, product):
+        product.save()
+        shard = self._ranges[bisect_left(self._ranges, (product.pk,))][1]
+        self._unserved[shard][product.get_absolute_url().encode()] = time.monotonic()
+
+    def poll(self):
+        for shard, edits in list(self._unserved.items()):
+            headers = {"if-none-match": self._etags.get(shard, "")}
+            response = self._client.get(f"/sitemap-{SECTION}-{shard}.xml.gz", headers=headers)
+            expect(response.status_code in (200, 304), f"a shard answered {response.status_code}")
+            self._etags[shard] = response["ETag"]
+            xml, now = gzip_ng.decompress(response.content), time.monotonic()
+            self.waits += [now - edits.pop(url) for url in list(edits) if url in xml]
+            if not edits:
+                del self._unserved[shard]
+
+    def wait_until_served(self):
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while self._unserved:
+            expect(time.monotonic() < deadline, "an edit was never served")
+            time.sleep(_POLL_SECONDS)
+            self.poll()
+
+
+def edits(urls, seconds):
+    publish()
+    editor, stored = Editor(urls), []
+    with _watcher():
+        editor.save(editor.edited())
+        editor.wait_until_served()  # so it has started
+        editor.waits.clear()
+        started = time.monotonic()
+        for number in range(1, seconds * SAVES_A_SECOND + 1):
+            editor.save(editor.edited())
+            if number % SAVES_A_SECOND == 0:
+                stored.append(_stored_over_published())
+            while time.monotonic() < started + number / SAVES_A_SECOND:
+                time.sleep(_POLL_SECONDS)
+                editor.poll()
+        editor.wait_until_served()
+    verify(shards(), urls)
+    return {"seconds": statistics.quantiles(editor.waits, n=20)[-1], "stored": max(stored)}
+
+
+@contextmanager
+def _watcher():
+    command = [sys.executable, "-m", "django", "build_sitemaps", "--watch", "--verbosity=0"]
+    with subprocess.Popen(command, stdout=sys.stderr) as process:
+        try:
+            yield
+        finally:
+            process.terminate()
+    expect(process.returncode == 0, f"the watcher ended with {process.returncode}")
+
+
+def _stored_over_published():
+    """Without the files that were replaced within the grace period."""
+    since = time.time() - settings.SUAVE_SITEMAP["GRACE_SECONDS"]
+    in_grace = RetiredFile.objects.filter(retired__gt=since).values("path")
+    stored = FileChunk.objects.exclude(path__in=in_grace).aggregate(n=Sum(Length("data")))["n"]
+    return stored / Shard.objects.aggregate(n=Sum("size"))["n"]
+
+
+def turns(urls, total):
+    publish()
+    editor, watcher = Editor(urls), Watcher(900, Options())
+    while watcher.turn():
+        pass
+    with CaptureQueriesContext(connection) as idle:
+        expect(not watcher.turn(), "the turn was not idle")
+    figures = {"idle queries": len(idle)}
+    product = editor.edited()
+    with CaptureQueriesContext(connection) as saving:
+        editor.save(product)
+    verbs = [query["sql"].split()[0] for query in saving]
+    expect(set(verbs) == {"UPDATE", "INSERT"}, f"a save made {verbs}")
+    figures["added queries"] = len(verbs) - 1
+    for number in count(1):
+        watcher.turn()
+        editor.poll()
+        if number == 100:
+            early = peak_megabytes()
+        if number >= max(total, 100):
+            break
+        if number % _TURNS_A_SAVE == 0:
+            editor.save(editor.edited())
+    figures |= {"megabytes": peak_megabytes(), "growth": peak_megabytes() / early}
+    editor.wait_until_served()
+    verify(shards(), urls)
+    return figures
