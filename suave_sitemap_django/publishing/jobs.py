@@ -118,6 +118,8 @@ class RangeReading:
                 {} if by_position else {s.first_url: s.urls for s in whole.shards if s.first_url},
                 lambda document: packing.append(self._pack_later(document, whole, len(packing))),
                 lambda tally: self._after_batch(tally, whole, read),
+                # Its URL may have been submitted to a search engine.
+                needs_a_file=reader.is_news and bool(whole.shards),
             )
         update = {**vars(faults), "fingerprint": selection.fingerprint}
         return Draft(job, read.model_copy(update=update), packing, by_position)

@@ -3,6 +3,9 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
+from django.urls import get_script_prefix
+
+from ..pages import PageBatch
 from ..reading.base import Reader, Selection
 from ..writing.documents import Cuts, Document, Documents
 from ..writing.locations import Locations
@@ -27,8 +30,13 @@ def render(
     cuts: Mapping[str, int],
     emit: Callable[[Document], None],
     on_batch: Callable[[Tally], None],
+    *,
+    needs_a_file: bool = False,
 ) -> Faults:
-    """`cuts` has the first URL of each published shard, in order, and how many URLs it holds."""
+    """`cuts` has the first URL of each published shard, in order, and how many URLs it holds.
+
+    With `needs_a_file`, no rows give the home page, since the schema forbids an empty file.
+    """
     documents = Documents(
         emit, reader.max_urls, None if reader.keys else Cuts(reader.rows_per_shard, cuts)
     )
@@ -38,4 +46,8 @@ def render(
         writer.write(batch)
         rows += batch.rows
         on_batch(Tally(rows, documents.urls, documents.size))
-    return writer.finish()
+    faults = writer.finish()
+    if needs_a_file and not (documents.urls or faults.bad_rows):
+        writer.write(PageBatch(0, [reader.origin + get_script_prefix()]))
+        return writer.finish()
+    return faults

@@ -1,6 +1,9 @@
-import pytest
+from types import SimpleNamespace
 
-from tests.support.shop import use
+import pytest
+from django.utils import timezone
+
+from tests.support.shop import NOON, use
 from tests.testapp import sitemaps
 from tests.testapp.storages import Watched
 
@@ -24,6 +27,14 @@ def configure(settings):
         settings.SUAVE_SITEMAP = {**settings.SUAVE_SITEMAP, **keys}
 
     return change
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """Django's time stands still at `clock.now`."""
+    clock = SimpleNamespace(now=NOON)
+    monkeypatch.setattr(timezone, "now", lambda: clock.now)
+    return clock
 
 
 @pytest.fixture
