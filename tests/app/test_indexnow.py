@@ -1,6 +1,7 @@
 import json
 import threading
 import time
+from datetime import timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -11,7 +12,9 @@ from suave_sitemap_django.api import build_sitemaps
 from suave_sitemap_django.models import PendingUrl
 from suave_sitemap_django.publishing.indexnow import posting, queue
 from suave_sitemap_django.signals import sitemaps_published
+from suave_sitemap_django.sitemaps import NewsSitemap
 from tests.support.shop import HOST, NOON, add_products, command, locs, product_urls, section, use
+from tests.support.templates import LOC, install, looping
 from tests.testapp.models import Product
 from tests.testapp.sitemaps import About, DeclaredProducts
 from tests.testapp.storages import Watched
@@ -60,6 +63,35 @@ def announced(endpoint):
 
 def touch(*keys):
     Product.objects.filter(pk__in=keys).update(updated=NOON.replace(year=2026))
+
+
+def test_a_story_is_announced_when_it_comes_or_is_withdrawn_but_not_when_it_ages(endpoint, clock):
+    members = {"publication_name": "Daily", "date_field": "updated", "limit": 1}
+    use(news=section(Product.objects.filter(pk__lt=10), NewsSitemap, **members))
+    add_products(1, updated=clock.now)
+    build_sitemaps()
+    announced(endpoint)
+
+    def after_a_build():
+        build_sitemaps()
+        return announced(endpoint)
+
+    add_products(2, 3, updated=clock.now)
+    assert after_a_build() == product_urls(2, 3)
+    Product.objects.filter(pk=2).delete()
+    assert after_a_build() == product_urls(2)
+    clock.now += timedelta(days=3)
+    assert (after_a_build(), locs()) == ([], product_urls(3))
+
+
+def test_a_change_in_a_templates_own_tag_is_announced(endpoint, settings):
+    install(settings, {"own.xml": looping(LOC + "<my:rank>{{ url.item.rank }}</my:rank>")})
+    use(products=section(Product.objects.order_by("pk"), template_name="own.xml"))
+    build_sitemaps()
+    announced(endpoint)
+    Product.objects.filter(pk=20).update(rank=1)
+    build_sitemaps()
+    assert announced(endpoint) == product_urls(20)
 
 
 def test_the_key_is_served_only_when_it_is_set(client, configure):

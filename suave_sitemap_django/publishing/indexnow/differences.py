@@ -3,8 +3,10 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from ...core import SitemapError, SitemapUrl, compute_url_hash, detect_changes, parse_sitemap
+from ...core import SitemapError, compute_url_hash
 from ...core.markup import URLSET_END, entry_xml
+from ...core.rewriting import WholeEntry, iter_whole_entries
+from ...reading.news import has_expired
 from ...storage.shards import read_shard_xml
 from ..layout import ShardData, shards_of
 from ..results import SectionResult, SiteResult
@@ -21,32 +23,49 @@ def changed_urls(result: SiteResult, warnings: list[str]) -> list[str]:
     rebuilt = [each for each in published if each.row.base_url == site.base_url]
     first_built = [each for each in published if each.row.base_url != site.base_url]
     tally = _Tally()
-    for old, new in _changed_shards(rebuilt):
+    for section, old, new in _changed_shards(rebuilt):
         if len(tally.modified) + max(len(tally.came), len(tally.went)) > queue.MAX_PENDING:
             break
         old_lines, new_lines = _lines(old, warnings), _lines(new, warnings)
-        tally.add(old_lines.urls_not_in(new_lines), new_lines.urls_not_in(old_lines))
-    for _, new in _changed_shards(first_built):
+        prior, current = old_lines.entries_not_in(new_lines), new_lines.entries_not_in(old_lines)
+        if section.is_news:
+            prior, current = _still_news(prior), _still_news(current)
+        tally.add(prior, current)
+    for _, _, new in _changed_shards(first_built):
         if not tally.went:
             break
         # Only to see whether what left another section arrived here, as after a rename.
-        tally.add({}, _lines(new, warnings).urls_at(tally.went))
+        tally.add([], _lines(new, warnings).entries_at(tally.went))
     return list(dict.fromkeys([*tally.came, *tally.modified, *tally.went]))
+
+
+def _still_news(entries: list[WholeEntry]) -> list[WholeEntry]:
+    """A page has not changed when its story leaves the window, nor when it fills an empty file."""
+    return [e for e in entries if e.url.news and not has_expired(e.url.news.publication_date)]
+
+
+def _hashes(entries: list[WholeEntry]) -> dict[str, int]:
+    hashes = {}
+    for entry in entries:
+        url = entry.url
+        url.changefreq = url.priority = None  # search engines ignore both
+        hashes[url.loc] = hash((compute_url_hash(url), *entry.news_details.items(), *entry.foreign))
+    return hashes
 
 
 @dataclass
 class _Tally:
     """Keeps hashes, so that a URL which only moves between shards cancels itself out."""
 
-    came: dict[str, str] = field(default_factory=dict)
-    went: dict[str, str] = field(default_factory=dict)
+    came: dict[str, int] = field(default_factory=dict)
+    went: dict[str, int] = field(default_factory=dict)
     modified: list[str] = field(default_factory=list)
 
-    def add(self, prior: dict[str, SitemapUrl], current: dict[str, SitemapUrl]) -> None:
-        found = detect_changes(prior.values(), current.values())
-        self.modified += found.modified
-        self.came |= {loc: compute_url_hash(current[loc]) for loc in found.added}
-        self.went |= {loc: compute_url_hash(prior[loc]) for loc in found.removed}
+    def add(self, prior: list[WholeEntry], current: list[WholeEntry]) -> None:
+        before, after = _hashes(prior), _hashes(current)
+        self.modified += [loc for loc in after if before.get(loc, after[loc]) != after[loc]]
+        self.came |= {loc: digest for loc, digest in after.items() if loc not in before}
+        self.went |= {loc: digest for loc, digest in before.items() if loc not in after}
         for loc in self.came.keys() & self.went.keys():
             if self.came.pop(loc) != self.went.pop(loc):
                 self.modified.append(loc)
@@ -54,14 +73,14 @@ class _Tally:
 
 def _changed_shards(
     results: list[SectionResult],
-) -> Iterator[tuple[ShardData | None, ShardData | None]]:
+) -> Iterator[tuple[SectionResult, ShardData | None, ShardData | None]]:
     for result in results:
         old = {shard.number: shard for shard in shards_of(result.before)}
         for new in shards_of(result.after or []):
             previous = old.pop(new.number, None)
             if previous is None or previous.digest != new.digest:
-                yield previous, new
-        yield from ((retired, None) for retired in old.values())
+                yield result, previous, new
+        yield from ((result, retired, None) for retired in old.values())
 
 
 @dataclass(frozen=True)
@@ -71,20 +90,18 @@ class _Lines:
     start: bytes = b""
     entries: Sequence[bytes] = ()
 
-    def urls(self, is_wanted: Callable[[bytes], bool]) -> dict[str, SitemapUrl]:
+    def _parsed(self, is_wanted: Callable[[bytes], bool]) -> list[WholeEntry]:
         body = b"".join(line for line in self.entries if is_wanted(line))
-        urls = parse_sitemap(self.start + body + URLSET_END.encode()) if body else []
-        for url in urls:  # search engines ignore both, so a change of them is no news
-            url.changefreq = url.priority = None
-        return {url.loc: url for url in urls}
+        document = self.start + body + URLSET_END.encode()
+        return list(iter_whole_entries(document, lambda error: None)) if body else []
 
-    def urls_not_in(self, other: "_Lines") -> dict[str, SitemapUrl]:
+    def entries_not_in(self, other: "_Lines") -> list[WholeEntry]:
         same = set(other.entries)
-        return self.urls(lambda line: line not in same)
+        return self._parsed(lambda line: line not in same)
 
-    def urls_at(self, locs: Iterable[str]) -> dict[str, SitemapUrl]:
+    def entries_at(self, locs: Iterable[str]) -> list[WholeEntry]:
         starts = {entry_xml(loc, "").partition("</loc>")[0].encode() for loc in locs}
-        return self.urls(lambda line: line.partition(b"</loc>")[0] in starts)
+        return self._parsed(lambda line: line.partition(b"</loc>")[0] in starts)
 
 
 def _lines(shard: ShardData | None, warnings: list[str]) -> _Lines:
