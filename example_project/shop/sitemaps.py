@@ -3,7 +3,7 @@ from django.db.models import F, QuerySet
 from django.urls import reverse
 from django.utils import timezone
 
-from suave_sitemap_django.sitemaps import Media, QuerySetSitemap, Route
+from suave_sitemap_django.sitemaps import Media, NewsSitemap, QuerySetSitemap, Route
 
 from .models import Article, Product
 
@@ -32,6 +32,16 @@ class ArticleSitemap(Sitemap):
         return [{"loc": article.cover.url, "title": article.title}] if article.cover else []
 
 
+class LatestSitemap(NewsSitemap):
+    """For Google News: the articles of the last two days."""
+
+    publication_name = "The Workshop Journal"
+    date_field = "published_on"
+
+    def items(self) -> QuerySet[Article]:
+        return Article.objects.all()
+
+
 class PageSitemap(Sitemap):
     def items(self) -> list[str]:
         return ["home", "about"]
@@ -40,4 +50,9 @@ class PageSitemap(Sitemap):
         return reverse(name)
 
 
-sitemaps = {"pages": PageSitemap, "articles": ArticleSitemap, "products": ProductSitemap}
+sitemaps = {
+    "pages": PageSitemap,
+    "articles": ArticleSitemap,
+    "news": LatestSitemap,
+    "products": ProductSitemap,
+}

@@ -40,13 +40,27 @@ def test_a_crawler_finds_exactly_the_expected_urls_and_images(shop):
         expected[f"/articles/{slug}/"] = [cover]
     assert all(any(sign in path for path in expected) for sign in "&'è備")
 
-    pages = sitemap_tree_for_homepage(origin, use_known_paths=False).all_pages()
+    everything = sitemap_tree_for_homepage(origin, use_known_paths=False).all_pages()
+    pages = [page for page in everything if not page.news_story]
     found = sorted((page.url, [image.loc for image in page.images or ()]) for page in pages)
     assert found == sorted(
         (origin + quote(path, safe="/&'"), [f"{origin}/media/{file}" for file in files])
         for path, files in expected.items()
     )
     assert all(map(fetch, {url for page, images in found for url in (page, *images)}))
+
+
+def test_a_crawler_reads_the_stories(shop):
+    origin, db = shop
+    pages = sitemap_tree_for_homepage(origin, use_known_paths=False).all_pages()
+    stories = {page.url: page.news_story for page in pages if page.news_story}
+    newest = "SELECT slug, title, published_on FROM shop_article ORDER BY published_on DESC LIMIT 2"
+    assert [(url, s.title, str(s.publish_date.date())) for url, s in stories.items()] == [
+        (f"{origin}/articles/{slug}/", title, day) for slug, title, day in db.execute(newest)
+    ]
+    assert {(s.publication_name, s.publication_language) for s in stories.values()} == {
+        ("The Workshop Journal", "en")
+    }
 
 
 def test_every_file_passes_the_official_schemas(shop):

@@ -6,6 +6,7 @@ from typing import Any
 from django.core.files.storage import default_storage
 from django.core.management.base import BaseCommand
 from django.db import transaction
+from django.utils import timezone
 from django.utils.text import slugify
 
 from suave_sitemap_django.models import AttachedVideo
@@ -26,12 +27,13 @@ STYLES = [
     "Тула",
 ]
 THINGS = ["stool", "teapot", "lamp", "bowl", "tray", "chef's knife", "vase"]
+NEWS = ["Oak & ash are back", "The kiln is lit", "We have moved"]
 START = datetime(2024, 1, 1, tzinfo=UTC)
 BATCH = 5000
 
 
 class Command(BaseCommand):
-    help = "Add rows until the shop lists this many products. The rows are the same on every run."
+    help = "Add rows until the shop lists this many products, and date its news from today."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("products", type=int)
@@ -46,6 +48,7 @@ class Command(BaseCommand):
         last = Product.objects.order_by("pk").values_list("pk", flat=True).last() or 0
         for first in range(last + 1, options["products"] + 1, BATCH):
             add_rows(range(first, min(first + BATCH, options["products"] + 1)))
+        add_news()
         self.stdout.write(
             f"{Product.objects.count():,} products, {Article.objects.count():,} articles."
         )
@@ -72,6 +75,13 @@ def add_rows(numbers: range) -> None:
                 player_loc=f"https://videos.example/embed/{product.pk}",
                 duration=timedelta(minutes=2),
             )
+
+
+def add_news() -> None:
+    for age, title in enumerate(NEWS):
+        day = timezone.localdate() - timedelta(days=age)
+        fields = {"title": title, "cover": photo_of(age), "published_on": day}
+        Article.objects.update_or_create(slug=slugify(title), defaults=fields)
 
 
 def photo_of(number: int) -> str:
