@@ -7,6 +7,7 @@ from django.core.checks import CheckMessage
 from ..conf import ConfigurationError
 from ..sites import project
 from .messages import TAG, errors_of
+from .old_views import check_old_views
 from .routing import check_urls
 from .sections import check_sections
 from .settings import check_settings
@@ -27,5 +28,5 @@ def check_configuration(**_: Any) -> list[CheckMessage]:
     if any(message.id == f"{TAG}.E015" for message in found):
         return found  # the rest needs each URLCONF
     for site in alike.values():
-        found += [*check_sections(site), *check_urls(site)]
+        found += [*check_sections(site), *check_urls(site), *check_old_views(site)]
     return list({(message.id, message.msg): message for message in found}.values())

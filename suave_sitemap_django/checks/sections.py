@@ -10,6 +10,7 @@ from django.db import connections
 from ..conf import ConfigurationError, Mistake, Site
 from ..context import NoCurrentSite, urls_of
 from ..core.errors import describe
+from ..reading.languages import InLanguage
 from ..reading.opening import check_declarations
 from ..sitemaps import QuerySetSitemap
 from .messages import error, errors_of, warning
@@ -48,6 +49,8 @@ def check_sections(site: Site) -> Iterator[CheckMessage]:
         if not isinstance(refusal.__cause__, NoCurrentSite):
             yield from errors_of(refusal)
     for name, section in known_sections(site).items():
+        if isinstance(section, InLanguage):
+            section = section.section
         if site.protocol == "https" and getattr(section, "protocol", None) == "http":
             message = f"Section {name!r} lists http:// URLs, which an https sitemap does not cover."
             yield warning(4, message, "Remove its `protocol`, and it follows BASE_URL.")

@@ -21,7 +21,8 @@ _NO_VIEWS = (
 )
 _LOST_URL = (
     "The old view lists it, and we do not. Run build_sitemaps and read its problems. "
-    "If none is about this page, add its section or its language (i18n = True) to SITEMAPS."
+    "If none is about this page, add its section to SITEMAPS, or its language "
+    "with in_each_language() or i18n = True."
 )
 _ADVICE_ON_TAGS = (
     "Run build_sitemaps and read its problems. If the view has a template_name, "

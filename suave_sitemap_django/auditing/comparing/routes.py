@@ -6,8 +6,10 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
+from typing import Any
 
 from django.urls import (
+    LocalePrefixPattern,
     NoReverseMatch,
     Resolver404,
     ResolverMatch,
@@ -59,11 +61,20 @@ class Route:
         return bool(self.sections) or bool(_SITEMAP_FILE.search(str(self)))
 
     @property
-    def sections(self) -> list[str]:
+    def has_language_prefix(self) -> bool:
+        return any(isinstance(each.pattern, LocalePrefixPattern) for each in self.includes)
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """Those that the URLconf gives the view."""
         arguments = dict(getattr(inspect.unwrap(self.pattern.callback), "keywords", {}))
         for include in self.includes:
             arguments |= include.default_kwargs
-        sitemaps = (arguments | self.pattern.default_args).get("sitemaps")
+        return arguments | self.pattern.default_args
+
+    @property
+    def sections(self) -> list[str]:
+        sitemaps = self.arguments.get("sitemaps")
         return list(sitemaps) if isinstance(sitemaps, Mapping) else []
 
     @cached_property

@@ -51,6 +51,11 @@ def treats_rows_alone(sitemap: object) -> bool:
     return not overrides(sitemap, *LISTING_HOOKS, *PAGING_HOOKS, known=known)
 
 
+def is_of_a_cms(kind: type) -> bool:
+    """Wagtail's and django-cms's classes list the same pages whichever language is active."""
+    return issubclass(kind, _if_imported(*_WAGTAIL) + _if_imported(*_DJANGO_CMS))
+
+
 def lists_translations(sitemap: Any) -> bool:
     """Whether its alternates are the section's own entries, in other languages."""
     if isinstance(sitemap, _if_imported(*_WAGTAIL)):
