@@ -72,7 +72,7 @@ def build_sitemaps(
             raise refusal("pending publishes every mark, so it takes no sections, objects or site.")
         try:
             sites = project().current_sites()
-            _check_names(sites, site, names)
+            check_names(sites, site, names)
         except ConfigurationError as error:
             if not dry_run:
                 Record(Build.Kind.FULL).end(error)
@@ -110,7 +110,7 @@ def _mark(
     return Scope(sites, find_marks=partial(Marks.matching, marks.FRESH))
 
 
-def _check_names(sites: Sites, site: str | None, sections: list[str] | None) -> None:
+def check_names(sites: Sites, site: str | None, sections: list[str] | None) -> None:
     if site is not None and not sites.has(site):
         _check_known("site", [site], sites.names)
     if sections is None:

@@ -8,8 +8,13 @@ from typing import Any
 
 from django.conf import LazySettings, settings
 from django.db import router
-from django.db.models import F, Field, QuerySet
+from django.db.models import F, Field, ForeignKey, Model, Prefetch, QuerySet
+from django.db.models.constants import LOOKUP_SEP
 from django.db.models.expressions import Col
+from django.db.models.fields import related_descriptors
+from django.db.models.query import ModelIterable
+from django.db.models.query_utils import DeferredAttribute
+from django.db.models.sql import Query
 from django.http import HttpRequest
 from django.urls import URLResolver, get_resolver, get_urlconf
 
@@ -17,6 +22,17 @@ from django.urls import URLResolver, get_resolver, get_urlconf
 LISTING_HOOKS = ("get_urls", "_urls")
 PAGING_HOOKS = ("paginator", "_items")
 ROW_HOOKS = ("_location", "_get")
+# Those through which a queryset, or a field, can give instances other values than values_list().
+QUERYSET_HOOKS = (
+    "__iter__",
+    "_fetch_all",
+    "iterator",
+    "_iterator",
+    "annotate",
+    "values_list",
+    "_values",
+)
+FIELD_HOOKS = ("from_db_value", "get_db_converters", "select_format", "get_col")
 
 
 def is_evaluated(queryset: QuerySet[Any]) -> bool:
@@ -84,6 +100,73 @@ def annotation_has_many_values(queryset: QuerySet[Any], name: str) -> bool:
                 return True
             join = queryset.query.alias_map[join.parent_alias]
     return False
+
+
+def yields_its_model(queryset: QuerySet[Any]) -> bool:
+    return queryset._iterable_class is ModelIterable and type(queryset.query) is Query
+
+
+def _prefetches(queryset: Any) -> list[Any]:
+    return [each for each in queryset._prefetch_related_lookups if isinstance(each, Prefetch)]
+
+
+def added_names(queryset: QuerySet[Any]) -> list[str]:
+    """What annotate(), alias(), extra() and Prefetch add to its instances, or for F() to find."""
+    query: Any = queryset.query
+    attributes = [each.to_attr for each in _prefetches(queryset) if each.to_attr]
+    return [*query.annotations, *query.extra, *query._filtered_relations, *attributes]
+
+
+def is_distinct_by_more_than_its_row(queryset: QuerySet[Any]) -> bool:
+    query = queryset.query
+    return query.distinct and (
+        bool(query.extra)
+        or any(annotation_has_many_values(queryset, name) for name in query.annotations)
+    )
+
+
+def may_replace_related(queryset: Any, name: str) -> bool:
+    """Whether a foreign key of that name may give an object that a plain query would not."""
+    return bool(
+        queryset._known_related_objects
+        or queryset.query._filtered_relations
+        or any(
+            name in each.prefetch_to.split(LOOKUP_SEP) or _prefetches_more(each)
+            for each in _prefetches(queryset)
+        )
+    )
+
+
+def _prefetches_more(prefetch: Any) -> bool:
+    return prefetch.queryset is not None and bool(_prefetches(prefetch.queryset))
+
+
+def selected_keys(queryset: QuerySet[Any]) -> list["ForeignKey[Any, Any]"]:
+    """The foreign keys that select_related() follows."""
+
+    def below(model: type[Model], wanted: Any, depth: int) -> Iterator["ForeignKey[Any, Any]"]:
+        for key in model._meta.fields if wanted and depth else ():
+            is_wanted = not key.null if wanted is True else key.name in wanted
+            if is_wanted and isinstance(key, ForeignKey):
+                yield key
+                inner = wanted if wanted is True else wanted[key.name]
+                yield from below(key.related_model, inner, depth - 1)
+
+    return list(below(queryset.model, queryset.query.select_related, queryset.query.max_depth))
+
+
+def is_plain_attribute(descriptor: Any, field: "Field[Any, Any]") -> bool:
+    """Whether it gives the field's value as it was loaded."""
+    kinds = DeferredAttribute, related_descriptors.ForeignKeyDeferredAttribute
+    return type(descriptor) in kinds and descriptor.field is field
+
+
+def is_plain_relation(descriptor: Any, key: "ForeignKey[Any, Any]") -> bool:
+    kinds = (
+        related_descriptors.ForwardManyToOneDescriptor,
+        related_descriptors.ForwardOneToOneDescriptor,
+    )
+    return type(descriptor) in kinds and descriptor.field is key
 
 
 @dataclass(frozen=True)

@@ -40,6 +40,7 @@ class SectionResult:
     was_marked: bool = False
     passes_the_guard: bool = False
     seconds: float = 0
+    warning: str = ""
 
     def kept(self, failure: Problem | None = None) -> Self:
         """Without a failure, it is withheld."""

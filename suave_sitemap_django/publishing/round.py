@@ -9,6 +9,7 @@ from django.db import transaction
 
 from ..conf import Site
 from ..models.state import database_time, state_database
+from ..pages import printable
 from ..signals import sitemaps_published
 from .commit import write_site
 from .export.exporter import Exporter
@@ -18,7 +19,7 @@ from .indexnow import posting, queue
 from .indexnow.differences import changed_urls
 from .lease import Hold, lease
 from .marks import Unpublished
-from .report import BuildReport, Outcome, SectionReport
+from .report import BuildReport, Outcome, SectionReport, label_of
 from .results import SiteResult
 from .schedule import Schedule
 from .scope import Options, Round, Scope
@@ -115,6 +116,9 @@ class _Publisher:
         if result.failure:
             self._unpublished.append(Unpublished(result.index.name[:100], "", None))
         for each in result.sections:
+            if each.warning:
+                label = label_of(result.index.name, each.row.label)
+                self._report.warnings.append(printable(f"{label}: {each.warning}"))
             if each.after is None:
                 models = each.row.model_labels or None
                 self._unpublished.append(Unpublished(result.index.name, each.row.name, models))

@@ -47,6 +47,7 @@ class SectionBuild:
         self._sitemap = sitemap
         self._whole = whole
         self._done = self._known = 0
+        self._warning = ""
         # A replica may not have a marked edit yet, and a later scan must not take that back.
         self._from_primary = round.started - row.last_marked < shrink.DAY or round.marks.concern(
             site.name, row.name, row.model_labels or None
@@ -58,6 +59,7 @@ class SectionBuild:
         result = SectionResult(row, load_ranges(row), None)
         try:
             reader, traits = self._open()
+            self._warning = reader.inference.warning
             marked = self._round.marks.keys_for(self._site.name, row.name, traits.model_labels)
             if not (self._whole or marked or self._scanned):
                 return None
@@ -72,7 +74,7 @@ class SectionBuild:
             result = replace(result, failure=stop.problem)
         except Exception as error:
             result = replace(result, failure=as_problem(error, self._site.name, row.label))
-        return replace(result, seconds=time.perf_counter() - started)
+        return replace(result, seconds=time.perf_counter() - started, warning=self._warning)
 
     @property
     def _scanned(self) -> frozenset[str | None]:
@@ -137,6 +139,7 @@ class SectionBuild:
             self._known = self._done + len(jobs)
             self._show_progress()
             yield work
+        self._warning = self._warning or work.warning
         if work.failure:
             raise _WorkFailed(work.failure)
         built = [work.results[position] for position in range(len(jobs))]

@@ -13,6 +13,7 @@ from ..conf import Site
 from ..core.protocol import MAX_ENTRIES
 from ..pages import PageBatch
 from .classes.adapters import lists_translations
+from .inference.sections import Inference
 from .keys import Keys
 
 
@@ -32,6 +33,7 @@ class Reader(ABC):
     is_news = False
     keys: Keys | None = None
     """None when the rows have no usable key. The section is then a single range."""
+    inference = Inference()
 
     def __init__(self, sitemap: Any, site: Site, is_own_host: Callable[[str], bool]) -> None:
         """Call it after items(), which may activate a language for the methods that follow."""

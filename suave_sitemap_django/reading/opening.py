@@ -16,6 +16,7 @@ from .columns.declared import DeclaredReader
 from .columns.instances import InstanceReader
 from .columns.sources import Sources, attributes_of
 from .declarations import QuerySetSitemap, Route, is_declaration, with_methods
+from .inference.sections import infer
 from .items import items_of
 from .keys import has_usable_key
 from .languages import InLanguage
@@ -40,10 +41,23 @@ def open_reader(site: Site, section: Any, is_own_host: Callable[[str], bool]) ->
         items: Any = getattr(sitemap.paginator, "object_list", None)
     else:
         items = items_of(sitemap)
-    sources = Sources(sitemap, attributes_of(sitemap), items, site.protocol)
-    if _is_all_declared(sitemap, sources) and has_usable_key(sources.columns.annotate(items)):
-        return DeclaredReader(sitemap, site, is_own_host, items, sources)
-    return InstanceReader(sitemap, site, is_own_host, items, sources)
+    return _by_attribute(sitemap, site, is_own_host, items)
+
+
+def _by_attribute(
+    sitemap: Any, site: Site, is_own_host: Callable[[str], bool], items: Any
+) -> Reader:
+    attributes = attributes_of(sitemap)
+    columns_may_do = has_usable_key(items) and not need_for_instances(sitemap)
+    inference = infer(sitemap, attributes, items, all_may_go=columns_may_do)
+    sources = Sources(sitemap, {**attributes, **inference.formulas}, items, site.protocol)
+    columns_do = (
+        columns_may_do and not sources.methods and has_usable_key(sources.columns.annotate(items))
+    )
+    kind = DeclaredReader if columns_do else InstanceReader
+    reader = kind(sitemap, site, is_own_host, items, sources)
+    reader.inference = inference
+    return reader
 
 
 def _needs_its_get_urls(sitemap: object) -> bool:
@@ -53,14 +67,19 @@ def _needs_its_get_urls(sitemap: object) -> bool:
     return overrides(sitemap, *PAGING_HOOKS) and (sitemap.i18n or treats_rows_alone(sitemap))
 
 
-def _is_all_declared(sitemap: Any, sources: Sources) -> bool:
-    media = [getattr(sitemap, kind, None) for kind in KINDS]
-    return (
-        is_declaration(sitemap.location)
-        and not sources.methods
-        and sources.languages is not None
-        and all(given is None or declared_media(given) is not None for given in media)
-    )
+def need_for_instances(sitemap: Any) -> str | None:
+    """What needs them even if location(), lastmod(), changefreq() and priority() do not."""
+    if not (callable(sitemap.location) or is_declaration(sitemap.location)):
+        return "location is a constant"
+    if overrides(sitemap, *PAGING_HOOKS):
+        return "it has a paginator of its own"
+    if sitemap.i18n and overrides(sitemap, "get_languages_for_item"):
+        return "get_languages_for_item() is called for every row"
+    for kind in KINDS:
+        given = getattr(sitemap, kind, None)
+        if given is not None and declared_media(given) is None:
+            return f"{kind} is not declared with Media"
+    return None
 
 
 def check_declarations(sitemap: QuerySetSitemap, items: Any) -> None:

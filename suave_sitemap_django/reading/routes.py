@@ -31,7 +31,7 @@ class RouteFiller:
 
     def __init__(self, name: str, arguments: Sequence[str], origin: str) -> None:
         self._name = name
-        self._arguments = arguments
+        self.arguments = arguments
         self._origin = origin
         named = patterns_named(name)
         if not named:
@@ -52,7 +52,7 @@ class RouteFiller:
     def _can_fill(self, candidate: Pattern) -> bool:
         return (
             not candidate.has_raw_groups
-            and sorted(dict(candidate.converters)) == sorted(self._arguments) != []
+            and sorted(dict(candidate.converters)) == sorted(self.arguments) != []
             and all(type(converter) in _PLAIN for converter in self._converters.values())
         )
 
@@ -69,13 +69,18 @@ class RouteFiller:
 
     def locations(self, columns: Mapping[str, Sequence[Any]], rows: int) -> Sequence[Location]:
         """The origin and path of each row, or why reverse() refuses it."""
-        texts = [self._plain_texts(name, columns[name]) for name in self._order]
-        if self._pieces and all(texts):
-            return interleave(rows, self._origin, *self._around(texts), "\n").split("\n")[:-1]
-        return [
-            self._location({name: columns[name][row] for name in self._arguments})
+        return self.plain(columns) or [
+            self._location({name: columns[name][row] for name in self.arguments})
             for row in range(rows)
         ]
+
+    def plain(self, columns: Mapping[str, Sequence[Any]]) -> list[str] | None:
+        """Those of all rows at once; None unless every value can stand in the path as it is."""
+        texts = [self._plain_texts(name, columns[name]) for name in self._order]
+        if not (self._pieces and all(texts)):
+            return None
+        rows = len(columns[self._order[0]])
+        return interleave(rows, self._origin, *self._around(texts), "\n").split("\n")[:-1]
 
     def _around(self, arguments: Sequence[Any]) -> list[Any]:
         pairs = zip(arguments, self._pieces[1:], strict=True)
@@ -94,11 +99,17 @@ class RouteFiller:
             return list(map(str, values))
         return None
 
-    def _location(self, values: dict[str, Any]) -> Location:
+    def quoted(self, values: Mapping[str, Any]) -> str | None:
+        """That of one row; None if only reverse() can tell."""
         texts = {name: str(values[name]) for name in self._order}
         if self._pieces and all(
             re.fullmatch(self._converters[name].regex, text) for name, text in texts.items()
         ):
             quoted = [quote(text, safe=RFC3986_SUBDELIMS + "/~:@") for text in texts.values()]
             return self._origin + escape_leading_slashes("".join(self._around(quoted)))
-        return guarded(lambda: self._origin + reverse(self._name, kwargs=values))
+        return None
+
+    def _location(self, values: dict[str, Any]) -> Location:
+        return self.quoted(values) or guarded(
+            lambda: self._origin + reverse(self._name, kwargs=values)
+        )

@@ -8,7 +8,7 @@ from django.conf import settings
 from django.contrib.sitemaps import Sitemap
 from django.contrib.sites.models import Site
 from django.db import router
-from django.db.models import Count, F, Max, Value, Window
+from django.db.models import Count, F, FilteredRelation, JSONField, Max, Prefetch, Value, Window
 from django.db.models.functions import Concat, RowNumber
 
 from suave_sitemap_django import django_internals as internals
@@ -88,6 +88,57 @@ def test_annotations_with_many_values():
     rows = ROWS.annotate(a=F("photos__maker__logo"), b=F("maker__logo"), c=Max("photos__alt"))
     many = [internals.annotation_has_many_values(rows, name) for name in "abc"]
     assert many == [True, False, False]
+
+
+def test_what_a_queryset_yields():
+    querysets = [ROWS.only("slug"), ROWS.values("slug"), ROWS.values_list("pk", flat=True)]
+    assert list(map(internals.yields_its_model, querysets)) == [True, False, False]
+
+
+def test_the_hooks_of_querysets_and_fields_exist():
+    assert all(hasattr(ROWS, name) for name in internals.QUERYSET_HOOKS)
+    assert all(hasattr(JSONField, name) for name in internals.FIELD_HOOKS)
+
+
+def test_added_names():
+    rows = ROWS.annotate(a=Value(1), d=FilteredRelation("photos")).alias(b=Value(1))
+    rows = rows.extra(select={"c": "1"}).prefetch_related(Prefetch("photos", to_attr="e"), "maker")
+    assert sorted(internals.added_names(rows)) == list("abcde")
+
+
+def test_distinct_by_more_than_the_row():
+    querysets = [ROWS.annotate(a=F("photos__alt")), ROWS.extra(select={"a": "1"}), ROWS]
+    found = [internals.is_distinct_by_more_than_its_row(each.distinct()) for each in querysets]
+    assert found == [True, True, False]
+
+
+def test_what_may_replace_a_related_object():
+    makers = Prefetch("maker", Maker.objects.none())
+    doubtful = [
+        ROWS.prefetch_related(makers),
+        ROWS.prefetch_related(Prefetch("photos__product__maker", Maker.objects.none())),
+        ROWS.prefetch_related(Prefetch("photos", Photo.objects.prefetch_related(makers))),
+        ROWS.annotate(own=FilteredRelation("maker")),
+        Maker(pk=1).product_set.all(),
+    ]
+    assert all(internals.may_replace_related(each, "maker") for each in doubtful)
+    plain = ROWS.prefetch_related("maker", Prefetch("photos", Photo.objects.none()))
+    assert not internals.may_replace_related(plain, "maker")
+
+
+def test_selected_keys():
+    photos = Photo.objects.all()
+    querysets = [photos, photos.select_related("product__maker")]
+    names = [[key.name for key in internals.selected_keys(each)] for each in querysets]
+    assert names == [[], ["product", "maker"]]
+
+
+def test_plain_descriptors():
+    slug, cover, maker = map(Product._meta.get_field, ["slug", "cover", "maker"])
+    assert internals.is_plain_attribute(Product.slug, slug)
+    assert internals.is_plain_attribute(Product.maker_id, maker)
+    assert not internals.is_plain_attribute(Product.cover, cover)
+    assert internals.is_plain_relation(Product.maker, maker)
 
 
 def test_patterns():

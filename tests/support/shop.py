@@ -54,6 +54,7 @@ def section(rows, base=Sitemap, /, **members):
     """A Sitemap class over a queryset or a list. The items of a list of paths are locations."""
     if isinstance(rows, list) and all(isinstance(row, str) for row in rows):
         members.setdefault("location", lambda self, item: item)
+    members.setdefault("infer_columns", False)  # its methods are called, unless a test asks
     items = rows if isinstance(rows, list) else None
     return type("Section", (base,), {"items": lambda self: items or rows[:], **members})
 

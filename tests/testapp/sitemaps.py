@@ -1,3 +1,4 @@
+import multiprocessing
 import os
 import signal
 import time
@@ -6,6 +7,7 @@ from pathlib import Path
 from django.conf import settings
 from django.contrib.sitemaps import Sitemap
 from django.db.models import F
+from django.urls import URLResolver, reverse
 
 from suave_sitemap_django.sitemaps import Media, QuerySetSitemap, Route
 
@@ -16,6 +18,8 @@ current = {}
 
 
 class Products(Sitemap):
+    infer_columns = False  # tests use it as the section whose methods are called
+
     def items(self):
         return Product.objects.filter(published=True).order_by("pk").prefetch_related("photos")
 
@@ -55,6 +59,21 @@ class Temperamental(Products):
         return super().location(product)
 
 
+class TwoFaced(Sitemap):
+    """In a worker, reverse() is patched where inference cannot see it."""
+
+    def items(self):
+        if multiprocessing.parent_process():
+            real = URLResolver._reverse_with_prefix
+            URLResolver._reverse_with_prefix = lambda self, name, prefix, *args, **kwargs: (
+                "/in-a-worker/" if args else real(self, name, prefix, **kwargs)
+            )
+        return Product.objects.filter(pk=1)
+
+    def location(self, product):
+        return reverse("int", args=[product.pk])
+
+
 class About(Sitemap):
     def items(self):
         return ["/about/"]
@@ -64,4 +83,5 @@ class About(Sitemap):
 
 
 for_children = {"products": Temperamental, "declared": DeclaredProducts, "about": About}
+two_faced = {"products": TwoFaced}
 only_about = {"about": About}

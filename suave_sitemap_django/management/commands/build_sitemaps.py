@@ -19,6 +19,7 @@ from ...publishing.scope import Options
 from ...publishing.vendors import is_locked
 from ...publishing.watch import Watcher
 from .. import display
+from ..explaining import explanations
 
 TRY_AGAIN_LATER = 75  # EX_TEMPFAIL
 EVERY_SECONDS = 900
@@ -30,6 +31,7 @@ _FLAGS = {
     "celery": "Build ranges on the project's Celery workers.",
 }
 _NOT_WITH_WATCH = ("sections", "site", "force", "dry_run", "strict", "pending", "json")
+_NOT_WITH_EXPLAIN = (*_FLAGS, "json", "watch", "every")
 
 
 class Command(BaseCommand):
@@ -44,6 +46,9 @@ class Command(BaseCommand):
         parser.add_argument("--site", metavar="NAME", help="A key of SITES, or 'default'.")
         parser.add_argument("--json", action="store_true", help="Print the report as JSON.")
         parser.add_argument(
+            "--explain", action="store_true", help="Say how each section is read. Build nothing."
+        )
+        parser.add_argument(
             "--watch", action="store_true", help="Keep running, and publish changes as they come."
         )
         parser.add_argument(
@@ -57,18 +62,26 @@ class Command(BaseCommand):
         try:
             return super().execute(*args, **options)
         except SystemCheckError as error:
-            if not options.get("dry_run"):
+            if not (options.get("dry_run") or options.get("explain")):
                 Record(Build.Kind.FULL).end(error)
             raise
 
     def handle(self, *args: Any, **options: Any) -> None:
         with _failures_as_exit_status(), _sigterm_as_interrupt():
-            if options["watch"]:
+            if options["explain"]:
+                self._explain(options)
+            elif options["watch"]:
                 self._watch(options)
             elif options["every"] is not None:
                 raise CommandError("--every goes with --watch.")
             else:
                 self._build(options)
+
+    def _explain(self, options: dict[str, Any]) -> None:
+        if given := [name.replace("_", "-") for name in _NOT_WITH_EXPLAIN if options[name]]:
+            raise CommandError(f"--explain cannot be combined with {', '.join(given)}.")
+        for line in explanations(options["site"], options["sections"] or None):
+            self.stdout.write(line)
 
     def _watch(self, options: dict[str, Any]) -> None:
         if given := [name.replace("_", "-") for name in _NOT_WITH_WATCH if options[name]]:

@@ -4,10 +4,20 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from pydantic import BaseModel
+
 from ...pages import Problem
 from ...reading.base import Reader
 from ..jobs import Job
 from ..layout import RangeData
+
+
+class Built(BaseModel):
+    """A worker's answer to one job."""
+
+    ranges: list[RangeData]
+    warning: str = ""
+    """That of its own reader."""
 
 
 @dataclass
@@ -19,17 +29,19 @@ class Work:
     on_range: Callable[[], None]
     results: dict[int, list[RangeData]] = field(default_factory=dict)
     failure: Problem | None = None
+    warning: str = ""
 
     @property
     def is_done(self) -> bool:
         return self.failure is not None or len(self.results) == len(self.jobs)
 
-    def finish(self, position: int, result: list[RangeData] | Problem) -> None:
+    def finish(self, position: int, result: Built | Problem) -> None:
         if isinstance(result, Problem):
             self.failure = self.failure or result
             return
-        self.results[position] = result
-        for _ in result:
+        self.results[position] = result.ranges
+        self.warning = self.warning or result.warning
+        for _ in result.ranges:
             self.on_range()
 
 

@@ -9,9 +9,8 @@ from ctypes import c_long
 
 from ... import worker_process
 from ...pages import Problem
-from ..layout import RangeData
 from . import remote
-from .base import Work
+from .base import Built, Work
 
 # A fork would share the parent's database and storage connections.
 _SPAWN = multiprocessing.get_context("spawn")
@@ -99,7 +98,7 @@ class PoolRunner:
         self._idle.put(worker)
         return response
 
-    def _result(self, future: futures.Future[str | None]) -> list[RangeData] | Problem | None:
+    def _result(self, future: futures.Future[str | None]) -> Built | Problem | None:
         try:
             response = future.result()
         except BrokenProcessPool:

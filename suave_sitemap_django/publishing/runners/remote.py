@@ -15,9 +15,8 @@ from ...sites import Sites, project
 from .. import lease
 from ..failures import as_problem
 from ..jobs import Job
-from ..layout import RangeData
 from ..vendors import waiting_for_writers
-from .base import Work
+from .base import Built, Work
 from .local import run_jobs
 from .signature import signature
 
@@ -28,7 +27,7 @@ class _Request(BaseModel):
 
 
 class _Response(BaseModel):
-    result: list[RangeData] | Problem
+    result: Built | Problem
 
 
 def requests_for(work: Work) -> list[str]:
@@ -36,7 +35,7 @@ def requests_for(work: Work) -> list[str]:
     return [_Request(job=job, signature=ours).model_dump_json() for job in work.jobs]
 
 
-def result_of(response: str) -> list[RangeData] | Problem:
+def result_of(response: str) -> Built | Problem:
     return _Response.model_validate_json(response).result
 
 
@@ -56,8 +55,9 @@ def serve(text: str, on_batch: Callable[[], None]) -> str:
             message = "A worker's database knows no such running build."
             raise SitemapError(SitemapCode.WORKER_FAILED, message)
         with waiting_for_writers():
-            ranges = [built for _, built in run_jobs(reader, [job], on_batch)]
-        return _Response(result=ranges).model_dump_json()
+            ranges = [each for _, each in run_jobs(reader, [job], on_batch)]
+        built = Built(ranges=ranges, warning=reader.inference.warning)
+        return _Response(result=built).model_dump_json()
     except Exception as error:
         return _Response(result=as_problem(error, job.site, job.section)).model_dump_json()
 

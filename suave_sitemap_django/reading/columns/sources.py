@@ -36,6 +36,8 @@ from ..declarations import (
     model_rows,
     possible_languages,
 )
+from ..inference.formulas import Formula
+from ..inference.pages import InferredLocations, as_declaration
 from ..locations import absolute, x_defaults
 from ..routes import RouteFiller
 from ..translated import in_language
@@ -79,9 +81,11 @@ class Sources:
     def __init__(
         self, sitemap: Any, attributes: Mapping[str, Any], items: object, protocol: str
     ) -> None:
-        """`attributes` has a Route, an expression, a constant or a method for each attribute."""
+        """Each of `attributes` is a Route, an expression, a Formula, a constant or a method."""
+        formulas = {name: value for name, value in attributes.items() if isinstance(value, Formula)}
+        details = {name: as_declaration(formulas[name]) for name in DETAILS if name in formulas}
         self._sitemap = sitemap
-        self._attributes = attributes
+        self._attributes = {**attributes, **details}
         self.origin = f"{sitemap.get_protocol(protocol)}://{sitemap.get_domain(django_site())}"
         self.methods = {name: value for name, value in attributes.items() if callable(value)}
         self.languages: list[str | None] | None = [None]
@@ -97,7 +101,8 @@ class Sources:
         self._fillers: dict[str | None, RouteFiller] = {}
         location = attributes["location"]
         self.route = location if isinstance(location, Route) else None
-        self.has_columns = any(map(is_declaration, attributes.values()))
+        self._inferred = InferredLocations(formulas, self.columns)
+        self.has_columns = bool(formulas) or any(map(is_declaration, attributes.values()))
         if self.has_columns:
             self._declare(items)
 
@@ -139,11 +144,15 @@ class Sources:
         details = [
             self._details.get(name) or _describe(Same(self._attributes[name])) for name in DETAILS
         ]
-        if not all(routes):
+        inferred = []
+        for language in self.languages:
+            with translation.override(language or translation.get_language()):
+                inferred.append(self._inferred.fingerprint())
+        if not (all(routes) and all(inferred)):
             return None
         return [
             [self.origin, self.languages, bool(sitemap.alternates), bool(sitemap.x_default)],
-            [routes, arguments, details, self._lastmod_is_text],
+            [routes, arguments, details, self._lastmod_is_text, inferred],
         ]
 
     def lastmods(self, column: Callable[[str], Sequence[Any]]) -> Sequence[Any]:
@@ -235,15 +244,24 @@ class Sources:
     def locations_in(
         self, language: str | None, selected: Selected, rows: int
     ) -> Sequence[Location]:
+        with translation.override(language or translation.get_language()):
+            if self._inferred.location:
+                locations = self._inferred.locations(selected, rows, self.origin)
+            else:
+                locations = self._declared_locations(language, selected, rows)
+        return self._inferred.after_details(locations, selected)
+
+    def _declared_locations(
+        self, language: str | None, selected: Selected, rows: int
+    ) -> Sequence[Location]:
         arguments = {
             name: [each.value] * rows if isinstance(each, Same) else selected[each.name(language)]
             for name, each in self._arguments.items()
         }
-        with translation.override(language or translation.get_language()):
-            if self.route:
-                return self._filler(self.route, language).locations(arguments, rows)
-            paths = arguments.get("", [self._attributes["location"]] * rows)
-            return [guarded(absolute, path, self.origin) for path in paths]
+        if self.route:
+            return self._filler(self.route, language).locations(arguments, rows)
+        paths = arguments.get("", [self._attributes["location"]] * rows)
+        return [guarded(absolute, path, self.origin) for path in paths]
 
     def _filler(self, route: Route, language: str | None) -> RouteFiller:
         if language not in self._fillers:

@@ -1,0 +1,51 @@
+"""`build_sitemaps --explain`. It opens each section as a build would, and writes nothing."""
+
+from collections.abc import Collection, Iterator
+
+from ..api import check_names
+from ..conf import Site
+from ..context import site_context
+from ..core.errors import SitemapCode, SitemapError
+from ..database import savepoints
+from ..pages import Failure, guarded, printable
+from ..publishing.report import label_of
+from ..publishing.site import sections_of
+from ..reading.explaining import Explanation, explain
+from ..reading.opening import open_reader
+from ..sites import Sites, project
+
+
+def explanations(site: str | None, sections: list[str] | None) -> Iterator[str]:
+    """Lines to print. Raises after the last of them if anything could not be opened."""
+    sites = project().current_sites()
+    check_names(sites, site, sections)
+    has_failed = False
+    for name in sites.names if site is None else [site]:
+        for section, found in _of_site(sites, name, sections):
+            label = printable(label_of(name, section))
+            if isinstance(found, Failure):
+                has_failed = True
+                yield f"{label}: cannot be read. {printable(found.reason)}."
+                continue
+            yield f"{label}: {found.way}"
+            if found.obstacle:
+                yield f"  Not faster because {printable(found.obstacle)}."
+    if has_failed:
+        raise SitemapError(SitemapCode.SECTION_FAILED, "A section cannot be read.")
+
+
+def _of_site(
+    sites: Sites, name: str, wanted: Collection[str] | None
+) -> Iterator[tuple[str, Explanation | Failure]]:
+    sections = guarded(lambda: sections_of(sites.get(name)))
+    if isinstance(sections, Failure):
+        yield "", sections
+        return
+    for label, section in sections.items():
+        if wanted is None or label in wanted:
+            yield label, guarded(_of_section, sites, sites.get(name), section)
+
+
+def _of_section(sites: Sites, site: Site, section: object) -> Explanation:
+    with site_context(site), savepoints():
+        return explain(open_reader(site, section, sites.has_host))

@@ -1,0 +1,347 @@
+"""Plain methods are read as columns, and give what calling them gives."""
+
+import copy
+import random
+from pathlib import Path
+
+import pytest
+from django.contrib.sitemaps import GenericSitemap, Sitemap, views
+from django.contrib.sites.models import Site
+from django.db import connection
+from django.test import RequestFactory
+from django.test.utils import CaptureQueriesContext
+from django.urls import URLResolver
+
+from suave_sitemap_django.api import build_sitemaps
+from suave_sitemap_django.core import parse_sitemap
+from suave_sitemap_django.models import Build, Section
+from tests.support.generated import HARMLESS, TRAPS, Project, add_rows
+from tests.support.shop import (
+    HOST,
+    command,
+    crawl,
+    finish,
+    locs,
+    start_build,
+    stored_files,
+    use,
+    written,
+)
+from tests.testapp import sitemaps
+from tests.testapp.models import Book, Maker, Photo, Product
+
+from .test_compatibility import comparable
+
+
+@pytest.fixture(autouse=True)
+def _rows(configure):
+    configure(ROWS_PER_SHARD=100, MAX_BAD_ROWS=1)
+    Site.objects.update_or_create(pk=1, defaults={"domain": "shop.test"})
+    Site.objects.clear_cache()
+    add_rows()
+
+
+def explained(**sections):
+    """What --explain says of each section, on one line."""
+    use(**sections)
+    lines = command("build_sitemaps", "--explain").out.replace("\n  ", ". ").splitlines()
+    return dict(line.split(": ", 1) for line in lines)
+
+
+def not_inferred(section):
+    twin = section() if callable(section) else copy.copy(section)
+    twin.infer_columns = False
+    return twin
+
+
+def from_djangos_view(section):
+    response = views.sitemap(RequestFactory().get("/", secure=True), {"": section}).render()
+    return first_of_each(response.content.replace(b"a\nb", b"a%0Ab"))  # it leaves that raw
+
+
+def first_of_each(xml):
+    return {url.loc: comparable(url) for url in reversed(list(parse_sitemap(xml)))}
+
+
+def hold_to_the_real_methods(sections, describe=str):
+    """Builds each with and without inference. Returns how many Django's view could serve too."""
+    use(**sections, **{f"{name}_": not_inferred(each) for name, each in sections.items()})
+    report = build_sitemaps()
+    assert report.warnings == []
+    reports, files, served = {each.section: each for each in report.sections}, crawl(), 0
+    for name, section in sections.items():
+        ours, plain = (files.get(f"sitemap-{each}-1.xml.gz") for each in (name, f"{name}_"))
+        assert (ours and ours.xml) == (plain and plain.xml), describe(name)
+        assert reports[name].problems == reports[f"{name}_"].problems, describe(name)
+        if not reports[name].problems:
+            assert first_of_each(ours.xml) == from_djangos_view(section), describe(name)
+            served += 1
+    return served
+
+
+ORDINARY_ROWS = Project(rows=".filter(pk__lte=4)")
+VALUES = [
+    *("{0}.pk", "{0}.id", "{0}.alt", "{0}.position", "{0}.label", "{0}.maker_id", "{0}.maker.pk"),
+    *("{0}.maker.logo", "{0}.product.slug", "{0}.product.code", "{0}.product.maker.logo"),
+    *("{0}.product_id", "{0}.product.maker_id", "'a'", "7", "None"),
+]
+DETAILS = {
+    "lastmod": ["row.product.updated", "row.product.day", "None", "row.maker.pk and None"],
+    "priority": ["row.product.rank", "row.position", "0.5", "row.maker.pk", "row.pk % 2 / 2"],
+    "changefreq": ["'daily'", "None", "row.alt", "row.product.maker.logo", "'Weekly'.lower()"],
+}
+SETTINGS = [
+    "i18n = True",
+    "i18n = alternates = x_default = True",
+    "def get_languages_for_item(self, row):\n    return ['en', 'de'][: 1 + row.pk % 2]",
+    "def images(self, row):\n    return [f'/{row.pk}.jpg']",
+]
+
+
+def some_text(pick, row):
+    one, other = (pick(VALUES).format(row) for _ in range(2))
+    return pick([one, one, one, f"str({one})", f"{one} + {other}", f"'%s-%d' % ({one}, {other})"])
+
+
+def some_url(pick, row):
+    one, other, key = some_text(pick, row), some_text(pick, row), f"{row}.pk"
+    reverse = pick(["reverse", "reverse", "urls.reverse", "reverse_lazy"])
+    single = pick(
+        ["int", "str", "str", "slug", "uuid", "path", "shout", "regex", "either", "leading"]
+    )
+    double = pick(["product", "cup", "unknown"])
+    return pick(
+        [
+            f'f"/p/{{{key}}}/{{{one}}}/{{{other}}}"',
+            f"'/p/%s/%s/' % ({key}, {one})",
+            f"'/%s/' % {one}",
+            f"'/p/' + {one} + '/' + str({key})",
+            f"{row}.alt",
+            f"{reverse}('{single}', args=[{one}])",
+            f"{reverse}(viewname='{single}', kwargs={{'value': {one}}})",
+            f"{reverse}('{double}', args=({key}, {one}))",
+            f"{reverse}('{double}', kwargs={{'slug': {one}, 'pk': {pick([key, other])}}})",
+            f"{reverse}('inner:item', args=[{key}, {one}])",
+            f"{reverse}('inner:item', kwargs={{'value': {one}}})",
+            f"reverse('cups') + str({one})",
+            f"{row}.product.get_absolute_url() + '?photo=%d' % {key}",
+            f"{row}.maker.home() + {one}",
+        ]
+    )
+
+
+def some_project(chance):
+    pick = chance.choice
+    members = [each for each in SETTINGS if chance.random() < 0.15]
+    for name, bodies in DETAILS.items():
+        if chance.random() < 0.35:
+            members.append(f"def {name}(self, row):\n    return {pick(bodies)}")
+    if chance.random() < 0.3:
+        members.append(f"location = lambda self, row: {some_url(pick, 'row')}")
+    project = Project(url=some_url(pick, "self"), section="\n".join(members))
+    for odds, changes in [(0.4, [ORDINARY_ROWS]), (0.3, HARMLESS.values()), (0.15, TRAPS.values())]:
+        if chance.random() < odds:
+            project += pick(list(changes))
+    return project + Project(rows="[1:8]") if chance.random() < 0.05 else project
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_generated_models_and_methods(seed):
+    chance = random.Random(seed)
+    projects = {f"s{number}": some_project(chance) for number in range(50)}
+    sections = {name: project.load().Section for name, project in projects.items()}
+    served = hold_to_the_real_methods(sections, lambda name: projects[name].source)
+    ways = explained(**sections).values()
+    assert served >= 5
+    assert sum(way.startswith("columns") for way in ways) >= 15
+    assert sum("location() inferred" in way for way in ways) >= 3
+
+
+def test_doubt_means_no():
+    reasons = {f"s{number}": reason for number, reason in enumerate(TRAPS)}
+    sections = {name: TRAPS[reason].load().Section for name, reason in reasons.items()}
+    for name, way in explained(**sections).items():
+        assert (reasons[name] in way, "inferred" in way) == (True, False), way
+    hold_to_the_real_methods(sections, reasons.get)
+
+
+def test_what_only_looks_awkward_is_inferred():
+    sections = {name.replace(" ", "-"): each.load().Section for name, each in HARMLESS.items()}
+    for name, way in explained(**sections).items():
+        assert way.startswith("columns, inferred"), (name, way)
+    hold_to_the_real_methods(sections)
+
+
+def test_generic_sitemaps_and_inherited_models():
+    Book.objects.create(pk=9, slug="atlas")
+    sections = {
+        "dated": GenericSitemap({"queryset": Product.objects.order_by("pk"), "date_field": "day"}),
+        "books": GenericSitemap({"queryset": Book.objects.order_by("pk")}, priority=0.5),
+    }
+    assert set(explained(**sections).values()) == {"columns, inferred from location(), lastmod()"}
+    assert hold_to_the_real_methods(sections) == 1
+
+
+def test_absolute_url_overrides(settings):
+    settings.ABSOLUTE_URL_OVERRIDES = {"testapp.photo": lambda photo: f"/other/{photo.pk}/"}
+    assert explained(photos=Project().load().Section)["photos"].startswith("columns")
+    build_sitemaps()
+    assert locs()[0] == f"{HOST}/other/1/"
+
+
+def test_source_that_has_changed_since_it_was_loaded():
+    module = Project(url="'/old/%d/' % self.pk").load()
+    path = Path(module.__file__)
+    path.write_text(path.read_text().replace("/old/", "/new/"))
+    assert "no source that matches" in explained(photos=module.Section)["photos"]
+
+
+def test_a_name_that_is_rebound_between_builds():
+    module = Project(url="reverse('int', args=[self.pk])").load()
+    use(photos=module.Section)
+    build_sitemaps()
+    module.reverse = lambda name, args: f"/rebound/{args[0]}/"
+    assert (build_sitemaps().warnings, locs()[0]) == ([], f"{HOST}/rebound/1/")
+
+
+def test_a_router_that_reads_the_related_model_elsewhere(settings):
+    class Router:
+        def db_for_read(self, model, **hints):
+            return "replica" if model.__name__ == "Product" else None
+
+    settings.DATABASE_ROUTERS = [Router()]
+    assert "another database" in explained(photos=Project().load().Section)["photos"]
+
+
+def test_no_instances_are_made_but_those_that_are_tried():
+    use(photos=Project().load().Section)
+    with CaptureQueriesContext(connection) as queries:
+        build_sitemaps()
+    fetched_one_by_one = [
+        q for q in queries if 'FROM "testapp_product"' in q["sql"].replace("`", '"')
+    ]
+    assert (len(locs()), len(fetched_one_by_one)) == (10, 3)
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        (Project(url="f'/a/{self.pk}'"), Project(url="f'/b/{self.pk}'")),
+        (Project(url="f'/{self.pk}/{self.alt}'"), Project(url="f'/{self.alt}/{self.pk}'")),
+        *[[Project(url=f"reverse('{name}', args=[self.pk])") for name in ("int", "str")]],
+        *[[Project(section=f"def priority(self, row):\n    return {x}") for x in (0.1, 0.2)]],
+        *[[Project(section=f"priority = lambda s, row: row.{x}") for x in ("pk", "position")]],
+    ],
+)
+def test_a_deploy_that_changes_only_a_method_is_published(before, after):
+    for project, shards in [(before, 1), (before, 0), (after, 1)]:
+        use(photos=project.load().Section)
+        assert written(build_sitemaps()) == shards
+
+
+@pytest.mark.parametrize("url", ["reverse('int', args=[self.pk])", "reverse('cups') + self.label"])
+def test_a_change_of_the_urlconf_is_published(url, settings):
+    use(photos=Project(url=url).load().Section)
+    build_sitemaps()
+    settings.FORCE_SCRIPT_NAME = "/shop/"
+    assert written(build_sitemaps()) == 1
+
+
+def test_an_edit_behind_a_foreign_key_is_published():
+    use(photos=Project(url="f'/{self.product.maker.logo}/{self.pk}'").load().Section)
+    build_sitemaps()
+    Maker.objects.filter(pk=1).update(logo="ash")
+    build_sitemaps()
+    assert locs()[0] == f"{HOST}/ash/1"
+
+
+def test_methods_that_disagree_with_their_columns_are_called_and_reported(monkeypatch):
+    use(photos=Project(url="reverse('int', args=[self.pk])").load().Section)
+    build_sitemaps()
+    monkeypatch.setattr(
+        URLResolver,
+        "_reverse_with_prefix",
+        lambda self, name, prefix, *args, real=URLResolver._reverse_with_prefix, **kwargs: (
+            f"/patched/{args[0]}/"
+            if (name, len(args)) == ("int", 1)
+            else real(self, name, prefix, *args, **kwargs)
+        ),
+    )
+    report = build_sitemaps()
+    assert (report.ok, locs()) == (True, [f"{HOST}/patched/{key}/" for key in range(1, 11)])
+    (warning,) = report.warnings
+    assert warning.startswith("photos: location() gives '/patched/1/' for pk=1, and its columns")
+
+
+def test_a_worker_whose_methods_disagree_says_so(configure):
+    configure(SITEMAPS="tests.testapp.sitemaps.two_faced")
+    done = finish(start_build("--workers", "2"))
+    assert (done.status, locs()) == (0, [f"{HOST}/in-a-worker/"])
+    assert done.err.count("products: location() gives '/in-a-worker/'") == 1
+
+
+class Listing(Sitemap):
+    def items(self):
+        return Photo.objects.all()
+
+    def get_urls(self, page=1, site=None, protocol=None):
+        return []
+
+
+def test_explain_names_the_first_obstacle_and_builds_nothing():
+    use(
+        declared=sitemaps.DeclaredProducts,
+        off=sitemaps.Products,
+        pictured=type("Pictured", (sitemaps.Products,), {"infer_columns": True}),
+        ranked=Project(section="priority = lambda self, row: min(row.pk, 1)").load().Section,
+        sliced=Project(rows="[:5]").load().Section,
+        regex=Project(url="reverse('regex', args=[self.alt])").load().Section,
+        listing=Listing,
+        batched=type("Batched", (Listing,), {"batched": True}),
+    )
+    result = command("build_sitemaps", "--explain")
+    assert result.out.replace("\n  Not faster because", " |").splitlines() == [
+        "declared: columns, as declared",
+        "off: instances, by key | infer_columns is False.",
+        "pictured: instances, by key, with location() inferred"
+        " | images is not declared with Media.",
+        "ranked: instances, by key, with location() inferred | priority() has `min(row.pk, 1)`.",
+        "sliced: instances, whole, with location() inferred"
+        " | items() cannot be read by primary key, so every build reads all of it.",
+        "regex: columns, inferred from location()"
+        " | its route needs reverse() for each row, so every range is rendered.",
+        "listing: get_urls(), page by page"
+        " | it makes its own list of URLs; if it treats every row alone, set batched = True.",
+        "batched: get_urls() in batches, by key | get_urls() is called for every row.",
+    ]
+    assert (result.status, stored_files()) == (0, set())
+    assert (Build.objects.count(), Section.objects.count()) == (0, 0)
+
+
+def test_explain_takes_a_site_and_sections_and_reads_in_their_context(configure):
+    configure(SITES={"outlet": {"BASE_URL": "https://outlet.test"}})
+    by_site = Project(
+        before="from suave_sitemap_django.sitemaps import current_site",
+        section="infer_columns = property(lambda self: current_site().name == 'outlet')",
+    )
+    use(photos=by_site.load().Section, about=sitemaps.About)
+    outlet = "outlet/photos: columns, inferred from location()\n"
+    assert command("build_sitemaps", "photos", "--explain", "--site=outlet").out == outlet
+    main = "photos: instances, by key\n  Not faster because infer_columns is False.\n"
+    assert command("build_sitemaps", "photos", "--explain").out == main + outlet
+
+
+def test_explain_goes_on_after_a_broken_section_and_then_fails():
+    use(broken=Project(rows=".filter(1 / 0)").load().Section, declared=sitemaps.DeclaredProducts)
+    result = command("build_sitemaps", "--explain")
+    assert (result.status, result.out.splitlines()[1]) == (1, "declared: columns, as declared")
+    assert "broken: cannot be read. ZeroDivisionError" in result.out
+
+
+@pytest.mark.parametrize(
+    ("argument", "complaint"),
+    [("nothing", "Unknown section"), ("--site=none", "Unknown site"), ("--force", "combined")],
+)
+def test_explain_refuses(argument, complaint):
+    result = command("build_sitemaps", "--explain", argument)
+    assert (result.status, complaint in result.err) == (1, True)
