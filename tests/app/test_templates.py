@@ -1,14 +1,17 @@
 """Sections that are rendered through a template of the project's."""
 
+from importlib.util import find_spec
+
 import pytest
 from django.db.models import F
+from django.urls import reverse
 from django.utils import translation
 from lxml import etree
 
 from suave_sitemap_django.api import build_sitemaps
 from suave_sitemap_django.models import AttachedImage
 from suave_sitemap_django.sitemaps import QuerySetSitemap, Route, in_each_language
-from tests.support.needs import assert_valid
+from tests.support.needs import assert_valid, need
 from tests.support.shop import (
     HOST,
     NOON,
@@ -253,7 +256,7 @@ def test_neither_djangos_own_nor_a_list_written_by_hand_is_used(settings):
 
 
 def test_jinja2(settings, tmp_path):
-    pytest.importorskip("jinja2")
+    need(find_spec("jinja2"), "Jinja2")
     (tmp_path / "sitemap.xml").write_text(looping(LOC + COVER))
     jinja = {"BACKEND": "django.template.backends.jinja2.Jinja2", "DIRS": [tmp_path]}
     settings.TEMPLATES = [jinja, *settings.TEMPLATES]
@@ -281,3 +284,20 @@ def test_each_language_has_its_own_rows_urls_and_text(settings):
         f"{HOST}/de/tassen/2/de/": "Deutsch",
     }
     assert sorted(crawl()) == ["sitemap-cups-de-1.xml.gz", "sitemap-cups-en-1.xml.gz"]
+
+
+@pytest.mark.parametrize(
+    "location",
+    [
+        Route("cup", pk=F("pk"), slug=F("slug")),
+        lambda self, item: reverse("cup", kwargs={"pk": item.pk, "slug": item.slug}),
+    ],
+    ids=["declared", "method"],
+)
+def test_a_section_without_a_template_is_read_in_each_language_too(location):
+    add_products(1, 2, 3, 4)
+    use(**in_each_language({"cups": section(PRODUCTS, QuerySetSitemap, location=location)}))
+    assert problems(build_sitemaps()) == []
+    assert sorted(locs()) == [
+        f"{HOST}/{start}/{key}/stool/" for start in ("cups", "de/tassen") for key in (1, 2, 3, 4)
+    ]
