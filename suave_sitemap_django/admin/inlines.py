@@ -12,6 +12,7 @@ from django.utils.translation import gettext_lazy as _
 from ..models import AttachedImage, AttachedVideo
 from ..models.fields import MomentField
 from .forms import AttachmentFormSet, LineField, MomentInput, ParagraphField, VideoForm
+from .panel import Panel
 
 _LONG_TEXTS = {"caption", "description"}
 
@@ -21,6 +22,12 @@ class _AttachmentInline(GenericStackedInline):
     extra = 0
     readonly_fields = ["preview"]
     picture_field: str
+    template = "suave_sitemap_django/attachments.html"
+
+    def get_formset(self, request: HttpRequest, obj: Any = None, **kwargs: Any) -> Any:
+        # Django makes an inline anew for each request.
+        self.panel = Panel(request, self.admin_site, obj)
+        return super().get_formset(request, obj, **kwargs)
 
     def formfield_for_dbfield(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
         if db_field.name in _LONG_TEXTS:

@@ -12,7 +12,11 @@ ENTRY_START = b"<url><loc>"
 
 def lines_of(shard: Shard) -> list[bytes]:
     """Raises SitemapError if the file is missing or damaged."""
-    return [line for line in read_shard_xml(shard).split(b"\n") if line.startswith(ENTRY_START)]
+    return lines_in(read_shard_xml(shard))
+
+
+def lines_in(xml: bytes) -> list[bytes]:
+    return [line for line in xml.split(b"\n") if line.startswith(ENTRY_START)]
 
 
 def loc_of(line: bytes) -> str:

@@ -4,7 +4,6 @@ from pathlib import Path
 
 import pytest
 from django.contrib import admin
-from django.contrib.auth.models import Permission
 from django.db import connections
 from playwright.sync_api import expect, sync_playwright
 
@@ -13,11 +12,10 @@ from suave_sitemap_django.admin import AttachedImageInline
 from suave_sitemap_django.api import build_sitemaps
 from suave_sitemap_django.models import AttachedImage, AttachedVideo
 from tests.support.needs import need
-from tests.support.shop import HOST, NOON, VIDEO, section, use
+from tests.support.shop import NOON, VIDEO, section, use
 from tests.testapp.models import Book
 from tests.testapp.sitemaps import About
 
-STATUS = "/admin/suave_sitemap_django/section/"
 PICTURE = "/static/admin/img/icon-yes.svg"
 
 
@@ -47,6 +45,7 @@ def page(live_server, admin_user, monkeypatch):
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium)
         page = browser.new_page(base_url=live_server.url, viewport={"width": 1280, "height": 900})
+        page.route(lambda url: not url.startswith(live_server.url), lambda route: route.abort())
         page.goto("/admin/")
         page.fill("[name=username]", admin_user.username)
         page.fill("[name=password]", "password")
@@ -105,27 +104,37 @@ def test_an_editor_attaches_an_image_and_a_video(product, page):
 @pytest.mark.usefixtures("_built_with_problems")
 def test_the_status_page_leads_from_a_problem_to_its_object(page):
     page.click("#content-main >> text=Sitemap status")
-    expect(page.locator("tr:has(th:text-is('broken')) .failed")).to_have_text("failed")
-    expect(page.locator("td:has-text('<script>alert(1)</script>')")).to_be_visible()
-    expect(page.locator(f"a[href='{HOST}/sitemap-products-1.xml']")).to_be_visible()
+    expect(page.locator(".verdict")).to_contain_text("Failing. broken failed")
+    expect(page.locator("#troubles")).to_contain_text("<script>alert(1)</script>")
     screenshot(page, "status")
-    page.click("text=shop.Product 1")
+    page.click("#sections >> text=products")
+    page.click("#problems >> text=Oak stool")
     expect(page.locator("[name=name]")).to_have_value("Oak stool")
+    expect(page.locator("#sitemap-listing")).to_contain_text("products: Listed.")
 
 
-@pytest.mark.usefixtures("_built_with_problems")
-def test_the_status_page_is_read_only_and_behind_a_permission(client, django_user_model):
-    assert client.get(STATUS).status_code == 302
-    user = django_user_model.objects.create(username="editor", is_staff=True)
-    client.force_login(user)
-    assert client.get(STATUS).status_code == 403
-    user.user_permissions.add(Permission.objects.get(codename="view_section"))
-    assert client.get(STATUS).status_code == 200
-    assert client.post(f"{STATUS}1/delete/").status_code == 404
+def test_a_phone_with_a_keyboard_reaches_every_page_without_scrolling_sideways(page):
+    slug = "a-long-name-" * 4
+    Product.objects.bulk_create(Product(pk=n, slug=slug, updated_at=NOON) for n in range(1, 101))
+    use(products=section(Product.objects.all(), priority=7, images=[PICTURE]))
+    build_sitemaps()
+    page.set_viewport_size({"width": 390, "height": 800})
 
+    def follow(selector):
+        with page.expect_navigation():
+            page.locator(selector).first.press("Enter")
+        size = page.evaluate("[document.documentElement.scrollWidth, document.body.scrollHeight]")
+        assert (size[0], size[1] < 7000) == (390, True), page.url
 
-def test_the_status_page_before_any_build(admin_client):
-    assert b"Never" in admin_client.get(STATUS).content
+    follow("#content-main a:text('Sitemap status')")
+    page.get_by_label("Is this page listed?").fill(f"/products/7/{slug}/")
+    follow("#sitemap-url")
+    expect(page.locator(".verdict")).to_have_text("Listed.")
+    follow(".entry a:text('Shard 3 of products')")
+    expect(page.locator("tr:target")).to_contain_text("/products/7/")
+    follow(".breadcrumbs a:text('products')")
+    follow("#problems .pager a")
+    expect(page.locator("#problems .pager")).to_contain_text("26 to 50 of 100")
 
 
 def test_a_preview_never_holds_markup_or_a_script_url(admin_client, product):

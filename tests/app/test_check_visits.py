@@ -2,6 +2,7 @@ import socket
 
 import pytest
 from django.core import mail
+from django.db import connection
 from django.http import HttpResponse, HttpResponseRedirect, StreamingHttpResponse
 from django.urls import include, path, re_path
 
@@ -45,9 +46,8 @@ def html(head="", body="", **headers):
     return HttpResponse(f"<!doctype html><head>{head}</head><body>{body}", headers=headers)
 
 
-@pytest.mark.parametrize(
-    ("answer", "finding"),
-    [
+def test_a_page_that_would_not_be_indexed_is_named():
+    cases = [
         (HttpResponse(status=404), "PAGE_FAILED: It answers 404. Mend it"),
         (HttpResponse(status=204), "PAGE_FAILED: It answers 204."),
         (KeyError("price"), "PAGE_FAILED: It raises KeyError: 'price'."),
@@ -73,17 +73,15 @@ def html(head="", body="", **headers):
             html(link='</a.css>; rel=preload, </b/>; rel="canonical"'),
             "NOT_CANONICAL: Its Link header",
         ),
-    ],
-)
-def test_a_page_that_would_not_be_indexed_is_named(answer, finding):
-    answers["/tee-ü/"] = answer
-    (line,) = visit("/good/", "/tee-ü/")
-    assert line.startswith(f"/tee-%C3%BC/: SITEMAP.{finding}")
+    ]
+    for answer, finding in cases:
+        answers["/tee-ü/"] = answer
+        (line,) = visit("/good/", "/tee-ü/")
+        assert line.startswith(f"/tee-%C3%BC/: SITEMAP.{finding}")
 
 
-@pytest.mark.parametrize(
-    "answer",
-    [
+def test_what_only_looks_like_an_obstacle_passes():
+    cases = [
         html("<!-- <meta name=robots content=noindex> --><meta name=description content=noindex>"),
         html("<meta name=robots content='max-image-preview: none'><meta name=robots content>"),
         html("<meta name=otherbot content=noindex><meta http-equiv=refresh content=300>"),
@@ -93,11 +91,10 @@ def test_a_page_that_would_not_be_indexed_is_named(answer, finding):
         html("<base href='/'><link rel=canonical href='tee-ü/'>"),
         html(body="<p><link rel=canonical href='/b/'>", link="</b/>; rel=alternate"),
         HttpResponse("<meta name=robots content=noindex>", content_type="text/plain"),
-    ],
-)
-def test_what_only_looks_like_an_obstacle_passes(answer):
-    answers["/tee-ü/"] = answer
-    assert visit("/tee-ü/") == []
+    ]
+    for answer in cases:
+        answers["/tee-ü/"] = answer
+        assert visit("/tee-ü/") == []
 
 
 def test_robots_txt_is_followed_and_read_with_wildcards():
@@ -131,6 +128,7 @@ def test_a_visitor_is_anonymous_on_the_sites_host_and_nothing_leaves_the_process
     answers["/a/"], answers["/b/"] = html(), ValueError("broken")
     answers["/a/"].set_cookie("seen", "yes")
     answers["/robots.txt"] = HttpResponseRedirect("https://elsewhere.test/robots.txt")
+    connection.ensure_connection()
     monkeypatch.setattr(socket.socket, "connect", lambda *_: pytest.fail("it connected"))
     assert len(visit("/a/", "/b/")) == 1
     last = requests[-1]

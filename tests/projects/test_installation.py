@@ -14,6 +14,7 @@ from tests.support.needs import ROOT
 
 from .running import free_port, run, serving
 
+PACKAGE = ROOT / "suave_sitemap_django"
 FLAT_PAGE = (
     "from django.contrib.flatpages.models import FlatPage;"
     "FlatPage.objects.create(url='/about/').sites.add(1)"
@@ -34,7 +35,7 @@ def test_the_wheel_holds_what_it_needs_and_nothing_else(wheel):
     assert {name.partition("/")[2] for name in files if not re.search(r"/\D\w*\.py$", name)} == {
         *(f"migrations/{path.name}" for path in ROOT.glob("suave_sitemap_django/migrations/0*.py")),
         "py.typed",
-        "templates/suave_sitemap_django/status.html",
+        *(path.relative_to(PACKAGE).as_posix() for path in PACKAGE.glob("templates/**/*.html")),
     }
 
 

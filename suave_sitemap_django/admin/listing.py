@@ -1,0 +1,136 @@
+"""How one object is listed: what a build would write for it now, beside what is published."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from django.db.models import Model
+from django.utils.translation import gettext
+
+from ..auditing.lines import ENTRY_START, lines_in, loc_of
+from ..coercion import absolute_url
+from ..conf import Site
+from ..context import site_context
+from ..core.markup import escape
+from ..core.urls import normalize_url
+from ..database import savepoints
+from ..models import KeyRange, Section, Shard
+from ..models.family import root_of
+from ..pages import Problem, guarded
+from ..publishing.layout import RangeData, load_ranges, shards_of
+from ..publishing.plan import positions_holding
+from ..publishing.render import Document, render
+from ..publishing.report import label_of
+from ..reading.base import Reader
+from ..reading.keys import Keys
+from ..reading.opening import open_reader
+from ..sites import project
+from .entries import Entry
+from .problems import Stored, problems_where
+from .shard_files import xml_of
+
+_MOST_PROBLEMS = 20
+
+
+@dataclass(frozen=True)
+class Listing:
+    section: Section
+    verdict: str
+    entries: Sequence[Entry] = ()
+    problems: Sequence[Problem] = ()
+
+    @property
+    def name(self) -> str:
+        return label_of(self.section.site_id, self.section.label)
+
+
+@dataclass(frozen=True)
+class _Reading:
+    locs: Sequence[str]
+    ranges: Sequence[RangeData]
+    """Where it is, if it is published."""
+    lines: Sequence[bytes] | None = None
+    """None if the section cannot be read for one row alone."""
+    problems: Sequence[Problem] = ()
+
+
+def listing_of(instance: Model, site: Site, section: Section) -> Listing:
+    ranges = load_ranges(section)
+    with site_context(site, from_primary=True), savepoints():
+        reader = open_reader(site, site.sections()[section.label], project().fixed_sites.has_host)
+        reading = _read(instance, reader, section, ranges)
+    numbers = [shard.number or 0 for shard in shards_of(reading.ranges)]
+    shards = Shard.objects.filter(section=section, number__in=numbers)
+    published = {entry.link.url: entry for entry in _published(shards, reading.locs)}
+    if reading.lines is None:
+        verdict = gettext("Listed.") if published else gettext("Not listed under its own address.")
+        return Listing(section, verdict, list(published.values()), _stored(instance, section))
+    places = {loc: entry.place for loc, entry in published.items()}
+    entries = [Entry(line, places.get(loc_of(line))) for line in reading.lines]
+    verdict = _verdict(entries, list(published.values()), reading.problems)
+    return Listing(section, verdict, entries or list(published.values()), reading.problems)
+
+
+def _verdict(now: list[Entry], published: list[Entry], problems: Sequence[Problem]) -> str:
+    if now and published:
+        if now == published:
+            return gettext("Listed.")
+        return gettext("Listed. It has changed, and the next build will list it as shown here.")
+    if now:
+        return gettext("Not listed at this address yet. The next build will list it as shown here.")
+    if published:
+        return gettext("Still listed. The next build will remove it.")
+    if problems:
+        return gettext("Builds leave it out, because of a problem.")
+    return gettext("Builds leave it out, since it is not among the section's items.")
+
+
+def _read(instance: Model, reader: Reader, section: Section, ranges: list[RangeData]) -> _Reading:
+    keys = reader.keys
+    if keys is None:
+        return _Reading(_likely_locs(instance, reader), ranges)
+    if ranges and keys.kind == section.key_kind:
+        ranges = [ranges[at] for at in positions_holding(keys, ranges, [keys.dump(instance.pk)])]
+    documents: list[Document] = []
+    selection = reader.select(_key_before(keys, instance), instance.pk, None)
+    faults = render(reader, selection, {}, documents.append, lambda tally: None)
+    lines = [line for document in documents for line in lines_in(document.xml)]
+    locs = list(map(loc_of, lines)) or _likely_locs(instance, reader)
+    return _Reading(locs, ranges, lines, [each for each in faults.problems if each.pk is not None])
+
+
+def _key_before(keys: Keys, instance: Model) -> object:
+    table = root_of(keys.model)._base_manager.using(keys.queryset.db)
+    return table.filter(pk__lt=instance.pk).order_by("-pk").values_list("pk", flat=True).first()
+
+
+def _likely_locs(instance: Model, reader: Reader) -> list[str]:
+    def loc_from(owner: object, method: str, *arguments: object) -> str:
+        return normalize_url(absolute_url(str(getattr(owner, method)(*arguments)), reader.origin))
+
+    found = [
+        guarded(loc_from, reader.sitemap, "location", instance),
+        guarded(loc_from, instance, "get_absolute_url"),
+    ]
+    return list(dict.fromkeys(each for each in found if isinstance(each, str)))
+
+
+def _published(shards: Iterable[Shard], locs: Sequence[str]) -> Iterator[Entry]:
+    for shard in shards if locs else ():
+        xml = xml_of(shard)
+        for loc in locs:
+            if (start := xml.find(ENTRY_START + f"{escape(loc)}</loc>".encode())) >= 0:
+                yield Entry.at(shard, xml, start)
+
+
+def _stored(instance: Model, section: Section) -> list[Problem]:
+    ranges = KeyRange.objects.filter(section=section)
+    found = problems_where(ranges, partial(_is_about, instance), _MOST_PROBLEMS)
+    return list(map(Problem.model_validate, found))
+
+
+def _is_about(instance: Model, problem: Stored) -> bool:
+    meta = instance._meta
+    family = [meta.model, meta.concrete_model, *meta.get_parent_list()]
+    labels = {model._meta.label for model in family if model}
+    return problem["pk"] == str(instance.pk) and problem["model"] in labels

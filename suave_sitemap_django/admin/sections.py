@@ -1,0 +1,139 @@
+"""The sections and sites that the pages show, and what is wrong with them."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+from django.db.models import BigIntegerField, Case, Q, QuerySet, Value, When
+from django.db.models.fields.json import KT
+from django.db.models.functions import Cast, Coalesce
+from django.http import HttpRequest
+from django.http.request import split_domain_port
+from django.utils.translation import gettext, gettext_lazy
+from pydantic import ValidationError
+
+from ..conf import ConfigurationError, Site, slug_of
+from ..core import SitemapCode
+from ..models import Section, SiteIndex
+from ..pages import Failure, guarded
+from ..published import PublishedSite
+from ..publishing.report import Outcome, label_of
+from ..publishing.site import sections_of
+from ..sites import project
+
+SITES_OPENED = 10
+"""A request runs the project's code for no more sites than this."""
+
+STATES = {
+    "failed": gettext_lazy("failed"),
+    "held": gettext_lazy("held"),
+    "published": gettext_lazy("published"),
+}
+
+
+@dataclass(frozen=True)
+class Trouble:
+    subject: str
+    reason: str
+    since: float = 0
+    """When it was last seen; for a held section, when that began."""
+    is_held: bool = False
+    section: int | None = None
+
+
+def live_sections() -> QuerySet[Any]:
+    """With `state`, a key of STATES, and `problem_count`."""
+    is_unpublished = Q(outcome__in=[Outcome.FAILED, Outcome.WITHHELD])
+    return (
+        Section.objects.exclude(outcome=Outcome.RETIRED)
+        .defer("last_report", "peaks")
+        .alias(code=KT("last_report__problems__0__code"))
+        .annotate(
+            problem_count=Coalesce(Cast(KT("last_report__problem_count"), BigIntegerField()), 0),
+            state=Case(
+                When(
+                    is_unpublished & Q(code__endswith=SitemapCode.SHRANK.value), then=Value("held")
+                ),
+                When(is_unpublished, then=Value("failed")),
+                # A partial build passes the guard without ending the hold.
+                When(first_held__isnull=False, then=Value("held")),
+                default=Value("published"),
+            ),
+        )
+    )
+
+
+def section_troubles(sections: QuerySet[Any]) -> Iterator[Trouble]:
+    """`sections` come from `live_sections()`."""
+    troubled = sections.exclude(state="published").order_by("state", "site", "pk")
+    for row in troubled.annotate(reason=KT("last_report__problems__0__reason")):
+        reason, is_held = row.reason, row.state == "held"
+        if row.outcome == Outcome.WITHHELD:
+            reason = gettext("Nothing was published, since --strict allows no problems.")
+        elif row.outcome != Outcome.FAILED:
+            reason = gettext("The last full build found that it had shrunk. --force publishes it.")
+        since = (row.first_held if is_held else None) or row.last_built
+        yield Trouble(label_of(row.site_id, row.label), reason, since, is_held, row.pk)
+
+
+def site_troubles(indexes: QuerySet[SiteIndex]) -> Iterator[Trouble]:
+    failed = indexes.exclude(error="").order_by("name")
+    for name, error, last_built in failed.values_list("name", "error", "last_built"):
+        yield Trouble(_site_label(name), error, last_built)
+
+
+@dataclass(frozen=True)
+class Configured:
+    """What the settings say, beside what is stored."""
+
+    troubles: list[Trouble]
+    never_built: list[str]
+
+    @classmethod
+    def read(cls) -> "Configured":
+        try:
+            sites = list(project().fixed_sites.by_host.values())
+        except ConfigurationError as error:
+            return cls([Trouble(gettext("The settings"), error.message)], [])
+        opened = sites[:SITES_OPENED]
+        rows = live_sections().filter(site__in=[site.name for site in opened])
+        built = set(rows.values_list("site", "name"))
+        troubles, never_built = [], []
+        for site in opened:
+            names = guarded(sections_of, site)
+            if isinstance(names, Failure):
+                troubles.append(Trouble(_site_label(site.name), f"{names.reason}."))
+            else:
+                new = [name for name in names if (site.name, slug_of(name)) not in built]
+                never_built += [label_of(site.name, name) for name in new]
+        known = set(SiteIndex.objects.values_list("name", flat=True))
+        never_built += [_site_label(s.name) for s in sites[SITES_OPENED:] if s.name not in known]
+        return cls(troubles, never_built)
+
+
+def _site_label(name: str) -> str:
+    return gettext("The site “%(name)s”") % {"name": name}
+
+
+def published_site(index: SiteIndex) -> PublishedSite | None:
+    """None if its URLs cannot be told: the settings are broken, or it was never published."""
+    with suppress(ConfigurationError, ValidationError, ImportError):
+        published = PublishedSite.stored(index)
+        return published if published.root else None
+    return None
+
+
+def site_of_request(request: HttpRequest) -> PublishedSite | None:
+    host = request.get_host().lower()
+    return PublishedSite.at([host, split_domain_port(host)[0]])
+
+
+def sites_sharing_the_admins_data(request: HttpRequest) -> list[Site]:
+    """With CONTEXT, a key may be another object on another host."""
+    own = site_of_request(request)
+    sites = [own.site] if own else []
+    others = (each for each in project().fixed_sites.by_host.values() if not each.context)
+    sites += islice(others, SITES_OPENED)
+    return list({site.name: site for site in sites}.values())

@@ -1,0 +1,116 @@
+import pytest
+from django.contrib import admin
+from django.urls import path, reverse
+
+from suave_sitemap_django.admin import AttachedImageInline, SitemapListingMixin
+from suave_sitemap_django.api import build_sitemaps
+from suave_sitemap_django.models import AttachedImage, Build, Mark, Shard
+from tests.support.admin import Page, staff
+from tests.support.shop import HOST, add_products, section, use
+from tests.testapp import urls
+from tests.testapp.models import Book, Maker, Photo, Product, TextPage
+from tests.testapp.sitemaps import About, Products
+
+
+class WithThePanel(SitemapListingMixin, admin.ModelAdmin):
+    pass
+
+
+class WithBoth(WithThePanel):
+    inlines = [AttachedImageInline]
+
+
+own_site = admin.AdminSite(name="own")
+own_site.register([Book, Maker, TextPage], WithThePanel)
+own_site.register(Product, WithBoth)
+urlpatterns = [path("own/", own_site.urls), *urls.urlpatterns]
+
+
+@pytest.fixture
+def panel(admin_client, settings):
+    settings.ROOT_URLCONF = __name__
+
+    def read(key, model="product"):
+        page = Page(admin_client, f"/own/testapp/{model}/{key}/change/")
+        (text,) = page.texts("#sitemap-listing")
+        return text.removeprefix("In the sitemap ")
+
+    return read
+
+
+def test_the_panel_follows_an_object_through_its_life(panel, either_kind):
+    add_products(*range(1, 8))
+    Photo.objects.create(product_id=5, file="a.jpg", alt="Front")
+    Photo.objects.create(product_id=4, file="b.jpg")
+    build_sitemaps()
+    assert panel(5) == (
+        f"products: Listed. Address {HOST}/products/5/stool/ Shard Shard 2 of products "
+        f"Last modified March 9, 2025, noon Images Front {HOST}/media/a.jpg Videos None"
+    )
+    AttachedImage.objects.attach(Product.objects.get(pk=5), loc="/c.jpg")
+    assert panel(5).startswith("products: Listed. It has changed")
+    assert f"{HOST}/c.jpg" in panel(5)
+    Product.objects.filter(pk=5).update(slug="bench")
+    assert panel(5).startswith("products: Not listed at this address yet.")
+    build_sitemaps()
+    Product.objects.filter(pk=5).update(published=False)
+    assert panel(5).startswith("products: Still listed. The next build will remove it.")
+    build_sitemaps()
+    assert panel(5) == "products: Builds leave it out, since it is not among the section's items."
+    Product.objects.filter(pk=1).update(slug="not a slug")
+    assert panel(1).startswith("products: Builds leave it out, because of a problem. Problem: ")
+
+
+def test_looking_writes_nothing(panel):
+    add_products(1)
+    build_sitemaps()
+    add_products(2)
+    before = list(Shard.objects.values())
+    assert "Not listed at this address yet" in panel(2)
+    assert (list(Shard.objects.values()), Build.objects.count(), Mark.objects.count()) == (
+        before,
+        1,
+        0,
+    )
+
+
+def test_each_section_of_the_model_has_its_say_also_without_a_key(panel):
+    add_products(1)
+    book = Book.objects.create(pk=2, slug="book")
+    use(about=About, all=Products, top=section(Product.objects.order_by("-pk")[:1], priority=7))
+    build_sitemaps()
+    assert panel(1).endswith("top: Not listed under its own address.")
+    text = panel(book.pk, "book")
+    assert text.startswith("all: Listed. Address")
+    assert "top: Listed. Problem: Invalid page priority" in text
+    assert panel(Maker.objects.create().pk, "maker").startswith("No section that has been built")
+
+
+def test_text_keys_and_languages(panel):
+    TextPage.objects.bulk_create(TextPage(pk=key, slug=f"s{key}") for key in "abcdefg")
+
+    def location(self, page):
+        return reverse("cup", args=[1, page.slug])
+
+    use(pages=section(TextPage.objects.all(), location=location, i18n=True))
+    build_sitemaps()
+    text = panel("e", "textpage")
+    assert text.startswith(f"pages: Listed. Address {HOST}/cups/1/se/ Shard Shard 2")
+    assert (text.count("Address"), f"{HOST}/de/tassen/1/se/" in text) == (2, True)
+
+
+def test_a_broken_section_leaves_the_object_editable(panel):
+    add_products(1)
+    build_sitemaps()
+    use(products=section(None, items=lambda self: list(Product.objects.raw("SELECT nonsense"))))
+    assert panel(1).startswith("The sitemap could not be read: ")
+
+
+@pytest.mark.usefixtures("panel")
+def test_the_panel_needs_the_status_permission_and_a_saved_object(admin_client):
+    add_products(1)
+    build_sitemaps()
+    url = "/own/testapp/product/1/change/"
+    assert Page(staff("view_product"), url).texts("#sitemap-listing") == []
+    assert "Listed." in Page(staff("view_product", "view_section"), url).text("#sitemap-listing")
+    assert Page(admin_client, "/own/testapp/product/add/").texts("#sitemap-listing") == []
