@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from django.db.models import Model
+from django.utils import translation
 from django.utils.translation import gettext
 
 from ..auditing.lines import ENTRY_START, lines_in, loc_of
@@ -64,6 +65,8 @@ def listing_of(instance: Model, site: Site, section: Section) -> Listing:
     published = {entry.link.url: entry for entry in _published(shards, reading.locs)}
     if reading.lines is None:
         verdict = gettext("Listed.") if published else gettext("Not listed under its own address.")
+        if section.is_news and not published:
+            verdict = gettext("Not listed. It takes only the articles of the last two days.")
         return Listing(section, verdict, list(published.values()), _stored(instance, section))
     places = {loc: entry.place for loc, entry in published.items()}
     entries = [Entry(line, places.get(loc_of(line))) for line in reading.lines]
@@ -108,10 +111,11 @@ def _likely_locs(instance: Model, reader: Reader) -> list[str]:
     def loc_from(owner: object, method: str, *arguments: object) -> str:
         return normalize_url(absolute_url(str(getattr(owner, method)(*arguments)), reader.origin))
 
-    found = [
-        guarded(loc_from, reader.sitemap, "location", instance),
-        guarded(loc_from, instance, "get_absolute_url"),
-    ]
+    with translation.override(reader.language):
+        found = [
+            guarded(loc_from, reader.sitemap, "location", instance),
+            guarded(loc_from, instance, "get_absolute_url"),
+        ]
     return list(dict.fromkeys(each for each in found if isinstance(each, str)))
 
 

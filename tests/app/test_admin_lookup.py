@@ -3,11 +3,11 @@ import threading
 import pytest
 from django.core.files.storage import FileSystemStorage
 from django.urls import reverse
+from django.utils import timezone
 from storages.base import BaseStorage
 
-from suave_sitemap_django.admin import lookup
 from suave_sitemap_django.api import build_sitemaps, mark_changed
-from suave_sitemap_django.core import SitemapGenerator
+from suave_sitemap_django.sitemaps import NewsSitemap
 from tests.support.admin import STATUS, Page, staff
 from tests.support.shop import HOST, NOON, VIDEO, add_products, section, use
 from tests.testapp.models import Product
@@ -78,17 +78,14 @@ def test_a_listed_page_shows_its_shard_tags_and_problems(look_up):
     assert "INVALID_PRIORITY" in page.text("ul.plain")
 
 
-def test_news_are_shown_and_so_is_each_section_that_lists_the_page(look_up, monkeypatch):
-    use(articles=section(["/a/"]), latest=section(["/a/"]))
+def test_news_are_shown_and_so_is_each_section_that_lists_the_page(look_up):
+    add_products(1, updated=timezone.now())
+    daily = {"publication_name": "Daily", "date_field": "updated", "title": "Oak"}
+    use(articles=Products, latest=section(Product.objects.all(), NewsSitemap, **daily))
     build_sitemaps()
-    story = {"title": "Oak", "publication_name": "Daily", "publication_language": "en"}
-    xml = SitemapGenerator().build(
-        [{"loc": f"{HOST}/a/", "news": {**story, "publication_date": NOON}}]
-    )
-    monkeypatch.setattr(lookup, "xml_of_each", lambda shards: [xml.encode()] * 2)
-    first, second = look_up("/a/").texts(".entry")
+    first, second = look_up("/products/1/stool/").texts(".entry")
     assert ("of articles" in first, "of latest" in second) == (True, True)
-    assert second.endswith("News Oak Daily (en), March 9, 2025, noon")
+    assert "News Oak Daily (en), " in second
 
 
 def test_a_page_that_is_not_listed_gets_the_reason_that_is_known(look_up):

@@ -1,12 +1,15 @@
 import pytest
 from django.contrib import admin
 from django.urls import path, reverse
+from django.utils import timezone
 
+from example_project.shop.models import Product as Ware
 from suave_sitemap_django.admin import AttachedImageInline, SitemapListingMixin
 from suave_sitemap_django.api import build_sitemaps
 from suave_sitemap_django.models import AttachedImage, Build, Mark, Shard
-from tests.support.admin import Page, staff
-from tests.support.shop import HOST, add_products, section, use
+from suave_sitemap_django.sitemaps import NewsSitemap
+from tests.support.admin import Page, section_url, staff
+from tests.support.shop import HOST, NOON, add_products, section, use
 from tests.testapp import urls
 from tests.testapp.models import Book, Maker, Photo, Product, TextPage
 from tests.testapp.sitemaps import About, Products
@@ -84,6 +87,28 @@ def test_each_section_of_the_model_has_its_say_also_without_a_key(panel):
     assert text.startswith("all: Listed. Address")
     assert "top: Listed. Problem: Invalid page priority" in text
     assert panel(Maker.objects.create().pk, "maker").startswith("No section that has been built")
+
+
+def test_a_news_section_shows_the_story_of_a_recent_article(panel):
+    add_products(1)
+    add_products(2, updated=timezone.now())
+    daily = {"publication_name": "Daily", "date_field": "updated", "title": "Oak"}
+    use(latest=section(Product.objects.all(), NewsSitemap, **daily))
+    build_sitemaps()
+    assert panel(1) == "latest: Not listed. It takes only the articles of the last two days."
+    assert "News Oak Daily (en), " in panel(2)
+
+
+def test_another_tenants_key_is_not_taken_for_this_admins_object(panel, admin_client, configure):
+    tenant = {"BASE_URL": "https://b.test", "CONTEXT": "contextlib.nullcontext"}
+    configure(SITES={"b": tenant, "de": {"BASE_URL": "https://de.test"}})
+    Ware.objects.create(pk=1, name="Oak stool", slug="stool", updated_at=NOON)
+    add_products(1)
+    use(products=Products, wares=section(Ware.objects.all(), priority=7))
+    build_sitemaps()
+    assert ("de/products: Listed." in panel(1), "b.test" in panel(1)) == (True, False)
+    assert Page(admin_client, section_url("wares", "de")).texts("#problems strong") == ["Oak stool"]
+    assert Page(admin_client, section_url("wares", "b")).texts("#problems strong") == ["Product 1"]
 
 
 def test_text_keys_and_languages(panel):

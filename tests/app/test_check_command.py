@@ -4,7 +4,7 @@ import pytest
 
 from suave_sitemap_django.api import build_sitemaps
 from suave_sitemap_django.core import SitemapGenerator, SitemapIndexGenerator
-from suave_sitemap_django.models import Section
+from suave_sitemap_django.sitemaps import NewsSitemap
 from tests.support.shop import (
     HOST,
     NOON,
@@ -15,6 +15,7 @@ from tests.support.shop import (
     stored_files,
     use,
 )
+from tests.testapp.models import Product
 from tests.testapp.sitemaps import About, Products
 from tests.testapp.storages import Watched
 
@@ -127,9 +128,14 @@ def test_a_file_past_50_mib_and_a_missing_file_are_findings(tmp_path):
 
 
 def test_a_url_may_stand_in_one_news_section_and_one_other():
-    use(**{name: section(["/a/"]) for name in ("articles", "latest", "more")})
+    add_products(1)  # too old for news tags, so only its section makes it news
+    daily = {"publication_name": "Daily", "date_field": "updated"}
+    use(
+        articles=Products,
+        latest=section(Product.objects.all(), NewsSitemap, **daily),
+        more=Products,
+    )
     build_sitemaps(["articles", "latest"])
-    Section.objects.filter(name="latest").update(is_news=True)
     assert command("check_sitemaps").status == 0
     build_sitemaps(["more"])
     assert command("check_sitemaps").out.count("DUPLICATE_URL") == 1

@@ -12,7 +12,6 @@ from django.views.decorators.cache import cache_page
 from django.views.generic import RedirectView
 
 from suave_sitemap_django.api import build_sitemaps
-from suave_sitemap_django.auditing.comparing import comparison
 from suave_sitemap_django.core import IMAGE_NS, NEWS_NS, VIDEO_NS
 from tests.support.shop import HOST, NOON, VIDEO, add_products, command, section, use
 from tests.testapp import urls
@@ -46,14 +45,15 @@ def route(settings):
 def with_template(settings, route):
     """An old view of one page, /a/, whose template adds these tags."""
 
-    def change(tags):
+    def change(tags, ours=""):
         namespaces = {"image": IMAGE_NS, "video": VIDEO_NS, "news": NEWS_NS, "shop": "urn:shop"}
         declared = " ".join(f'xmlns:{prefix}="{uri}"' for prefix, uri in namespaces.items())
         text = (
             f"<urlset {declared}>{{% for url in urlset %}}<url><loc>{{{{ url.location }}}}</loc>"
-            f"{tags}</url>{{% endfor %}}</urlset>"
+            "TAGS</url>{% endfor %}</urlset>"
         )
-        loaders = [("django.template.loaders.locmem.Loader", {"own.xml": text})]
+        texts = {"own.xml": text.replace("TAGS", tags), "ours.xml": text.replace("TAGS", ours)}
+        loaders = [("django.template.loaders.locmem.Loader", texts)]
         settings.TEMPLATES = [
             {**settings.TEMPLATES[0], "APP_DIRS": False, "OPTIONS": {"loaders": loaders}}
         ]
@@ -181,12 +181,14 @@ PRICE = '<shop:price currency="EUR" net="no">5</shop:price>'
 
 
 def test_each_tag_of_a_template_is_missed_until_the_section_gives_it(with_template):
-    with_template(IMAGE + FILM)
+    with_template(IMAGE.replace(OLD, "") + FILM)
     use(a=section(["/a/"]))
-    assert f"without the image {OLD}/a.jpg; the video {OLD}/v.mp4. " in compare()[0][3]
+    assert f"without the image {HOST}/a.jpg; the video {OLD}/v.mp4. " in compare()[0][3]
     use(a=section(["/a/"], images=[{"loc": "/a.jpg"}], videos=[VIDEO]))
-    assert f"without the title of the image {OLD}/a.jpg. " in compare()[0][3]
+    assert f"without the title of the image {HOST}/a.jpg. " in compare()[0][3]
     use(a=section(["/a/"], images=[{"loc": "/a.jpg", "title": "A"}], videos=[VIDEO]))
+    assert compare() == []
+    use(a=section(["/a/"], template_name="own.xml"))
     assert compare() == []
 
 
@@ -202,11 +204,9 @@ def test_each_tag_of_a_template_is_missed_until_the_section_gives_it(with_templa
         (STORY + '<s:price xmlns:s="urn:shop" net="no" currency="EUR"> 5 </s:price>', None),
     ],
 )
-def test_news_and_foreign_elements_are_compared(with_template, monkeypatch, ours, missing):
-    with_template(STORY + PRICE)
-    use(a=section(["/a/"]))
-    line = f"<url><loc>{HOST}/a/</loc>{ours}</url>".encode()
-    monkeypatch.setattr(comparison, "lines_of", lambda shard: [line])
+def test_news_and_foreign_elements_are_compared(with_template, ours, missing):
+    with_template(STORY + PRICE, ours)
+    use(a=section(["/a/"], template_name="ours.xml"))
     assert [f"without {missing}" in each[3] for each in compare()] == [True] * bool(missing)
 
 

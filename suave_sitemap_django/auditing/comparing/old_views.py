@@ -166,7 +166,8 @@ class OldViews:
 
         # Django puts its host in front of a location that has one.
         xml = re.sub(f"https?://{re.escape(self._domain)}(?=https?://)", "", xml)
-        entries = list(iter_whole_entries(xml, report, timezone.get_default_timezone()))
+        zone = timezone.get_default_timezone()
+        entries = list(iter_whole_entries(xml, report, zone, self._site.base_url))
         return OldFile(name, self._domain, entries, list(unwritten))
 
     def _follow_index(self, index: _Request, xml: str, error: SitemapError) -> Iterator[Finding]:
