@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from .base import Reader
 from .classes.batched import BatchedReader
+from .classes.templates import template_of
 from .columns.declared import DeclaredReader
 from .columns.instances import InstanceReader
 from .columns.sources import Sources, attributes_of
@@ -28,12 +29,27 @@ def explain(reader: Reader) -> Explanation:
     if isinstance(reader, InstanceReader):
         way = f"instances, {order}" + (f", with {inferred} inferred" if inferred else "")
         return Explanation(way, _why_instances(reader))
+    if reader.is_news:
+        return Explanation("news, the last 48 hours", None)
+    if template_of(reader.sitemap):
+        return _through_a_template(reader)
     if isinstance(reader, BatchedReader):
         obstacle = "get_urls() is called for every row" if reader.keys else _NO_KEY
         return Explanation(f"get_urls() in batches, {order}", obstacle)
     return Explanation(
         "get_urls(), page by page",
         "it makes its own list of URLs; if it treats every row alone, set batched = True",
+    )
+
+
+def _through_a_template(reader: Reader) -> Explanation:
+    if reader.keys:
+        return Explanation("a template, by key", "the template is rendered for every row")
+    if isinstance(reader, BatchedReader):
+        return Explanation("a template, whole", _NO_KEY)
+    return Explanation(
+        "a template, page by page",
+        "it may look at the whole page; if it treats every row alone, set batched = True",
     )
 
 

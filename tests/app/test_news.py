@@ -85,6 +85,7 @@ def test_it_lists_the_last_48_hours_newest_first(rows):
         "publication_language": "en",
     }
     assert written(build_sitemaps()) == 0
+    assert "news, the last 48 hours" in command("build_sitemaps", "--explain").out
 
 
 def test_a_date_counts_from_the_start_of_its_day_in_the_projects_zone(settings):

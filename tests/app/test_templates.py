@@ -155,6 +155,7 @@ def test_a_plain_loop_is_read_by_key(through):
 
     through(looping(LOC + COVER), priority=priority)
     assert written(build_sitemaps()) == 0
+    assert "a template, by key" in command("build_sitemaps", "--explain").out
     Product.objects.filter(pk=5).update(cover="b.jpg")
     seen.clear()
     assert written(build_sitemaps(objects=[Product.objects.get(pk=5)])) == 1
@@ -173,6 +174,7 @@ def test_a_plain_loop_is_read_by_key(through):
 def test_a_template_that_sees_the_whole_page_gets_it(through, body, settings, client):
     add_products(*range(1, 10))
     through(urlset(body), PRODUCTS.reverse())
+    assert "a template, page by page" in command("build_sitemaps", "--explain").out
     install(settings, {"sitemap.xml": urlset(body)})
     theirs = client.get("/django.xml", secure=True).text.replace("example.com", "shop.test")
     assert locs() == [each.text for each in etree.fromstring(theirs).iterfind("*/{*}loc")]
