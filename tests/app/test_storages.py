@@ -129,3 +129,15 @@ def test_a_build_waits_for_a_dead_bucket_once(configure, monkeypatch):
     report = build_sitemaps()
     assert (problems(report), len(report.errors)) == ([(None, "STORAGE_FAILED")] * 3, 1)
     assert Watched.calls == ["before save", "delete"]  # on a disk, of the temporary file
+
+
+def test_the_sweep_gives_up_at_the_first_failure_and_the_next_build_goes_on(configure):
+    configure(GRACE_SECONDS=0)
+    add_products(*range(1, 8))
+    build_sitemaps()
+    Product.objects.update(slug="oak")
+    Watched.hook = lambda call: call == "delete" and 1 / 0
+    report = build_sitemaps()
+    assert (report.ok, len(report.warnings), Watched.calls.count("delete")) == (True, 1, 1)
+    Watched.hook = None
+    assert (build_sitemaps().warnings, len(stored_files())) == ([], 3)

@@ -78,14 +78,14 @@ class Update:
 
     def delete_the_rest(self, grace_seconds: float) -> None:
         left = {name: each for name, each in self._records().items() if name not in self._wanted}
-        if left.pop(INDEX_NAME, None):
-            self._delete(INDEX_NAME)
+        if index := left.pop(INDEX_NAME, None):
+            self._delete(INDEX_NAME, index)
         now = database_time() if left else 0
         newly = [record for record in left.values() if record.expires is None]
         self._change(newly, expires=now + grace_seconds)
         for name, record in left.items():
             if (record.expires or now + grace_seconds) <= now:
-                self._delete(name)
+                self._delete(name, record)
 
     def give_up_the_folder_if_empty(self) -> None:
         if not self._files.exists():
@@ -94,15 +94,15 @@ class Update:
                 self._folder.remove_if_empty()
             self._export.delete()
 
-    def _delete(self, name: str) -> None:
+    def _delete(self, name: str, record: _Record) -> None:
         with self._touching(name):
-            self._files.filter(name=name).update(digest="")
+            self._change([record], digest="")
             self._folder.delete(name)
-            self._files.filter(name=name).delete()
+            self._files.filter(pk=record.pk).delete()
 
     @contextmanager
     def _touching(self, name: str) -> Iterator[None]:
-        """A storage cannot refuse a build that has lost the lease, so that one undoes its claim."""
+        """A storage cannot refuse a build that has lost the lease, so its file is done again."""
         if not is_current(self._hold.token):
             raise LeaseLost
         yield
