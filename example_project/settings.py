@@ -11,7 +11,7 @@ SUAVE_SITEMAP = {
     "SITEMAPS": "example_project.shop.sitemaps.sitemaps",
 }
 
-STORAGES = {
+STORAGES: dict[str, object] = {
     "default": {"BACKEND": "django.core.files.storage.FileSystemStorage"},
     "staticfiles": {"BACKEND": "django.contrib.staticfiles.storage.StaticFilesStorage"},
 }
