@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 from django.conf import LazySettings, settings
@@ -17,6 +17,7 @@ from django.db.models.query_utils import DeferredAttribute
 from django.db.models.sql import Query
 from django.http import HttpRequest
 from django.urls import URLResolver, get_resolver, get_urlconf
+from django.utils import translation
 
 # The members of Sitemap through which a class can change what get_urls() gives.
 LISTING_HOOKS = ("get_urls", "_urls")
@@ -205,7 +206,13 @@ def _patterns(resolver: URLResolver, path: list[str], so_far: Pattern) -> Iterat
 
 def patterns_named(name: str) -> list[Pattern]:
     """Those of the active URLconf that reverse() would choose from."""
-    return list(_patterns(get_resolver(get_urlconf()), name.split(":"), Pattern()))
+    return list(_patterns_in(get_resolver(get_urlconf()), name, translation.get_language()))
+
+
+@lru_cache(maxsize=1024)
+def _patterns_in(resolver: URLResolver, name: str, language: str | None) -> list[Pattern]:
+    # Each section asks, and a URLconf may be long. Django keeps its own by resolver and language.
+    return list(_patterns(resolver, name.split(":"), Pattern()))
 
 
 # The rest gives one thread its own site and database. Other threads see no change.

@@ -225,6 +225,7 @@ TRAPS = {
         "position = models.IntegerField(db_column='product_id')",
     ),
     "distinct() also compares": Project(rows=".annotate(n=F('product__photos__pk')).distinct()"),
+    "ambiguous": Project(rows=".extra(where=['id > 1'])"),
     "already read": Project(
         section="def items(self):\n    rows = Photo.objects.order_by('pk')\n"
         f"    for row in rows:\n        {_CHANGED}\n    return rows"

@@ -101,7 +101,7 @@ class DeclaredReader(Reader):
             return []
         sources = self._sources
         urls: list[object] = [f"{sources.origin}/"]
-        if not sources.route:
+        if not sources.is_routed:
             selected, root = sources.columns.split(rows), f"{sources.origin}/"
             for language in sources.languages or ():
                 stored = sources.locations_in(language, selected, len(rows))

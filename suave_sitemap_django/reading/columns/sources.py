@@ -101,7 +101,9 @@ class Sources:
         self._fillers: dict[str | None, RouteFiller] = {}
         location = attributes["location"]
         self.route = location if isinstance(location, Route) else None
-        self._inferred = InferredLocations(formulas, self.columns)
+        self._inferred = InferredLocations(formulas, self.columns, self.origin)
+        self.is_routed = bool(self.route) or self._inferred.is_route
+        """Whether every location is a path on `origin`."""
         self.has_columns = bool(formulas) or any(map(is_declaration, attributes.values()))
         if self.has_columns:
             self._declare(items)
@@ -246,7 +248,7 @@ class Sources:
     ) -> Sequence[Location]:
         with translation.override(language or translation.get_language()):
             if self._inferred.location:
-                locations = self._inferred.locations(selected, rows, self.origin)
+                locations = self._inferred.locations(selected, rows)
             else:
                 locations = self._declared_locations(language, selected, rows)
         return self._inferred.after_details(locations, selected)

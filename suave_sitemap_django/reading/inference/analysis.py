@@ -132,7 +132,8 @@ class _Scope:
         """What a name, or a module's member, is bound to now. None for anything else."""
         match node:
             case ast.Name(name):
-                scopes = self.local_names, self.function.__globals__, self.function.__builtins__
+                builtins = self.function.__builtins__  # type: ignore[attr-defined]
+                scopes = self.local_names, self.function.__globals__, builtins
                 return next((scope[name] for scope in scopes if name in scope), None)
             case ast.Attribute(owner, name):
                 return _of_module(self._named(owner), name)

@@ -134,7 +134,11 @@ class Reverse(Formula):
     keywords: tuple[str, ...]
     """The name of each argument; empty if they are positional."""
     is_lazy: bool
-    _fillers: dict[str | None, RouteFiller | None] = field(default_factory=dict, repr=False)
+    origin: str = ""
+    """Goes in front of each path."""
+    _fillers: dict[str | None, RouteFiller | None] = field(
+        default_factory=dict, init=False, repr=False
+    )
 
     @property
     def parts(self) -> Sequence[Formula]:
@@ -142,7 +146,7 @@ class Reverse(Formula):
 
     def values(self, fields: Fields, rows: int) -> Sequence[Any]:
         if not self.arguments:
-            return [reverse(self.name)] * rows
+            return [self.origin + reverse(self.name)] * rows
         columns = [each.values(fields, rows) for each in self.arguments]
         filler = self._filler()
         if filler and (paths := filler.plain(dict(zip(filler.arguments, columns, strict=True)))):
@@ -153,8 +157,9 @@ class Reverse(Formula):
         if filler and (path := filler.quoted(dict(zip(filler.arguments, values, strict=True)))):
             return path
         if self.keywords:
-            return reverse(self.name, kwargs=dict(zip(self.keywords, values, strict=True)))
-        return reverse(self.name, args=values)
+            named = dict(zip(self.keywords, values, strict=True))
+            return self.origin + reverse(self.name, kwargs=named)
+        return self.origin + reverse(self.name, args=values)
 
     def route_fingerprint(self) -> object:
         """None if reverse() is called for each row."""
@@ -170,7 +175,7 @@ class Reverse(Formula):
             self._fillers[language] = None
             if names := self.keywords or self._positional_names():
                 with suppress(NoReverseMatch):  # reverse() will say so for each row
-                    self._fillers[language] = RouteFiller(self.name, names, "")
+                    self._fillers[language] = RouteFiller(self.name, names, self.origin)
         return self._fillers[language]
 
     def _positional_names(self) -> Sequence[str]:

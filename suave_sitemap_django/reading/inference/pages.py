@@ -1,14 +1,16 @@
 """What a section's formulas give for its pages."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from django.db.models import F
+from django.urls import get_script_prefix
 
 from ...pages import Failure, Location, guarded
 from ..declarations import Columns
 from ..locations import absolute
-from .formulas import Column, Constant, Formula, Through, behind_keys, only_keys
+from .formulas import Column, Constant, Formula, Reverse, Through, behind_keys, only_keys
 
 
 def as_declaration(detail: Formula) -> object:
@@ -20,8 +22,12 @@ def as_declaration(detail: Formula) -> object:
 class InferredLocations:
     """Use it in the language of the pages."""
 
-    def __init__(self, formulas: Mapping[str, Formula], columns: Columns) -> None:
+    def __init__(self, formulas: Mapping[str, Formula], columns: Columns, origin: str) -> None:
         self.location = formulas.get("location")
+        self._origin = origin
+        self.is_route = False
+        if isinstance(self.location, Reverse) and get_script_prefix().startswith("/"):
+            self.location, self.is_route = replace(self.location, origin=origin), True
         self._keys_of_details = [
             only_keys(formula)
             for name, formula in formulas.items()
@@ -34,11 +40,11 @@ class InferredLocations:
         parts = [each.fingerprint() for each in self._all]
         return [parts, [*self._names.items()]] if all(parts) else None
 
-    def locations(
-        self, selected: Mapping[str, Sequence[Any]], rows: int, origin: str
-    ) -> Sequence[Location]:
+    def locations(self, selected: Mapping[str, Sequence[Any]], rows: int) -> Sequence[Location]:
         assert self.location
-        paths = self.location.results(self._fields(selected), rows)
+        paths, origin = self.location.results(self._fields(selected), rows), self._origin
+        if self.is_route:
+            return paths
         if _are_rooted(paths):
             return [origin + path for path in paths]
         return [p if isinstance(p, Failure) else guarded(absolute, p, origin) for p in paths]

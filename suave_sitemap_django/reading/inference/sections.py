@@ -4,10 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from django.db import DatabaseError
 from django.db.models import F, QuerySet
 from django.utils import translation
 
 from ...core.errors import excerpt
+from ...database import savepoints
 from ...django_internals import PAGING_HOOKS
 from ...pages import Failure, guarded
 from ..classes.adapters import overrides
@@ -49,9 +51,14 @@ def infer(
         formulas = {name: each for name, each in formulas.items() if name == "location"}
         if sitemap.i18n and (reason or overrides(sitemap, "get_languages_for_item")):
             formulas = {}
-    if formulas and (difference := guarded(_difference, sitemap, methods, formulas, items)):
-        return _dropped(difference)
-    return Inference(formulas, reason)
+    if not formulas:
+        return Inference(doubt=reason)
+    try:
+        with savepoints():
+            difference = guarded(_difference, sitemap, methods, formulas, items)
+    except DatabaseError as error:  # a join can make a name in the queryset's own SQL ambiguous
+        difference = Failure.of(error)
+    return _dropped(difference) if difference else Inference(formulas, reason)
 
 
 def _row_of_section(sitemap: Any, items: object) -> Row:
@@ -75,8 +82,8 @@ def _analysed(methods: Mapping[str, object], row: Row) -> Inference:
 
 
 def _dropped(difference: str | Failure) -> Inference:
-    if isinstance(difference, Failure):  # reading the section will name the row
-        return Inference(doubt=f"its first rows cannot be loaded ({difference.reason})")
+    if isinstance(difference, Failure):  # if its methods fail too, the build reports that
+        return Inference(doubt=f"its first rows cannot be read by column ({difference.reason})")
     warning = (
         f"{difference}, so its methods are called for every row. "
         "Set infer_columns = False on the class, and please report this."
