@@ -1,3 +1,5 @@
+from django.db import connections, transaction
+from django.test import TransactionTestCase
 from hypothesis import HealthCheck, settings
 
 settings.register_profile(
@@ -14,3 +16,23 @@ def pytest_itemcollected(item):
     """So that `-k` can pick the tests that drive a browser."""
     if "page" in getattr(item, "fixturenames", ()):
         item.extra_keyword_matches.add("in_chromium")
+
+
+_MADE_BY_MIGRATE = {"django_content_type", "auth_permission"}
+
+
+def empty_the_tables(test):
+    """Django's flush truncates, and makes every permission anew: that outlasts most tests."""
+    from django.contrib.sites.models import Site
+
+    for alias in test._databases_names(include_mirrors=False):
+        connection = connections[alias]
+        tables = set(connection.introspection.django_table_names(only_existing=True))
+        with connection.constraint_checks_disabled(), transaction.atomic(alias):
+            with connection.cursor() as cursor:
+                for table in sorted(tables - _MADE_BY_MIGRATE):
+                    cursor.execute(f"DELETE FROM {connection.ops.quote_name(table)}")
+            Site(pk=1, domain="example.com", name="example.com").save(using=alias)
+
+
+TransactionTestCase._fixture_teardown = empty_the_tables
