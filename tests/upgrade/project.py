@@ -1,0 +1,147 @@
+"""A project that runs on any release: python -m upgrade.project FOLDER SETTINGS STEP..."""
+
+import base64
+import json
+import sys
+import time
+import uuid
+from datetime import UTC, datetime
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import django
+import pymysql
+from django.conf import settings
+
+pymysql.install_as_MySQLdb()
+settings.configure(
+    ALLOWED_HOSTS=["*"],
+    BASE_DIR=Path(sys.argv[1], "project"),
+    DEFAULT_AUTO_FIELD="django.db.models.BigAutoField",
+    INSTALLED_APPS=[
+        *("django.contrib.auth", "django.contrib.contenttypes"),
+        *("suave_sitemap_django", "upgrade.stock"),
+    ],
+    ROOT_URLCONF="__main__",
+    TIME_ZONE="UTC",
+    **json.loads(sys.argv[2]),
+)
+django.setup()
+
+from django.contrib.sitemaps import Sitemap
+from django.core.management import call_command
+from django.db import connection
+from django.db.models import F
+from django.test import Client
+from django.urls import include, path
+
+import suave_sitemap_django
+from suave_sitemap_django.api import build_sitemaps
+from suave_sitemap_django.core import parse_sitemap_index
+from suave_sitemap_django.models import AttachedImage, AttachedVideo, Build, PendingUrl
+from suave_sitemap_django.sitemaps import QuerySetSitemap, Route
+
+from .stock.models import Named, Numbered, Random
+
+
+class Declared(QuerySetSitemap):
+    location = Route("numbered", slug=F("slug"))
+    lastmod = F("updated")
+
+    def items(self):
+        return Numbered.objects.all()
+
+
+class Methods(Sitemap):
+    priority = 0.5
+
+    def __init__(self, model):
+        self.model = model
+
+    def items(self):
+        return self.model.objects.all()
+
+
+class Listed(Sitemap):
+    i18n = alternates = True
+    languages = ["en", "de"]
+
+    def items(self):
+        return range(5)
+
+    def location(self, number):
+        return f"/{django.utils.translation.get_language()}/{number}/é&/"
+
+
+sitemaps = {"numbers": Declared, "uuids": Methods(Random), "texts": Methods(Named), "list": Listed}
+urlpatterns = [
+    path("", include("suave_sitemap_django.urls")),
+    path("numbered/<slug:slug>/", lambda request: None, name="numbered"),
+]
+
+
+def create():
+    connection.creation.create_test_db(verbosity=0, autoclobber=True, serialize=False)
+
+
+def destroy():
+    connection.creation.destroy_test_db(verbosity=0)
+
+
+def fill():
+    noon = datetime(2025, 3, 9, 12, tzinfo=UTC)
+    for n in range(1, 12):
+        Numbered.objects.create(pk=n, slug="a bad slug" if n == 5 else f"n{n}", updated=noon)
+        Random.objects.create(pk=uuid.UUID(int=(n * 37 % 41) << 100, version=4), slug=f"r{n}")
+        Named.objects.create(pk=f"{'aZé_'[n % 4]}{n}", slug=f"t{n}")
+    AttachedImage.objects.attach(Numbered(pk=1), loc="/a.jpg", title="Oak & 'ash'")
+    AttachedVideo.objects.attach(
+        Named.objects.get(slug="t2"),
+        title="Oak",
+        description="A stool",
+        thumbnail="/t.jpg",
+        content_loc="/v.mp4",
+        publication_date=noon,
+        tags=["a", "b"],
+    )
+    build_sitemaps()
+    edit()
+    build_sitemaps()
+    time.sleep(1)  # that release may date a second build a second ahead
+
+
+def edit():
+    row = Numbered.objects.get(pk=9)
+    Numbered.objects.filter(pk=9).update(slug=f"{row.slug}x")
+
+
+def migrate():
+    call_command("migrate", verbosity=0)
+
+
+def build():
+    report = build_sitemaps()
+    call_command("check_sitemaps", verbosity=0)
+    return report.model_dump(mode="json")
+
+
+def look():
+    served = {}
+    for host in ("shop.test", "de.shop.test"):
+        client = Client(headers={"host": host})
+        index = client.get("/sitemap.xml")
+        served[host] = [index.content.decode(), index["Last-Modified"]]
+        for entry in parse_sitemap_index(index.content, strict=True):
+            shard = client.get(urlsplit(entry.loc).path)
+            content = base64.b64encode(shard.content).decode()
+            served[entry.loc] = [shard.status_code, content, shard["ETag"], shard["Last-Modified"]]
+    return {
+        "release": suave_sitemap_django.__version__,
+        "served": served,
+        "queue": sorted(PendingUrl.objects.values_list("url", flat=True)),
+        "builds": Build.objects.count(),
+        "files": sorted(file.name for file in Path(sys.argv[1]).rglob("*.xmlgz")),
+    }
+
+
+print(json.dumps([result for step in sys.argv[3:] if (result := globals()[step]())]))

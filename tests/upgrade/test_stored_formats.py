@@ -1,0 +1,97 @@
+"""What a released version stored opens whole. That version itself writes it, from git."""
+
+import io
+import json
+import os
+import socket
+import subprocess
+import sys
+import tarfile
+
+import pytest
+from django.conf import settings
+
+from tests.support.needs import ROOT, need
+
+FORMATS = {1: "81b4c9c"}
+
+
+@pytest.fixture(scope="module", params=FORMATS)
+def release(request, tmp_path_factory):
+    command = ["git", "archive", FORMATS[request.param], "suave_sitemap_django"]
+    archive = subprocess.run(command, cwd=ROOT, capture_output=True)
+    need(archive.returncode == 0, "the project's git history")
+    folder = tmp_path_factory.mktemp("release")
+    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
+        files.extractall(folder, filter="data")
+    return folder
+
+
+@pytest.fixture
+def project(tmp_path):
+    database = dict(settings.DATABASES["default"])
+    is_file = database["ENGINE"].endswith("sqlite3")
+    name = str(tmp_path / "db.sqlite3") if is_file else f"suave_sitemap_upgrade_{os.getpid()}"
+    database |= {"NAME": name, "TEST": {"NAME": name}}
+
+    def run(package, steps, media_root, **keys):
+        given = {
+            "DATABASES": {"default": database},
+            "MEDIA_ROOT": media_root and str(tmp_path / media_root),
+            "SUAVE_SITEMAP": {
+                "BASE_URL": "https://shop.test",
+                "SITEMAPS": "__main__.sitemaps",
+                "SITES": {"de": {"BASE_URL": "https://de.shop.test"}},
+                "ROWS_PER_SHARD": 4,
+                "INDEXNOW": {"KEY": "0123456789abcdef", "ENDPOINT": refusing},
+                **keys,
+            },
+        }
+        inherited = {k: v for k, v in os.environ.items() if k != "DJANGO_SETTINGS_MODULE"}
+        done = subprocess.run(
+            [sys.executable, "-m", "upgrade.project", tmp_path, json.dumps(given), *steps.split()],
+            cwd=tmp_path,
+            env=inherited | {"PYTHONPATH": os.pathsep.join([str(package), str(ROOT / "tests")])},
+            capture_output=True,
+            text=True,
+        )
+        assert done.returncode == 0, done.stderr
+        return json.loads(done.stdout)
+
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        refusing = f"http://127.0.0.1:{closed.getsockname()[1]}/"
+        yield run
+    if not is_file:
+        run(ROOT, "destroy", "")
+
+
+@pytest.mark.parametrize(
+    ("media_root", "keys"),
+    [("media", {"STORAGE": "default"}), ("media", {}), ("", {})],
+    ids=["an alias", "STORAGE unset", "MEDIA_ROOT unset too"],
+)
+def test_everything_is_served_after_migrate_and_kept_by_the_next_build(
+    release, project, media_root, keys
+):
+    (old,) = project(release, "create fill look", media_root, **keys)
+    steps = "migrate look build look edit build look"
+    migrated, report, built, edit_report, edited = project(
+        ROOT, steps, media_root, GRACE_SECONDS=0, **keys
+    )
+    shards = len(old["served"]) - 2
+    assert (old["release"], shards, len(old["files"]), len(old["queue"])) == ("0.1.0", 24, 26, 4)
+    assert migrated["release"] != old["release"]
+    assert migrated | {"release": "0.1.0"} == old
+
+    assert (built["served"], built["queue"]) == (old["served"], old["queue"])
+    assert report["ok"]
+    assert [p["pk"] for each in report["sections"] for p in each["problems"]] == ["5", "5"]
+    written = sum(each["shards_written"] for each in report["sections"])
+    if keys:
+        assert (written, len(built["files"])) == (0, shards)
+    else:  # into the database
+        assert (written, built["files"]) == (shards, [])
+
+    assert sum(each["shards_written"] for each in edit_report["sections"]) == 2
+    assert edited["served"].keys() == old["served"].keys()
