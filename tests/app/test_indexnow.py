@@ -7,6 +7,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from django.db import connection, transaction
 from django.test.utils import CaptureQueriesContext
+from django.urls import include, path
+from django.utils.http import http_date
 
 from suave_sitemap_django.api import build_sitemaps
 from suave_sitemap_django.models import PendingUrl
@@ -32,7 +34,10 @@ class Endpoint(BaseHTTPRequestHandler):
             return
         self.send_response(status)
         self.send_header("Location", "/elsewhere")
+        if self.server.retry_after:
+            self.send_header("Retry-After", self.server.retry_after)
         self.end_headers()
+        self.wfile.write(f"No such host for {KEY}\x1b".encode())
 
     def do_GET(self):
         self.send_response(200)
@@ -46,6 +51,7 @@ class Endpoint(BaseHTTPRequestHandler):
 def endpoint(configure):
     with ThreadingHTTPServer(("127.0.0.1", 0), Endpoint) as server:
         server.posts, server.statuses, server.hang_up = [], [], threading.Event()
+        server.retry_after = None
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         configure(INDEXNOW={"KEY": KEY, "ENDPOINT": f"http://127.0.0.1:{server.server_port}/"})
         use(products=DeclaredProducts)
@@ -248,3 +254,46 @@ def test_a_renamed_section_sends_only_what_changed(endpoint):
     Product.objects.filter(pk=30).delete()
     build_sitemaps()
     assert announced(endpoint) == product_urls(20, 30)
+
+
+@pytest.mark.parametrize("status", [400, 422])
+def test_a_batch_that_can_never_be_accepted_is_dropped_with_the_reason(
+    endpoint, monkeypatch, status
+):
+    monkeypatch.setattr(posting, "URLS_PER_REQUEST", 1)
+    endpoint.statuses = [status]
+    touch(10, 20)
+    report = build_sitemaps()
+    assert (report.indexnow[0].sent, PendingUrl.objects.count()) == (1, 0)
+    assert report.warnings == [
+        f"IndexNow: 1 URLs of default are dropped: the endpoint answered {status}. "
+        "No such host for <key>\\x1b"
+    ]
+
+
+@pytest.mark.parametrize("status", [429, 503])
+@pytest.mark.parametrize("spell", [str, lambda seconds: http_date(time.time() + seconds)])
+def test_retry_after_is_honoured_in_either_form(endpoint, status, spell):
+    endpoint.statuses, endpoint.retry_after = [status], spell(3000)
+    touch(10)
+    build_sitemaps()
+    build_sitemaps()
+    assert len(endpoint.posts) == 1
+    assert PendingUrl.objects.get().not_before == pytest.approx(time.time() + 3000, abs=120)
+
+
+@pytest.mark.parametrize("hint", [{"changefreq": "daily"}, {"priority": 0.3}])
+def test_a_change_of_a_hint_alone_is_not_sent(endpoint, hint):
+    use(products=section(Product.objects.all(), DeclaredProducts, **hint))
+    touch(20)
+    assert build_sitemaps().sections[0].shards_written == 2
+    assert announced(endpoint) == product_urls(20)
+
+
+def test_the_keys_location_is_where_it_is_served(endpoint, settings, client):
+    patterns = [path("seo/", include("suave_sitemap_django.urls"))]
+    settings.ROOT_URLCONF = type("Urls", (), {"urlpatterns": patterns})
+    use(products=section(["/a/"]))
+    build_sitemaps()
+    assert endpoint.posts[0]["keyLocation"] == f"{HOST}/seo/{KEY}.txt"
+    assert client.get(f"/seo/{KEY}.txt").status_code == 200

@@ -45,6 +45,15 @@ def test_good_settings_pass(configure):
         ({"SITES": ["de"]}, "E008", "not a dict"),
         ({"SITES": {"de": {}}}, "E008", "repeats shop.test"),
         ({"SITES": {"default": {"BASE_URL": "https://de.test"}}}, "E008", "taken name"),
+        ({"MAX_SHRINK": 50}, "E006", "0 to 1"),
+        ({"SITES": "no.such.callable"}, "E008", "ModuleNotFoundError"),
+        ({"SITES": {"de": {"BASE_URL": "https://de.test", "WATCH": []}}}, "E002", "Only the main"),
+        ({"WATCH": "testapp.Product"}, "E013", "Give a list"),
+        ({"WATCH": ["testapp.Prodcut"]}, "E013", "Prodcut"),
+        ({"WATCH": ["Product"]}, "E013", "Product"),
+        ({"WATCH": ["testapp.Photo.alt"]}, "E013", "not a foreign key"),
+        ({"URLCONF": "no.such.urls"}, "E015", "ModuleNotFoundError"),
+        ({"CONTEXT": "tests.support.shop.HOST"}, "E015", "not callable"),
         ({"INDEXNOW": {"KEY": "short"}}, "E009", "8 to 128"),
         ({"INDEXNOW": {"KEY": "a" * 8, "URL": "x"}}, "E009", "URL"),
     ],
@@ -119,3 +128,14 @@ def test_urls_that_are_missing_or_not_at_the_root(settings, patterns, number):
 def test_a_storage_in_the_working_directory(settings):
     settings.MEDIA_ROOT = ""
     assert list(found()) == ["W003"]
+
+
+def test_a_section_on_http_under_an_https_base_url():
+    use(plain=section(["/a/"], protocol="http"))
+    assert "'plain' lists http://" in found()["W004"]
+
+
+def test_a_route_of_the_project_with_the_name_of_a_shard():
+    use(archive=About, news=About)
+    assert list(found()) == ["W005"]
+    assert "'sitemap-archive-2024.xml'" in found()["W005"]

@@ -7,6 +7,7 @@ import os
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -15,7 +16,7 @@ from urllib.parse import urlsplit
 from django.conf import settings
 from django.contrib.sitemaps import Sitemap
 from django.core.management import CommandError, call_command
-from django.db import connection
+from django.db import connection, connections
 from django.db.models import F
 from django.test import Client
 
@@ -138,10 +139,10 @@ class Finished:
     err: str
 
 
-def command(*arguments):
+def command(*arguments, **options):
     out, err = io.StringIO(), io.StringIO()
     try:
-        call_command(*arguments, stdout=out, stderr=err)
+        call_command(*arguments, stdout=out, stderr=err, **options)
     except CommandError as error:
         return Finished(error.returncode, out.getvalue(), f"{err.getvalue()}{error}")
     return Finished(0, out.getvalue(), err.getvalue())
@@ -176,6 +177,17 @@ def finish(process):
     finally:
         process.kill()
     return Finished(process.returncode, out, err)
+
+
+def on_another_thread(action):
+    def run():
+        try:
+            return action()
+        finally:
+            connections.close_all()
+
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(run).result()
 
 
 def wait_until(condition):

@@ -1,0 +1,126 @@
+"""The database or the storage fails at any step, and what is published stays whole."""
+
+import random
+from contextlib import suppress
+from itertools import count
+
+import pytest
+from django import db
+from django.db import connection
+
+from suave_sitemap_django.api import build_sitemaps, mark_changed
+from suave_sitemap_django.models import FileChunk, Lease, Shard
+from tests.support.proxy import database_proxy
+from tests.support.shop import (
+    add_products,
+    crawl,
+    finish,
+    locs,
+    product_urls,
+    start_build,
+    stored_files,
+    use,
+)
+from tests.testapp.models import Product
+from tests.testapp.sitemaps import DeclaredProducts
+from tests.testapp.storages import Watched
+
+KEYS = range(1, 7)
+IMPATIENT = {
+    "postgresql": {"options": "-c lock_timeout=300"},
+    "mysql": {"init_command": "SET innodb_lock_wait_timeout = 1"},
+}
+
+
+@pytest.mark.skipif(connection.vendor == "sqlite", reason="needs a database server")
+@pytest.mark.parametrize("storage", ["shards", None])
+def test_a_commit_that_lands_after_its_answer_was_lost(for_children, configure, storage):
+    configure(GRACE_SECONDS=0, STORAGE=storage)
+    add_products(*KEYS)
+    with database_proxy() as proxy:
+        through = {"DATABASES": {"default": proxy.database(**IMPATIENT[connection.vendor])}}
+        assert finish(start_build("products", overrides=through)).status == 0
+        Product.objects.update(slug="new")
+        proxy.hold_commit_after = b"retiredfile"
+        done = finish(start_build("products", overrides=through))
+        assert (done.status, "migrate" in done.err) == (1, False)
+        assert locs() == product_urls(*KEYS)
+        assert finish(start_build("products", "--dry-run", overrides=through)).status == 0
+        proxy.let_commit_go.set()
+        assert proxy.commit_has_landed.wait(30)
+        assert locs() == product_urls(*KEYS, slug="new")
+        Lease.objects.update(expires=1)
+        assert finish(start_build("products", overrides=through)).status == 0
+    assert len(stored_files()) + FileChunk.objects.count() == 2
+    assert locs() == product_urls(*KEYS, slug="new")
+
+
+class Saboteur:
+    """Counts each query, commit and storage call, and strikes at one of them."""
+
+    def __init__(self, step, lasts):
+        self.step, self.lasts = step, lasts
+        self.steps, self.victim = count(), None
+
+    def query(self, execute, sql, *rest):
+        self._cut_if_due(sql)
+        return execute(sql, *rest)
+
+    def commit(self, commit):
+        self._cut_if_due("before COMMIT")
+        commit()
+        if self._cut_if_due("after COMMIT"):
+            raise db.OperationalError("the answer was lost")
+
+    def storage(self, call):
+        if self._is_due(call, "storage"):
+            raise OSError("the storage is down")
+
+    def _cut_if_due(self, what):
+        if is_due := self._is_due(what, "database"):
+            if connection.vendor == "sqlite":  # it has no connection to lose
+                raise db.OperationalError("disk I/O error")
+            with suppress(Exception):
+                connection.connection.close()
+        return is_due
+
+    def _is_due(self, what, kind):
+        if next(self.steps) == self.step:
+            self.victim = kind, what
+            return True
+        return bool(self.lasts and self.victim and self.victim[0] == kind)
+
+
+@pytest.mark.parametrize(("storage", "pending"), [("shards", False), (None, True)])
+def test_a_failure_at_each_step_in_turn(configure, monkeypatch, storage, pending):
+    configure(GRACE_SECONDS=0, STORAGE=storage)
+    use(products=DeclaredProducts)
+    add_products(*KEYS)
+    build_sitemaps()
+    dice, victims = random.Random(10), []
+    for step in count():
+        before = locs()
+        Product.objects.filter(pk__in=[1, 6]).update(slug=f"s{step}")
+        mark_changed((Product, 1), (Product, 6))
+        expected = [
+            f"https://shop.test{p.get_absolute_url()}" for p in Product.objects.order_by("pk")
+        ]
+        saboteur, commit = Saboteur(step, lasts=dice.random() < 0.5), connection._commit
+        with monkeypatch.context() as patch, connection.execute_wrapper(saboteur.query):
+            patch.setattr(Watched, "hook", saboteur.storage)
+            patch.setattr(connection, "_commit", lambda s=saboteur, c=commit: s.commit(c))
+            with suppress(db.Error):
+                build_sitemaps(pending=pending)
+        with suppress(db.Error):
+            connection.close()
+        if saboteur.victim is None:
+            break
+        victims.append(saboteur.victim[1])
+        assert locs() in (before, expected), saboteur.victim
+        Lease.objects.filter(expires__gt=0).update(expires=1)
+        assert build_sitemaps(pending=pending).ok
+        assert locs() == expected, saboteur.victim
+    assert {"before COMMIT", "after COMMIT"} <= set(victims)
+    assert "delete" in victims if storage else any("DELETE" in v and "chunk" in v for v in victims)
+    build_sitemaps()
+    assert len(stored_files()) + FileChunk.objects.count() == len(crawl()) == Shard.objects.count()
