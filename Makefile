@@ -6,11 +6,14 @@ PORT ?= 8000
 .PHONY: demo test lint bench
 
 demo: $(VENV)/.package
+	mkdir -p var && echo http://127.0.0.1:$(PORT) > var/url
 	$(BIN)/python manage.py migrate
-	$(BIN)/python manage.py fill_shop 60000
-	SHOP_URL=http://127.0.0.1:$(PORT) $(BIN)/python manage.py build_sitemaps
-	@echo "Open http://127.0.0.1:$(PORT)/sitemap.xml"
-	SHOP_URL=http://127.0.0.1:$(PORT) $(BIN)/python manage.py runserver 127.0.0.1:$(PORT)
+	$(BIN)/python manage.py fill_shop 60000 --editor
+	$(BIN)/python manage.py build_sitemaps
+	@echo "Open http://127.0.0.1:$(PORT)/sitemap.xml, and edit at /admin/ as demo, password demo"
+	$(BIN)/python manage.py build_sitemaps --watch & watcher=$$!; \
+	trap 'kill $$watcher' EXIT; trap exit INT TERM; \
+	$(BIN)/python manage.py runserver 127.0.0.1:$(PORT)
 
 test: $(VENV)/.test
 	$(BIN)/python -m pytest --numprocesses=auto --maxprocesses=4 $(ARGS)

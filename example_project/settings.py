@@ -6,9 +6,14 @@ from pathlib import Path
 DATA_DIR = Path(os.environ.get("SHOP_DATA", Path(__file__).resolve().parent.parent / "var"))
 DATA_DIR.mkdir(parents=True, exist_ok=True)
 
-SUAVE_SITEMAP = {
-    "BASE_URL": os.environ.get("SHOP_URL", "http://127.0.0.1:8000"),
+# `make demo` notes its address, so that a later command in another shell keeps it.
+_NOTED_URL = DATA_DIR / "url"
+_DEFAULT_URL = _NOTED_URL.read_text().strip() if _NOTED_URL.exists() else "http://127.0.0.1:8000"
+
+SUAVE_SITEMAP: dict[str, object] = {
+    "BASE_URL": os.environ.get("SHOP_URL", _DEFAULT_URL),
     "SITEMAPS": "example_project.shop.sitemaps.sitemaps",
+    "WATCH": ["shop.Product", "shop.Photo.product", "shop.Article"],
 }
 
 STORAGES: dict[str, object] = {
@@ -59,7 +64,14 @@ TEMPLATES = [
         },
     }
 ]
-DATABASES = {"default": {"ENGINE": "django.db.backends.sqlite3", "NAME": DATA_DIR / "shop.sqlite3"}}
+DATABASES = {
+    "default": {
+        "ENGINE": "django.db.backends.sqlite3",
+        "NAME": DATA_DIR / "shop.sqlite3",
+        # The watcher writes beside the server.
+        "OPTIONS": {"transaction_mode": "IMMEDIATE", "timeout": 20},
+    }
+}
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 ROOT_URLCONF = "example_project.urls"
 SECRET_KEY = "only-for-the-example"

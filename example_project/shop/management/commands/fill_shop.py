@@ -3,6 +3,7 @@ from argparse import ArgumentParser
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
+from django.contrib.auth.models import User
 from django.core.files.storage import default_storage
 from django.core.management.base import BaseCommand
 from django.db import transaction
@@ -37,8 +38,11 @@ class Command(BaseCommand):
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("products", type=int)
+        parser.add_argument("--editor", action="store_true", help="Add the admin user demo:demo.")
 
     def handle(self, *args: Any, **options: Any) -> None:
+        if options["editor"] and not User.objects.filter(username="demo").exists():
+            User.objects.create_superuser("demo", password="demo")
         for colour in COLOURS:
             picture = (
                 '<svg xmlns="http://www.w3.org/2000/svg" width="160" height="120">'

@@ -1,0 +1,337 @@
+"""Marks: what is said to have changed is published, whatever happens in between."""
+
+import pytest
+from django.db import connection, transaction
+from django.db.models.deletion import Collector
+from django.test.utils import CaptureQueriesContext
+
+from suave_sitemap_django.api import build_sitemaps, mark_changed
+from suave_sitemap_django.models import AttachedImage, Lease, Mark, Section
+from suave_sitemap_django.publishing import marks
+from tests.core.samples import refused
+from tests.support.shop import (
+    add_products,
+    command,
+    entries,
+    finish,
+    let_the_waiting_row_go,
+    let_time_pass,
+    locs,
+    on_another_thread,
+    product_urls,
+    section,
+    start,
+    start_build,
+    use,
+    wait_for_the_waiting_row,
+    wait_until,
+    written,
+)
+from tests.testapp.models import Book, Maker, Offer, PairPage, Photo, Product
+from tests.testapp.sitemaps import About, DeclaredProducts, Products
+from tests.testapp.storages import Watched
+
+on_a_server = pytest.mark.skipif(connection.vendor == "sqlite", reason="needs two writers at once")
+
+
+@pytest.fixture(autouse=True)
+def _nine_published():
+    add_products(*range(1, 10))
+    build_sitemaps()
+
+
+def marked():
+    found = sorted(Mark.objects.values_list("model", "key"), key=str)
+    Mark.objects.all().delete()
+    return [f"{model.removeprefix('testapp.')} {key}" for model, key in found]
+
+
+def edit(*keys, slug="new"):
+    Product.objects.filter(pk__in=keys).update(slug=slug)
+    mark_changed(*((Product, key) for key in keys))
+
+
+def edited():
+    return [int(loc.split("/")[-3]) for loc in locs() if loc.endswith("/new/")]
+
+
+def pending():
+    return build_sitemaps(pending=True)
+
+
+def test_pending_publishes_the_marked_ranges_and_no_others():
+    Product.objects.update(slug="new")
+    with CaptureQueriesContext(connection) as queries:
+        mark_changed(Offer(pk=1), (Product, "9"), (Maker, 1))
+    assert [q["sql"].split()[0] for q in queries if q["sql"] not in ("BEGIN", "COMMIT")] == [
+        "INSERT"
+    ]
+    assert command("build_sitemaps", "--pending").status == 0
+    assert (edited(), marked()) == ([1, 2, 3, 7, 8, 9], [])
+    assert pending().sections == []
+
+
+def test_a_full_build_uses_the_marks_up():
+    edit(5)
+    assert (written(build_sitemaps()), marked()) == (1, [])
+
+
+def test_a_dry_run_leaves_the_marks_and_adds_none():
+    edit(5)
+    assert written(build_sitemaps(pending=True, dry_run=True)) == 1
+    assert written(build_sitemaps(objects=[(Product, 4)], dry_run=True)) == 1
+    assert marked() == ["Product 5"]
+
+
+def test_a_mark_for_one_site_leaves_the_others(configure):
+    configure(SITES={"de": {"BASE_URL": "https://de.shop.test"}})
+    build_sitemaps()
+    mark_changed((Product, 1), site="de")
+    assert [each.site for each in pending().sections] == ["de"]
+    with refused("INVALID_ARGUMENT", field="site"):
+        mark_changed((Product, 1), site="fr")
+
+
+@pytest.mark.parametrize("more", [{"objects": []}, {"site": "default"}, {"sections": ["products"]}])
+def test_pending_cannot_be_narrowed(more):
+    with refused("INVALID_ARGUMENT", "pending"):
+        build_sitemaps(pending=True, **more)
+
+
+def test_a_rollback_takes_only_its_own_marks():
+    edit(1)
+    with transaction.atomic():
+        edit(1, 5)
+        transaction.set_rollback(True)
+    pending()
+    assert edited() == [1]
+
+
+@on_a_server
+def test_a_mark_with_a_lower_id_that_commits_late_is_kept():
+    with transaction.atomic():
+        edit(1)
+        on_another_thread(lambda: (edit(5), pending()))
+    assert (edited(), Mark.objects.count()) == ([5], 1)
+    pending()
+    assert edited() == [1, 5]
+
+
+def test_a_mark_that_comes_after_its_range_was_read_is_published_before_the_build_ends():
+    def edit_once(call):
+        if call == "save":
+            Watched.hook = None
+            edit(2)
+
+    edit(1)
+    Watched.hook = edit_once
+    (report,) = pending().sections
+    assert (edited(), marked(), report.shards_written) == ([1, 2], [], 2)
+
+
+@pytest.mark.parametrize("build", [pending, build_sitemaps])
+def test_marks_outlast_a_failed_section_without_troubling_the_others(build):
+    use(products=Products, declared=DeclaredProducts)
+    build_sitemaps()
+    use(products=section(None), declared=DeclaredProducts)
+    edit(5)
+    for _ in range(3):
+        assert not build().ok
+    assert list(Mark.objects.values_list("section", "key")) == [("products", "5")]
+    assert build_sitemaps(objects=[(Maker, 1)]).ok
+    use(products=Products, declared=DeclaredProducts)
+    assert [each.section for each in pending().sections] == ["products"]
+    assert (edited(), marked()) == ([5, 5], [])
+
+
+def test_marks_outlast_strict_and_a_site_that_fails(configure):
+    configure(SITES={"de": {"BASE_URL": "https://de.shop.test"}})
+    build_sitemaps()
+    edit(5)
+    edit(6, slug="")
+    assert not build_sitemaps(pending=True, strict=True).ok
+    configure(SITEMAPS="no.such.module")
+    assert not pending().ok
+    configure(SITEMAPS="tests.testapp.sitemaps.current")
+    assert (pending().ok, edited(), marked()) == (True, [5], [])
+
+
+def test_marks_outlast_a_held_section(configure):
+    configure(ROWS_PER_SHARD=1000)
+    add_products(*range(10, 1500))
+    build_sitemaps()
+    Product.objects.filter(pk__gt=9).update(published=False)
+    mark_changed(*((Product, key) for key in range(10, 1500)))
+    assert not pending().ok
+    assert Mark.objects.count() == 1
+    let_time_pass(86_400)
+    assert (pending().ok, len(locs()), marked()) == (True, 9, [])
+
+
+def test_marks_outlast_a_kill(for_children):
+    build_sitemaps()
+    edit(5, slug="die")
+    assert finish(start_build("--pending")).status == -9
+    Product.objects.filter(pk=5).update(slug="new")
+    Lease.objects.update(expires=1)
+    pending()
+    assert edited() == [5, 5]
+
+
+def test_marks_that_nobody_publishes_stay_bounded_and_lose_nothing(monkeypatch):
+    monkeypatch.setattr(marks, "MAX_MARKS", 20)
+    monkeypatch.setattr(marks, "MARKS_BETWEEN_COUNTS", 5)
+    edit(9)
+    for key in range(100):
+        mark_changed((Maker, key))
+        assert Mark.objects.count() <= 25
+    pending()
+    assert (edited(), marked()) == ([9], [])
+
+
+def test_objects_of_a_model_that_no_section_lists_cost_a_constant_number_of_queries():
+    counts = []
+    for sections in (2, 40):
+        use(**{f"s{n}": Products if n % 2 else About for n in range(sections)})
+        build_sitemaps()
+        with CaptureQueriesContext(connection) as queries:
+            assert build_sitemaps(objects=[(Maker, 1)]).sections == []
+        counts.append(len(queries))
+    assert counts[0] == counts[1]
+
+
+def test_objects_queue_behind_a_running_build_which_then_publishes_them(for_children):
+    build_sitemaps()
+    Product.objects.filter(pk=9).update(slug="wait")
+    running = start_build("products")
+    wait_for_the_waiting_row()
+    Product.objects.filter(pk=1).update(slug="new")
+    report = build_sitemaps(objects=[(Product, 1)])
+    assert [(each.section, each.outcome) for each in report.sections] == [
+        *(("products", "queued"), ("declared", "queued"))
+    ]
+    assert (report.ok, command("build_sitemaps", "--pending").status) == (True, 0)
+    let_the_waiting_row_go()
+    assert finish(running).status == 0
+    assert (edited(), marked()) == ([1, 1], [])
+
+
+def test_a_full_build_waits_for_a_partial_one_and_turns_another_full_one_away(for_children):
+    build_sitemaps()
+    edit(9, slug="wait")
+    partial = start_build("--pending")
+    wait_for_the_waiting_row()
+    Product.objects.filter(pk=1).update(slug="new")
+    full = start_build()
+    wait_until(Lease.objects.filter(pk=Lease.FOR_A_FULL_BUILD, expires__gt=0).exists)
+    assert command("build_sitemaps").status == 75
+    let_the_waiting_row_go()
+    assert (finish(partial).status, finish(full).status, edited()) == (0, 0, [1, 1])
+
+
+CALLER = """
+import sys, django
+django.setup()
+from suave_sitemap_django.api import build_sitemaps
+from tests.testapp.models import Product
+
+for turn in range(15):
+    for key in map(int, sys.argv[1:]):
+        Product.objects.filter(pk=key).update(slug=f"s{turn}")
+        assert build_sitemaps(["declared"], objects=[(Product, key)]).ok
+"""
+
+
+def test_no_edit_of_concurrent_callers_stays_unpublished(for_children):
+    build_sitemaps(["declared"])
+    callers = [start("-c", CALLER, str(key)) for key in (1, 5, 9)]
+    statuses = [command("build_sitemaps", "about").status for _ in range(3)]
+    assert ([finish(caller).err for caller in callers], statuses) == ([""] * 3, [0] * 3)
+    assert [loc for loc in locs() if "/s14/" in loc] == product_urls(1, 5, 9, slug="s14")
+
+
+class LaggingReplica:
+    def db_for_read(self, model, **hints):
+        return "replica" if model._meta.app_label == "testapp" else None
+
+    def db_for_write(self, model, **hints):
+        return "default"
+
+
+@pytest.mark.django_db(transaction=True, databases=["default", "replica"])
+def test_a_mark_is_read_from_the_primary_and_a_stale_copy_does_not_take_it_back(
+    settings, either_kind
+):
+    Product.objects.using("replica").bulk_create(Product.objects.all())
+    settings.DATABASE_ROUTERS = [LaggingReplica()]
+    Product.objects.filter(pk=1).update(slug="new")
+    build_sitemaps()
+    assert edited() == []  # the copy really is what a build reads
+    Photo.objects.create(product_id=1, file="a.jpg")
+    mark_changed((Product, 1))
+    for build in (pending, build_sitemaps):
+        assert build().ok
+        assert (edited(), len(entries()[0].images)) == ([1], 1)
+    assert Product.objects.get(pk=1).slug == "stool"
+    assert Section.objects.get().last_marked
+
+
+@pytest.mark.django_db(transaction=True, databases=["default", "replica"])
+def test_an_edit_in_another_database_is_marked_when_it_commits():
+    with transaction.atomic("replica"):
+        mark_changed(Product.objects.using("replica").create(pk=50))
+        assert marked() == []
+    assert marked() == ["Product 50"]
+
+
+def test_watch_adds_one_insert_to_a_save(configure):
+    configure(WATCH=["testapp.Product"])
+    product = Product.objects.get(pk=1)
+    with CaptureQueriesContext(connection) as queries:
+        product.save()
+    assert [query["sql"].split()[0] for query in queries] == ["UPDATE", "INSERT"]
+
+
+def test_watch_marks_saves_and_deletions_of_subclasses_and_proxies(configure):
+    configure(WATCH=["testapp.Offer", "testapp.PairPage"])
+    Product.objects.get(pk=1).save()
+    Offer.objects.get(pk=2).delete()
+    Product.objects.filter(pk=3).delete()
+    Book.objects.create(pk=40)
+    Maker.objects.create()
+    PairPage.objects.create(shelf=1, place="a")
+    assert marked() == ['PairPage ["1", "a"]', "Product 1", "Product 2", "Product 3", "Product 40"]
+
+
+def test_watch_follows_a_foreign_key_to_the_owner_and_the_former_owner(configure):
+    configure(WATCH=["testapp.Photo.product", "testapp.Photo.maker"])
+    photo = Photo.objects.create(product_id=1, file="a.jpg")
+    assert marked() == ["Product 1"]
+    photo.product_id = 5
+    photo.save()
+    assert marked() == ["Product 1", "Product 5"]
+    photo.delete()
+    assert marked() == ["Product 5"]
+
+
+def test_watch_marks_either_side_of_a_many_to_many_change(configure):
+    maker, product = Maker.objects.create(pk=7), Product.objects.get(pk=1)
+    for watch, expected in (("testapp.Product", "Product 1"), ("testapp.Maker", "Maker 7")):
+        configure(WATCH=[watch])
+        for change in ("add", "remove", "add", "clear"):
+            getattr(product.stockists, change)(*[maker][: change != "clear"])
+            assert marked() == [expected], change
+
+
+def test_with_any_watch_attached_media_mark_their_object(configure):
+    image = AttachedImage.objects.attach(Product(pk=1), loc="/a.jpg")
+    assert marked() == []
+    configure(WATCH=["testapp.Maker"])
+    AttachedImage.objects.attach(Product(pk=2), loc="/a.jpg")
+    image.delete()
+    assert marked() == ["Product 1", "Product 2"]
+
+
+def test_models_that_are_not_watched_keep_their_fast_deletes(configure):
+    configure(WATCH=["testapp.Product"])
+    assert Collector("default").can_fast_delete(Photo.objects.all())

@@ -1,0 +1,305 @@
+"""build_sitemaps --watch."""
+
+import logging
+import re
+import signal
+import time
+
+import pytest
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
+
+from suave_sitemap_django.api import build_sitemaps, mark_changed
+from suave_sitemap_django.models import Build, FileChunk, KeyRange, Lease, Mark
+from suave_sitemap_django.publishing import watch
+from suave_sitemap_django.publishing.history import recent_builds
+from suave_sitemap_django.publishing.scope import Options
+from suave_sitemap_django.publishing.watch import Watcher
+from tests.support.proxy import database_proxy
+from tests.support.shop import (
+    add_products,
+    command,
+    crawl,
+    finish,
+    let_time_pass,
+    locs,
+    product_urls,
+    section,
+    start,
+    start_build,
+    use,
+    wait_until,
+)
+from tests.testapp.models import Product
+from tests.testapp.sitemaps import About, Products
+from tests.testapp.storages import Watched
+
+
+class Clock:
+    """The watcher's own, which a test moves on."""
+
+    now = 1000.0
+    sleep = staticmethod(time.sleep)
+
+    def monotonic(self):
+        return self.now
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    monkeypatch.setattr(watch, "time", Clock())
+    return watch.time
+
+
+@pytest.fixture
+def watcher(clock):
+    add_products(*range(1, 12))
+    watcher = Watcher(900, Options())
+    settle(watcher)
+    return watcher
+
+
+def settle(watcher):
+    for _ in range(100):
+        if not watcher.turn():
+            return
+    raise AssertionError("it never rests")
+
+
+def edit(key, slug="new"):
+    Product.objects.filter(pk=key).update(slug=slug)
+    mark_changed((Product, key))
+
+
+def count_edited():
+    return sum(loc.endswith("/new/") for loc in locs())
+
+
+def test_it_builds_what_is_new_and_then_an_idle_turn_is_one_query(watcher):
+    assert locs() == product_urls(*range(1, 12))
+    Watched.calls.clear()
+    with CaptureQueriesContext(connection) as queries:
+        assert not watcher.turn()
+    assert (len(queries), Watched.calls) == (1, [])
+
+
+def test_a_mark_is_published_by_the_next_turn_without_listing_the_storage(watcher):
+    for key in range(1, 12):
+        edit(key)
+        Watched.calls.clear()
+        assert watcher.turn()
+        assert "listdir" not in Watched.calls
+        assert count_edited() == key
+    (build,) = recent_builds()
+    assert (build.kind, build.status, build.shards_written) == ("watch", "running", 15)
+
+
+def test_the_scan_is_spread_over_the_period_and_finds_what_no_signal_saw(watcher, clock):
+    Product.objects.update(slug="new")
+    seen = []
+    for _ in range(4):
+        clock.now += 226
+        settle(watcher)
+        seen.append(count_edited())
+    assert seen == [3, 6, 9, 11]
+
+
+def test_after_a_restart_what_is_overdue_is_read_at_once(watcher):
+    Product.objects.update(slug="new")
+    KeyRange.objects.filter(upper="6").update(last_read=1)
+    settle(Watcher(900, Options()))
+    assert [loc for loc in locs() if "/new/" in loc] == product_urls(4, 5, 6, slug="new")
+
+
+def test_sections_that_come_and_go_are_found_once_a_period(watcher, clock):
+    use(about=About)
+    edit(1)
+    settle(watcher)
+    assert len(locs()) == 11
+    clock.now += 1000
+    settle(watcher)
+    assert list(crawl()) == ["sitemap-about-1.xml.gz"]
+    let_time_pass(60)
+    settle(watcher)
+    assert Mark.objects.count() == 0
+
+
+def test_a_failing_section_is_logged_once_tried_again_later_and_holds_up_no_other(
+    watcher, clock, caplog
+):
+    caplog.set_level(logging.INFO, watch.logger.name)
+    use(products=section(None), other=Products)
+    clock.now += 1000
+    for key in (1, 5):
+        edit(key)
+        settle(watcher)
+    assert count_edited() == 2
+    use(products=Products, other=Products)
+    let_time_pass(60)
+    settle(watcher)
+    assert (count_edited(), Mark.objects.count()) == (4, 0)
+    lines = [r.getMessage() for r in caplog.records if r.name == watch.logger.name]
+    assert [line[:19] for line in lines if line.startswith("products")] == [
+        *("products: SITEMAP.S", "products: working a", "products: updated; ")
+    ]
+
+
+def test_it_outlives_a_storage_outage(watcher):
+    Watched.hook = lambda call: 1 / 0
+    edit(1)
+    settle(watcher)
+    Watched.hook = None
+    assert count_edited() == 0
+    let_time_pass(60)
+    settle(watcher)
+    assert count_edited() == 1
+
+
+def test_replaced_files_go_while_it_is_idle(configure, clock):
+    configure(STORAGE=None)
+    add_products(1)
+    watcher = Watcher(900, Options())
+    for slug in "abc":
+        edit(1, slug)
+        settle(watcher)
+    assert FileChunk.objects.count() == 3
+    let_time_pass(61)
+    clock.now += 61
+    settle(watcher)
+    assert FileChunk.objects.count() == 1
+
+
+def test_a_watcher_that_is_no_longer_heard_from_reads_as_lost(watcher):
+    let_time_pass(300)
+    assert recent_builds()[0].status == "lost"
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "--every 5",
+        "--watch --every 0",
+        "--watch --every nan",
+        "--watch --force",
+        "--watch products",
+    ],
+)
+def test_options_that_do_not_go_together(arguments):
+    done = command("build_sitemaps", *arguments.split())
+    assert (done.status, "--every" in done.err or "--watch" in done.err) == (1, True)
+
+
+@pytest.fixture
+def start_watcher(for_children):
+    started = []
+
+    def launch(*arguments, **options):
+        started.append(start_build("--watch", *arguments, **options))
+        return started[-1]
+
+    yield launch
+    for process in started:
+        process.kill()
+        process.communicate()
+
+
+def stop(process):
+    process.send_signal(signal.SIGTERM)
+    return finish(process)
+
+
+def test_it_logs_like_a_service_and_ends_cleanly_on_sigterm(start_watcher, configure, client):
+    configure(WATCH=["testapp.Product"])
+    (product,) = add_products(1)
+    process = start_watcher()
+    wait_until(lambda: client.get("/sitemap.xml").status_code == 200)
+    product.slug = "new"
+    product.save()
+    wait_until(lambda: count_edited() == 2)
+    assert re.match(r"\d{4}-\d\d-\d\d \S+ INFO Watching", process.stdout.readline())
+    assert "INFO products: updated; 1 URLs" in process.stdout.readline()
+    done = stop(process)
+    assert (done.status, done.err) == (0, "")
+    assert list(Build.objects.values_list("status", flat=True)) == ["succeeded"]
+    assert not Lease.objects.filter(expires__gt=0).exists()
+
+
+@pytest.mark.skipif(connection.vendor == "sqlite", reason="needs a database server")
+def test_it_outlives_a_database_outage(start_watcher, client):
+    add_products(1)
+    with database_proxy() as proxy:
+        process = start_watcher(overrides={"DATABASES": {"default": proxy.database()}})
+        wait_until(lambda: client.get("/sitemap.xml").status_code == 200)
+        wait_until(lambda: not Lease.objects.filter(expires__gt=0).exists())
+        proxy.is_down = True
+        assert "ERROR" in process.stderr.readline()
+        edit(1)
+        proxy.is_down = False
+        wait_until(lambda: count_edited() == 2)
+        assert stop(process).status == 0
+
+
+EDITOR = """
+import random, sys, time, django
+django.setup()
+from django.db import transaction
+from suave_sitemap_django.api import mark_changed
+from tests.testapp.models import Photo, Product
+
+editor = int(sys.argv[1])
+dice = random.Random(editor)
+for turn in range(60):
+    key, slug = dice.randrange(20) * 2 + editor, f"e{editor}-{turn}"
+    action = dice.choice(["save", "save", "delete", "update", "photo", "roll back"])
+    with transaction.atomic():
+        if action == "delete":
+            Product.objects.filter(pk=key).update(slug=slug)  # SQLite must start with a write
+            Product.objects.filter(pk=key).delete()
+        elif action == "update":
+            Product.objects.filter(pk=key).update(slug=slug)
+            if key % 3:  # the rest is left to the scan
+                mark_changed((Product, key))
+        else:
+            Product(pk=key, slug=slug).save()
+        if action == "photo":
+            Photo.objects.create(product_id=key, file=f"{slug}.jpg")
+        time.sleep(dice.random() / 100)
+        transaction.set_rollback(action == "roll back")
+    time.sleep(0.02)
+    print(turn, flush=True)
+"""
+
+
+def lines_of(name):
+    shards = [shard for file, shard in crawl().items() if file.startswith(f"sitemap-{name}-")]
+    return sorted(line for shard in shards for line in shard.xml.splitlines() if b"<url>" in line)
+
+
+def test_editors_beside_two_watchers_one_of_which_is_killed(start_watcher, configure):
+    configure(WATCH=["testapp.Product", "testapp.Photo.product"], STORAGE=None)
+    add_products(*range(1, 41, 3))
+    build_sitemaps()
+    doomed, survivor = start_watcher("--every", "2"), start_watcher("--every", "2")
+    for process in (doomed, survivor):
+        process.stdout.readline()
+    editors = [start("-c", EDITOR, str(number)) for number in (1, 2)]
+    while int(editors[0].stdout.readline()) < 30:
+        pass
+    doomed.kill()
+    doomed.wait()
+    Lease.objects.filter(expires__gt=0).update(expires=1)  # spares the wait for it to run out
+    assert [finish(editor).err for editor in editors] == ["", ""]
+    last_edit = time.time()
+    unread = KeyRange.objects.filter(last_read__lt=last_edit + 1)
+    wait_until(lambda: not Mark.objects.exists() and not unread.exists())
+    assert stop(survivor).status == 0
+    watched = {name: lines_of(name) for name in ("products", "declared")}
+
+    configure(SITEMAPS="tests.testapp.sitemaps.current")
+    use(first=Products)
+    build_sitemaps()
+    assert watched["products"] != []
+    assert watched["declared"] == lines_of("first")
+    assert [line.replace(b"<priority>1.0</priority>", b"") for line in watched["products"]] == (
+        lines_of("first")
+    )
