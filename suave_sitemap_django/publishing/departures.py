@@ -15,13 +15,12 @@ from .site import retirement
 
 def departures(round: Round) -> Iterator[SiteResult]:
     sites = round.scope.sites
-    staying = set(map(str.lower, sites.names))
     indexes = [index for index in SiteIndex.objects.all() if index.settings or index.error]
     leaving = [
         _leaving(round, index)
         for index in indexes
         # While it still has its host, the site that came in its place has published nothing.
-        if index.name.lower() not in staying and not sites.has_host(index.host)
+        if not sites.has(index.name) and not sites.has_host(index.host)
     ]
     doubted = [result for result in leaving if _needs_the_guard(result)]
     let_through = sum(bool(result.index.host) for result in leaving) - len(doubted)

@@ -3,6 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from django.db import transaction
+
 from ..conf import MAIN_SITE, ConfigurationError, Site, mistake_in
 from ..database import forget_queries, reconnecting
 from ..models import Section, SiteIndex
@@ -36,9 +38,9 @@ class Schedule:
         if names is not None and len(names) <= _NAMES_PER_QUERY:
             indexes, rows = indexes.filter(name__in=names), rows.filter(site__in=names)
         found = list(rows)
-        self._indexes = {index.name.lower(): index for index in indexes}
+        self._indexes = {index.name: index for index in indexes}
         for row in found:
-            self._rows[row.site_id.lower()].append(row)
+            self._rows[row.site_id].append(row)
 
     def _named_sites(self) -> set[str] | None:
         scope, marked = self._round.scope, self._round.marks.sites
@@ -78,7 +80,7 @@ class Schedule:
         scope, named = self._round.scope, self._named_sites()
         names = self._sites.names if named is None else list(filter(self._sites.has, named))
         if self._round.marks:
-            known = set(map(str.lower, names))
+            known = set(names)
             for name, rows in self._rows.items():
                 if name not in known:
                     self._keep_marks_of(rows)
@@ -88,7 +90,7 @@ class Schedule:
         return sorted(names, key=lambda name: self._index_of(name).seconds)
 
     def _is_concerned(self, name: str) -> bool:
-        round, rows = self._round, self._rows.get(name.lower(), [])
+        round, rows = self._round, self._rows.get(name, [])
         if any((name, row.name) in round.scope.scan or may_be_marked(round, row) for row in rows):
             return True
         # It may have sections that were never built. A callable's sites are too many to ask.
@@ -104,14 +106,26 @@ class Schedule:
         ]
 
     def _index_of(self, name: str) -> SiteIndex:
-        # A change of case makes no new site, since MySQL could not keep both.
-        return self._indexes.get(name.lower()) or SiteIndex(name=name)
+        return self._indexes.get(name) or SiteIndex(name=name)
+
+    @reconnecting
+    def _adopt_other_spelling(self, name: str) -> None:
+        """MySQL takes a name whose case has changed for the old one, so the rows move to it."""
+        index = SiteIndex.objects.filter(name=name)
+        if name in self._indexes or self._round.options.dry_run or not index.exists():
+            return
+        rows = Section.objects.filter(site=name)
+        with transaction.atomic(index.db):
+            index.update(name=name)
+            rows.update(site=name)
+        self._indexes[name], self._rows[name] = index.get(), list(rows.order_by("pk"))
 
     def _start(self, name: str) -> SiteBuild | SiteResult:
         site = None
         try:
             site = self._claim_host(self._sites.get(name))
-            return SiteBuild(self._round, site, self._index_of(name), self._rows[name.lower()])
+            self._adopt_other_spelling(name)
+            return SiteBuild(self._round, site, self._index_of(name), self._rows[name])
         except Exception as error:
             if isinstance(error, ConfigurationError) and self._sites.names == [MAIN_SITE]:
                 raise

@@ -1,9 +1,15 @@
+import os
+import signal
+import uuid
+from contextlib import suppress
 from types import SimpleNamespace
 
 import pytest
+import redis
 from django.utils import timezone
 
-from tests.support.shop import NOON, use
+from tests.support.needs import need
+from tests.support.shop import NOON, start, use, wait_until
 from tests.testapp import sitemaps
 from tests.testapp.storages import Watched
 
@@ -55,3 +61,34 @@ def either_kind(request):
 def for_children(configure):
     """Sections that a child process can import."""
     configure(SITEMAPS="tests.testapp.sitemaps.for_children")
+
+
+@pytest.fixture
+def start_worker(settings, tmp_path):
+    url = need(os.environ.get("REDIS_URL"), "REDIS_URL")
+    prefix = f"suave-sitemap-test-{uuid.uuid4().hex}:"
+    settings.CELERY_BROKER_URL = settings.CELERY_RESULT_BACKEND = url
+    settings.CELERY_BROKER_TRANSPORT_OPTIONS = {"global_keyprefix": prefix}
+    settings.CELERY_RESULT_BACKEND_TRANSPORT_OPTIONS = {"global_keyprefix": prefix}
+    workers = []
+
+    def launch(count=1, pool="solo", **options):
+        logs = [tmp_path / f"worker-{len(workers) + number}.log" for number in range(count)]
+        for log in logs:
+            arguments = ["-m", "celery", "-A", "tests.testapp.celery", "worker", "-c1", "-linfo"]
+            arguments += ["-P", pool, "--without-mingle", "--without-gossip"]
+            with log.open("w") as out:
+                workers.append(
+                    start(*arguments, stdout=out, stderr=out, start_new_session=True, **options)
+                )
+        wait_until(lambda: all(" ready." in log.read_text() for log in logs))
+        return logs
+
+    yield launch
+    for worker in workers:
+        with suppress(ProcessLookupError):
+            os.killpg(worker.pid, signal.SIGKILL)
+        worker.wait()
+    with redis.Redis.from_url(url) as client:
+        for key in client.scan_iter(f"{prefix}*"):
+            client.delete(key)

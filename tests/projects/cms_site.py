@@ -5,6 +5,7 @@ from .comparison import HOSTS, print_both, set_up
 LANGUAGES = [{"code": "en", "name": "English"}, {"code": "de", "name": "German"}]
 set_up(
     ["django.contrib.sites", "cms", "menus", "treebeard", "sekizai"],
+    sites="from_django",
     CMS_CONFIRM_VERSION4=True,
     CMS_LANGUAGES={1: LANGUAGES, 2: LANGUAGES},
     CMS_TEMPLATES=[("admin/base.html", "Any")],

@@ -12,10 +12,12 @@ from django.test import Client
 
 from suave_sitemap_django.core import parse_sitemap, parse_sitemap_index
 
+from .recipes import recipe
+
 HOSTS = ("shop.test", "second.test")
 
 
-def set_up(apps, **extra):
+def set_up(apps, sites=None, **extra):
     settings.configure(
         ALLOWED_HOSTS=HOSTS,
         DATABASES={"default": {"ENGINE": "django.db.backends.sqlite3", "NAME": ":memory:"}},
@@ -33,7 +35,9 @@ def set_up(apps, **extra):
         SUAVE_SITEMAP={
             "BASE_URL": f"https://{HOSTS[0]}",
             "SITEMAPS": "__main__.sitemaps",
-            "SITES": {"second": {"BASE_URL": f"https://{HOSTS[1]}"}},
+            "SITES": f"sitemap_sites.{sites}"
+            if sites
+            else {"second": {"BASE_URL": f"https://{HOSTS[1]}"}},
             "ROWS_PER_SHARD": 2,
         },
         TEMPLATES=[
@@ -47,6 +51,8 @@ def set_up(apps, **extra):
         **extra,
     )
     django.setup()
+    if sites:
+        recipe(sites)
     call_command("migrate", verbosity=0, skip_checks=True)
 
 

@@ -4,6 +4,7 @@ from .comparison import HOSTS, print_both, set_up
 
 set_up(
     ["wagtail", "wagtail.admin", "wagtail.search", "wagtail.users", "taggit"],
+    sites="from_wagtail",
     MIDDLEWARE=[
         "django.contrib.sessions.middleware.SessionMiddleware",
         "django.contrib.auth.middleware.AuthenticationMiddleware",

@@ -1,0 +1,103 @@
+"""django-tenants on PostgreSQL: python -m tests.projects.tenants_site FOLDER URL LAYOUT"""
+
+import io
+import json
+import os
+import sys
+from contextlib import redirect_stdout
+
+import dj_database_url
+import django
+from django.conf import settings
+
+from .recipes import listed_on, module, recipe
+
+folder, url, layout = sys.argv[1:]
+name = f"suave_sitemap_tenants_{os.getpid()}"
+apps = {
+    "SHARED_APPS": ["django_tenants", "django.contrib.contenttypes", "tests.projects.customers"],
+    "TENANT_APPS": ["django.contrib.contenttypes", "django.contrib.auth"],
+}
+apps[layout].append("suave_sitemap_django")
+keys = {
+    "SHARED_APPS": {"SITES": "sitemap_sites.all_tenants", "CONTEXT": "sitemap_sites.in_its_schema"},
+    "TENANT_APPS": {"SITES": "sitemap_sites.this_tenant", "STORAGE": "default"},
+}
+database = dj_database_url.parse(url, engine="django_tenants.postgresql_backend")
+settings.configure(
+    **apps,
+    ALLOWED_HOSTS=["*"],
+    DATABASES={"default": database | {"NAME": name}},
+    DATABASE_ROUTERS=["django_tenants.routers.TenantSyncRouter"],
+    DEFAULT_AUTO_FIELD="django.db.models.BigAutoField",
+    INSTALLED_APPS=list(dict.fromkeys(apps["SHARED_APPS"] + apps["TENANT_APPS"])),
+    MEDIA_ROOT=folder,
+    MIDDLEWARE=["django_tenants.middleware.main.TenantMainMiddleware"],
+    ROOT_URLCONF="shop",
+    SUAVE_SITEMAP={
+        "BASE_URL": "https://platform.test",
+        "SITEMAPS": "shop.none",
+        "GRACE_SECONDS": 0,
+        **keys[layout],
+    },
+    TENANT_DOMAIN_MODEL="customers.Domain",
+    TENANT_MODEL="customers.Customer",
+)
+django.setup()
+
+import psycopg
+from django.contrib.auth.models import Group
+from django.contrib.sitemaps import Sitemap
+from django.core.management import call_command, execute_from_command_line
+from django.db import connection
+from django.test import override_settings
+from django.urls import include, path
+from django_tenants.utils import schema_context
+
+from suave_sitemap_django.api import build_sitemaps
+
+from .customers.models import Customer, Domain
+
+
+class Groups(Sitemap):
+    def items(self):
+        return Group.objects.all()
+
+    def location(self, group):
+        return f"/{group.name}/"
+
+
+def build_and_look():
+    recipe("django-tenants")
+    routes = [path("", include("suave_sitemap_django.urls"))]
+    module("shop", urlpatterns=routes, sitemaps={"groups": Groups}, none={})
+    call_command("migrate_schemas", shared=True, verbosity=0)
+    with connection.schema_editor() as editor:
+        editor.create_model(Customer)
+        editor.create_model(Domain)
+    for schema in ("ann", "bob"):
+        customer = Customer(schema_name=schema)
+        customer.save(verbosity=0)
+        Domain.objects.create(tenant=customer, domain=f"{schema}.test")
+        with schema_context(schema):
+            Group.objects.create(name=f"{schema}s-own")
+    refusals = []
+    if layout == "SHARED_APPS":
+        plain = {"BASE_URL": "https://ann.test", "SITEMAPS": "shop.sitemaps"}
+        with override_settings(SUAVE_SITEMAP=plain), schema_context("bob"):
+            refusals = list(build_sitemaps().failures())
+        call_command("build_sitemaps")
+    else:
+        execute_from_command_line(["manage.py", "all_tenants_command", "build_sitemaps"])
+    return {"refusals": refusals, "listed": [listed_on(host) for host in ("ann.test", "bob.test")]}
+
+
+with psycopg.connect(url, autocommit=True) as server:
+    server.execute(f"CREATE DATABASE {name}")
+    try:
+        with redirect_stdout(io.StringIO()):
+            result = build_and_look()
+    finally:
+        connection.close()
+        server.execute(f"DROP DATABASE {name} WITH (FORCE)")
+print(json.dumps(result))
