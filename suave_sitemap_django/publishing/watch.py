@@ -50,6 +50,7 @@ class _Visit:
 
 class Watcher:
     def __init__(self, every: float, options: Options) -> None:
+        self.is_stopping = False
         self._every = every
         self._discovering = replace(options, is_watching=True)
         # Starting workers would take longer than a turn.
@@ -63,11 +64,11 @@ class Watcher:
         self._complaints: dict[str, str] = {}
 
     def run(self) -> None:
-        """Until it is interrupted."""
+        """Until `is_stopping` is set, or it is interrupted."""
         logger.info("Watching for changes, and reading everything every %g seconds.", self._every)
         pause = TURN_SECONDS
         try:
-            while True:
+            while not self.is_stopping:
                 try:
                     pause = 0 if self.turn() else TURN_SECONDS
                 except Exception as error:

@@ -1,10 +1,9 @@
 import math
 import signal
-import threading
 from argparse import ArgumentParser
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from typing import Any, NoReturn
+from contextlib import contextmanager
+from typing import Any
 
 from django import db
 from django.core.management.base import BaseCommand, CommandError, SystemCheckError
@@ -18,7 +17,7 @@ from ...publishing.runners.choice import choose_runner
 from ...publishing.scope import Options
 from ...publishing.vendors import is_locked
 from ...publishing.watch import Watcher
-from .. import display
+from .. import display, stopping
 from ..explaining import explanations
 
 TRY_AGAIN_LATER = 75  # EX_TEMPFAIL
@@ -67,7 +66,7 @@ class Command(BaseCommand):
             raise
 
     def handle(self, *args: Any, **options: Any) -> None:
-        with _failures_as_exit_status(), _sigterm_as_interrupt():
+        with _failures_as_exit_status(), stopping.at_once():
             if options["explain"]:
                 self._explain(options)
             elif options["watch"]:
@@ -91,8 +90,9 @@ class Command(BaseCommand):
             raise CommandError("--every takes a number of seconds above 0.")
         runner = choose_runner(options["workers"], options["celery"])
         log = display.service_log(self.stdout, self.stderr, quiet=options["verbosity"] == 0)
-        with log, suppress(KeyboardInterrupt):  # that is how a service is asked to end
-            Watcher(every, Options(make_runner=runner)).run()
+        watcher = Watcher(every, Options(make_runner=runner))
+        with log, stopping.after_the_turn(watcher):
+            watcher.run()
 
     def _build(self, options: dict[str, Any]) -> None:
         talkative = options["verbosity"] > 0 and not options["json"]
@@ -135,18 +135,3 @@ def _failures_as_exit_status() -> Iterator[None]:
         number = interrupt.args[0] if interrupt.args else signal.SIGINT
         message = "Interrupted. What is published is whole, and the next build finishes the job."
         raise CommandError(message, returncode=128 + number) from None
-
-
-@contextmanager
-def _sigterm_as_interrupt() -> Iterator[None]:
-    def interrupt(number: int, frame: object) -> NoReturn:
-        raise KeyboardInterrupt(number)
-
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    previous = signal.signal(signal.SIGTERM, interrupt)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, previous)
