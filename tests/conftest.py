@@ -12,12 +12,6 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
-def pytest_itemcollected(item):
-    """So that `-k` can pick the tests that drive a browser."""
-    if "page" in getattr(item, "fixturenames", ()):
-        item.extra_keyword_matches.add("in_chromium")
-
-
 _MADE_BY_MIGRATE = {"django_content_type", "auth_permission"}
 
 

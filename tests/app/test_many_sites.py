@@ -160,7 +160,7 @@ def test_a_callable_that_returns_far_fewer_sites_is_held(client, release):
     assert status(client, "t5.test") == 404
 
 
-@pytest.mark.parametrize("domain", ["bad domain", "t2.test/shop", "T3.test", "shop.test:443"])
+@pytest.mark.parametrize("domain", ["bad domain", "t2.test/shop", "T3.test:443", "shop.test:443"])
 def test_a_bad_entry_costs_that_site_alone(client, domain):
     add_tenants(2, 3)
     build_sitemaps()

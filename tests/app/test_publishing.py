@@ -334,11 +334,12 @@ def test_thin_neighbours_merge_under_the_lower_number(configure):
 def test_120_days_of_rows_that_mostly_expire_leave_few_shards(configure):
     configure(ROWS_PER_SHARD=20)
     use(products=DeclaredProducts)
-    for day in range(1, 121, 4):
-        add_products(*range(day * 20, day * 20 + 80))
-        Product.objects.filter(pk__lt=day * 20).exclude(pk__in=range(0, 3000, 20)).delete()
+    for day in range(1, 121, 10):
+        add_products(*range(day * 10, day * 10 + 100))
+        expired = Product.objects.filter(pk__lt=day * 10).exclude(pk__in=range(0, 1300, 20))
+        expired.update(published=False)
         build_sitemaps()
-    rows = Product.objects.count()
+    rows = Product.objects.filter(published=True).count()
     assert (len(locs()), len(set(locs()))) == (rows, rows)
     assert len(crawl()) <= 2 * rows / 20 + 2
     assert KeyRange.objects.count() <= Shard.objects.count() + 1

@@ -15,6 +15,7 @@ def compare(script, tmp_path):
 
 
 def test_wagtails_own_class_gives_the_same_urls_as_its_view(tmp_path):
+    need(find_spec("wagtail"), "Wagtail")
     first, second = compare("wagtail_site", tmp_path)
     paths = ["de/", "de/cups/", "en/", "en/cups/", "en/gr%C3%BCner-tee/"]
     assert sorted(first["ours"]) == [f"https://shop.test/{path}" for path in paths]
@@ -27,6 +28,7 @@ def test_wagtails_own_class_gives_the_same_urls_as_its_view(tmp_path):
 
 
 def test_django_cms_gives_the_same_urls_as_djangos_view(tmp_path):
+    need(find_spec("cms"), "django-cms")
     first, second = compare("cms_site", tmp_path)
     paths = ["de/tassen/", "en/cups/", "en/cups/blue/"]
     assert sorted(first["ours"]) == [f"https://shop.test/{path}" for path in paths]

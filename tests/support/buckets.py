@@ -7,13 +7,11 @@ import uuid
 from contextlib import contextmanager
 from importlib.util import find_spec
 
-import boto3
 import pytest
-from moto.server import ThreadedMotoServer
 
 from tests.projects.running import free_port, listening
 
-from .needs import need
+from .needs import need, need_module
 
 S3_KEYS = {"access_key": "dummy", "secret_key": "dummy", "region_name": "us-east-1"}
 
@@ -21,7 +19,7 @@ S3_KEYS = {"access_key": "dummy", "secret_key": "dummy", "region_name": "us-east
 @contextmanager
 def s3():
     """Yields a function that makes an empty bucket, and returns its backend and options."""
-    server = ThreadedMotoServer("127.0.0.1", port=0, verbose=False)
+    server = need_module("moto.server").ThreadedMotoServer("127.0.0.1", port=0, verbose=False)
     server.start()
     endpoint = f"http://127.0.0.1:{server.get_host_and_port()[1]}"
 
@@ -33,7 +31,7 @@ def s3():
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-        session = boto3.Session("dummy", "dummy", region_name=S3_KEYS["region_name"])
+        session = need_module("boto3").Session("dummy", "dummy", region_name=S3_KEYS["region_name"])
         client = session.client("s3", endpoint_url=endpoint)
         try:
             yield make

@@ -2,6 +2,8 @@
 
 import os
 from functools import cache
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -13,8 +15,16 @@ REFERENCE = Path(os.environ.get("SITEMAP_REFERENCE_DIR", ROOT.parent / "shared")
 
 def need(present, what):
     if not present:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
+        if os.environ.get("CI"):
+            pytest.fail(f"needs {what}")
+        pytest.skip(f"needs {what}", allow_module_level=True)
     return present
+
+
+def need_module(name):
+    """One of the dependency group `ci`."""
+    need(find_spec(name.partition(".")[0]), f"{name}, of the dependency group ci")
+    return import_module(name)
 
 
 def reference(name):
