@@ -168,11 +168,12 @@ class PageBatch:
     """Each page's elements of other namespaces, as the parser has written them again."""
 
     def part(self, start: int, stop: int) -> "PageBatch":
-        """Some of the pages. The count of rows and the problems go with the first part."""
-        if (start, stop) == (0, len(self.locations)):
+        """Some of the pages, with their share of the rows. The rest goes with the first part."""
+        pages = len(self.locations)
+        if (start, stop) == (0, pages):
             return self
         return PageBatch(
-            rows=0 if start else self.rows,
+            rows=self.rows * stop // pages - self.rows * start // pages,
             locations=self.locations[start:stop],
             row_of=lambda page: self.row_of(start + page),
             details={name: _part(each, slice(start, stop)) for name, each in self.details.items()},

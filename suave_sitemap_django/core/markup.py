@@ -44,6 +44,11 @@ def escape(text: str) -> str:
     return _SPECIAL.sub(_reference, text)
 
 
+def needs_escaping(text: str) -> bool:
+    """On a long text, many times as fast as `escape`."""
+    return any(special in text for special in _REFERENCES)
+
+
 def element(name: str, value: Any) -> str:
     if value is None:
         return ""
@@ -109,11 +114,22 @@ def entry_xml(loc: str, details: str) -> str:
 
 def interleave(rows: int, *parts: Column) -> str:
     """Each row's parts, end to end. Several times as fast as formatting row by row."""
+    parts = _with_texts_joined(parts)
     cells = [part if isinstance(part, str) else "" for part in parts] * rows
     for at, part in enumerate(parts):
         if not isinstance(part, str):
             cells[at :: len(parts)] = part
     return "".join(cells)
+
+
+def _with_texts_joined(parts: Iterable[Column]) -> tuple[Column, ...]:
+    joined: list[Column] = []
+    for part in parts:
+        if isinstance(part, str) and joined and isinstance(joined[-1], str):
+            joined[-1] += part
+        else:
+            joined.append(part)
+    return tuple(joined)
 
 
 def entries_xml(locs: list[str], details: Iterable[Column]) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import UTC, date, datetime
 from functools import lru_cache, partial
-from operator import attrgetter, itemgetter
+from operator import attrgetter
 from typing import Any
 
 from django.utils.dateparse import parse_datetime
@@ -20,7 +20,7 @@ Report = Callable[[int, SitemapError], None]
 """Takes the position of a page in its batch, and what is wrong with it."""
 
 _EARLIEST = "1970-01-01"
-_TO_THE_SECOND = itemgetter(slice(19))
+_TO_THE_SECOND = "%.19s\n"
 _ZONE = attrgetter("tzinfo")
 _DIGITS_AS_ZERO = bytes.maketrans(b"123456789", b"000000000")
 _SHAPE = b"0000-00-00T00:00:00\n"
@@ -87,7 +87,7 @@ def _check_plausible(text: str, latest: str) -> None:
 def _utc_lastmods(detail: Sequence[Any] | UtcTexts, latest: str) -> list[markup.Column]:
     """The quick way. Raises ValueError unless all are plausible times in UTC, or None."""
     values = detail.texts if isinstance(detail, UtcTexts) else detail
-    present: list[Any] = [value for value in values if value is not None]
+    present: Sequence[Any] = values if all(values) else [v for v in values if v is not None]
     if not present:
         return []
     if isinstance(detail, UtcTexts):
@@ -97,7 +97,7 @@ def _utc_lastmods(detail: Sequence[Any] | UtcTexts, latest: str) -> list[markup.
         present = list(map(datetime.isoformat, present))
     if not is_utc:
         raise ValueError("not all are times in UTC")
-    lines = "\n".join([*map(_TO_THE_SECOND, present), ""]).replace(" ", "T")
+    lines = (_TO_THE_SECOND * len(present) % tuple(present)).replace(" ", "T")
     if lines.encode().translate(_DIGITS_AS_ZERO) != _SHAPE * len(present):
         raise ValueError("not all are written in full")
     times = lines.splitlines()

@@ -1,12 +1,15 @@
 """What every extension does, and the loop that writes one for a batch."""
 
 from abc import ABC, abstractmethod
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
-from operator import itemgetter
+from itertools import chain
+from operator import itemgetter, sub
 from typing import Any
 
+from ..core import markup
 from ..core.errors import Reporter
 from ..core.protocol import MAX_MEDIA_PER_URL
 from ..pages import Table, Tags
@@ -17,6 +20,19 @@ Element = tuple[str, str]
 """What tells a value from the page's others, and its XML."""
 
 
+@dataclass(frozen=True)
+class Elements:
+    """Many of them, by column."""
+
+    identities: Sequence[str]
+    parts: Sequence[markup.Column]
+    doubtful: Collection[int] = ()
+    """The positions of those that the columns may have wrong."""
+
+    def xml(self) -> list[str]:
+        return markup.interleave(len(self.identities), *self.parts, "\n").split("\n")[:-1]
+
+
 class Extension(ABC):
     @abstractmethod
     def careful(
@@ -24,50 +40,79 @@ class Extension(ABC):
     ) -> Element | None:
         """One value, whatever it holds. None if it is left out."""
 
-    def quick(self, table: Table, pages: Sequence[str], site: Locations) -> list[Element | None]:
-        """What `careful` would give for each row, or None for one that needs its care."""
-        return [None] * len(pages)
+    def quick(self, table: Table, pages: Sequence[str], site: Locations) -> Elements:
+        """What `careful` would give for each row. One that needs its care is doubtful."""
+        return Elements([""] * len(pages), [], range(len(pages)))
 
     def within_limit(self, elements: list[str], report: Reporter) -> list[str]:
         return elements
 
-    def column(
+    def columns(
         self, sources: Sequence[Tags], locs: Sequence[str], site: Locations, report: Report
-    ) -> list[str]:
-        """The XML of each page. A page lists a value once, as its first source gave it."""
+    ) -> list[markup.Column]:
+        """The parts of each page's XML. A page lists a value once, as its first source gave it."""
+        written = [(each.pages, self._elements(each, locs, site, report)) for each in sources]
+        if _none_repeats_or_overflows(written):
+            return [part for each in written for part in _by_page(*each, len(locs))]
         cells: list[dict[str, str]] = [{} for _ in locs]
-        for source in sources:
-            elements = self._elements(source, locs, site, report)
-            for page, element in zip(source.pages, elements, strict=True):
-                if element:
-                    cells[page].setdefault(*element)
-        if max(map(len, cells)) <= MAX_MEDIA_PER_URL:
-            return list(map("".join, map(dict.values, cells)))
-        return [
-            "".join(self.within_limit([*cell.values()], partial(report, page)))
-            for page, cell in enumerate(cells)
-        ]
+        for pages, elements in written:
+            for page, identity, xml in zip(pages, elements.identities, elements.xml(), strict=True):
+                if xml:
+                    cells[page].setdefault(identity, xml)
+        column = []
+        for page, cell in enumerate(cells):
+            kept = list(cell.values())
+            if len(kept) > MAX_MEDIA_PER_URL:
+                kept = self.within_limit(kept, partial(report, page))
+            column.append("".join(kept))
+        return [column]
 
     def _elements(
         self, source: Tags, locs: Sequence[str], site: Locations, report: Report
-    ) -> list[Element | None]:
-        values, pages = source.values, list(map(locs.__getitem__, source.pages))
+    ) -> Elements:
+        values, pages = source.values, [locs[page] for page in source.pages]
         if isinstance(values, Table):
             elements = self.quick(values, pages, site)
         else:
-            elements = [None] * len(values)
-            for positions, table in _tables(values):
-                written = self.quick(table, [pages[at] for at in positions], site)
-                for at, element in zip(positions, written, strict=True):
-                    elements[at] = element
-        if all(elements):
+            elements = self._quick_for_dicts(values, pages, site)
+        if not elements.doubtful:
             return elements
         value_at = values.row if isinstance(values, Table) else values.__getitem__
-        return [
-            element
-            or self.careful(value_at(at), pages[at], site, partial(report, source.pages[at]))
-            for at, element in enumerate(elements)
-        ]
+        identities, xml = list(elements.identities), elements.xml()
+        for at in sorted(elements.doubtful):
+            element = self.careful(value_at(at), pages[at], site, partial(report, source.pages[at]))
+            identities[at], xml[at] = element or ("", "")
+        return Elements(identities, [xml])
+
+    def _quick_for_dicts(
+        self, values: Sequence[object], pages: Sequence[str], site: Locations
+    ) -> Elements:
+        identities, xml, doubtful = [""] * len(pages), [""] * len(pages), set(range(len(pages)))
+        for positions, table in _tables(values):
+            some = self.quick(table, [pages[at] for at in positions], site)
+            for at, identity, text in zip(positions, some.identities, some.xml(), strict=True):
+                identities[at], xml[at] = identity, text
+            doubtful -= set(positions) - {positions[at] for at in some.doubtful}
+        return Elements(identities, [xml], doubtful)
+
+
+def _none_repeats_or_overflows(written: Sequence[tuple[Sequence[int], Elements]]) -> bool:
+    if len(written) == 1 and isinstance(written[0][0], range):  # one value a page
+        return True
+    pages = list(chain.from_iterable(pages for pages, _ in written))
+    identities = chain.from_iterable(elements.identities for _, elements in written)
+    # Hashes spare a tuple for each value. Should two collide, the slow way is right too.
+    distinct = set(map(hash, zip(pages, identities, strict=True)))
+    return len(distinct) == len(pages) and max(Counter(pages).values()) <= MAX_MEDIA_PER_URL
+
+
+def _by_page(pages: Sequence[int], elements: Elements, count: int) -> Sequence[markup.Column]:
+    """The XML of each of `count` pages. It holds no line feed, so that can part them."""
+    if pages == range(count):
+        return elements.parts
+    breaks = ["\n" * step for step in map(sub, pages, [0, *pages])]
+    xml = markup.interleave(len(pages), breaks, *elements.parts)
+    return [xml.split("\n") + [""] * (count - 1 - pages[-1])]
 
 
 def _tables(values: Sequence[Any]) -> Iterator[tuple[list[int], Table]]:

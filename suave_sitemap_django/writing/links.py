@@ -11,7 +11,7 @@ from ..core.salvage import with_outcome
 from ..core.urls import host_of
 from ..core.values import Alternate
 from ..pages import Failure, Location, Table
-from .elements import Element, Extension
+from .elements import Element, Elements, Extension
 from .locations import Locations, checked
 from .media_columns import escaped_urls
 
@@ -33,7 +33,7 @@ class Links(Extension):
                 report(with_outcome(Alternate.refusal("hreflang", str(error)), "It is left out."))
         return "", "".join(links)
 
-    def quick(self, table: Table, pages: Sequence[str], site: Locations) -> list[Element | None]:
+    def quick(self, table: Table, pages: Sequence[str], site: Locations) -> Elements:
         parts: list[markup.Column] = []
         for code, hrefs in table.columns.items():
             try:
@@ -43,7 +43,7 @@ class Links(Extension):
             if not site.are_final(hrefs):
                 return super().quick(table, pages, site)
             parts += [start, escaped_urls(hrefs), end]
-        return [("", xml) for xml in markup.interleave(len(pages), *parts, "\n").split("\n")[:-1]]
+        return Elements([""] * len(pages), parts)
 
 
 def _href(location: Location, site: Locations, report: Reporter) -> str | None:

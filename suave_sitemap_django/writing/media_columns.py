@@ -16,6 +16,8 @@ from .locations import are_final_below
 
 Texts = Sequence[str | None]
 
+_PRINTABLE = bytes(range(ord(" "), ord("~") + 1))
+
 
 def escaped_urls(urls: Sequence[str]) -> Sequence[str]:
     """In a normalized URL only two characters can need it."""
@@ -45,11 +47,16 @@ def _url(value: object, origin: str) -> str | None:
 
 
 def texts(values: Sequence[Any], limit: int | None) -> Texts:
-    if set(map(type, values)) == {str} and (joined := "".join(values)).isprintable():
+    if set(map(type, values)) == {str} and _is_printable(joined := "".join(values)):
         stripped = list(map(str.strip, values))  # the space is the only printable blank
         if limit is None or max(map(len, stripped)) <= limit:
-            return stripped if markup.escape(joined) == joined else [*map(markup.escape, stripped)]
+            return [*map(markup.escape, stripped)] if markup.needs_escaping(joined) else stripped
     return ["" if value is None else _text(value, limit) for value in values]
+
+
+def _is_printable(text: str) -> bool:
+    # As bytes, it takes a third of the time.
+    return not text.encode().translate(None, _PRINTABLE) if text.isascii() else text.isprintable()
 
 
 def _text(value: object, limit: int | None) -> str | None:

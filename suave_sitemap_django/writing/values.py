@@ -12,7 +12,7 @@ from ..core.salvage import salvage, salvage_video, usable_media, with_outcome
 from ..core.values import SitemapVideo, Value
 from ..pages import Failure, Table, guarded
 from . import media_columns
-from .elements import Element, Extension
+from .elements import Element, Elements, Extension
 from .locations import Locations
 
 _TEXT_FIELDS = frozenset({"title", "caption", "geo_location", "description", "uploader"})
@@ -75,7 +75,7 @@ class Values(Extension):
 class MediaValues(Values):
     """Images and videos, which come by the million and so have a quick way too."""
 
-    def quick(self, table: Table, pages: Sequence[str], site: Locations) -> list[Element | None]:
+    def quick(self, table: Table, pages: Sequence[str], site: Locations) -> Elements:
         fields, noun = self.kind.model_fields, self.kind.noun
         required = {name for name, field in fields.items() if field.is_required()}
         located_by = [name for name in self.located_by if name in table.columns]
@@ -104,11 +104,8 @@ class MediaValues(Values):
             doubtful |= {
                 at for n in located_by for at, url in enumerate(columns[n]) if url == own[at]
             }
-        xml = markup.interleave(len(pages), f"<{noun}:{noun}>", *parts, f"</{noun}:{noun}>\n")
-        elements: list[Any] = list(zip(locations, xml.split("\n"), strict=False))
-        for at in doubtful:
-            elements[at] = None
-        return elements
+        parts = [f"<{noun}:{noun}>", *parts, f"</{noun}:{noun}>"]
+        return Elements([url or "" for url in locations], parts, doubtful)
 
     def _texts(self, name: str, values: Sequence[Any], origin: str) -> media_columns.Texts:
         if name in URL_FIELDS:

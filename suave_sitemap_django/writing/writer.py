@@ -79,7 +79,7 @@ class Writer:
         for name, extension in EXTENSIONS.items():
             if sources := [tags for tags in batch.tags if tags.extension == name and tags.pages]:
                 self._documents.extensions.add(name)
-                columns.append(extension.column(sources, locs, self._site, report))
+                columns += extension.columns(sources, locs, self._site, report)
         return [*columns, batch.foreign] if batch.foreign else columns
 
     def _add_one_by_one(self, locs: list[str], entries: str, refuse: Report) -> None:

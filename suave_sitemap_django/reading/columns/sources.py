@@ -48,7 +48,6 @@ T = TypeVar("T")
 # In the order in which Django calls them. One may leave on `self` what the next reads.
 _ATTRIBUTES = ("location", "priority", "lastmod", "changefreq")
 _LINK_BYTES = 150
-_USUAL_LANGUAGES = 10
 
 Selected = Mapping[str, Sequence[Any]]
 """The columns of some rows, by the names that `Columns` gave them."""
@@ -129,7 +128,7 @@ class Sources:
 
     @property
     def rows_per_batch(self) -> int:
-        versions = _USUAL_LANGUAGES if self.languages is None else len(self.languages) or 1
+        versions = len(self.languages or self._sitemap.languages or settings.LANGUAGES) or 1
         links = versions if self._sitemap.i18n and self._sitemap.alternates else 1
         return max(1, min(PAGES_PER_BATCH, BYTES_PER_BATCH // (links * _LINK_BYTES)) // versions)
 

@@ -1,11 +1,12 @@
 """The one assembler of media: gives each page of a batch its images and videos."""
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cache, partial
-from itertools import chain, repeat
+from itertools import accumulate, chain, repeat
 from typing import Any
 
 from django.db.models import Model, QuerySet
@@ -18,7 +19,7 @@ from ...django_internals import unsliced
 from ...pages import BYTES_PER_BATCH, PageBatch, Tags, guarded
 from ..items import model_of, row_in
 from .declared import DeclaredMedia, declared_media, declared_sources
-from .rows import KINDS, MARKUP_BYTES, Attached, MediaRows, Row
+from .rows import KINDS, MARKUP_BYTES, Allowance, Attached, MediaRows, TooManyRows
 
 _PLAIN = {str, type(None)}
 
@@ -52,6 +53,34 @@ def _plain(kind: str, given: object, origin: str) -> object:
     return given
 
 
+def fetching_media(
+    batch: PageBatch,
+    keys: Sequence[Hashable],
+    languages: Sequence[str | None],
+    fetch: Callable[[Sequence[Any], Allowance], Sequence[MediaRows]],
+    given_for: Callable[[int], Given] | None = None,
+) -> Iterator[PageBatch]:
+    """As `with_media`, but it fetches them for as many pages at a time as memory allows."""
+    if not keys:
+        yield batch
+    start, size = 0, len(keys)
+    while start < len(keys):
+        stop = min(start + size, len(keys))
+        try:
+            fetched = fetch(keys[start:stop], Allowance(is_bounded=size > 1))
+        except TooManyRows:
+            size = max(1, size // 4)
+            continue
+        given = partial(_from_page, start, given_for) if given_for else None
+        part = batch.part(start, stop)
+        yield from with_media(part, keys[start:stop], languages[start:stop], fetched, given)
+        start, fetched = stop, ()
+
+
+def _from_page(first: int, given_for: Callable[[int], Given], page: int) -> Given:
+    return given_for(first + page)
+
+
 def with_media(
     batch: PageBatch,
     keys: Sequence[Hashable],
@@ -60,29 +89,36 @@ def with_media(
     given_for: Callable[[int], Given] | None = None,
 ) -> Iterator[PageBatch]:
     """`keys` and `languages` are those of the pages. Heavy media cut the batch into parts."""
-    owned = [_Owned.of(source, keys, languages) for source in fetched if source.rows]
+    owned = [_Owned.of(source, keys, languages) for source in fetched if source.owners]
     if not (batch.locations and (owned or given_for)):
         yield batch
         return
     sizes = [0] * len(batch.locations)
     for each in owned:
         weight = each.source.bytes_each
-        sizes = [size + weight * len(rows) for size, rows in zip(sizes, each.rows, strict=True)]
-    start = total = 0
-    given: list[Given] = []
-    for stop, size in enumerate(sizes, start=1):
-        total += size
+        sizes = [size + weight * len(own) for size, own in zip(sizes, each.positions, strict=True)]
+    before = [0, *accumulate(sizes)]
+    start = 0
+    while start < len(sizes):
+        stop = min(len(sizes), bisect_left(before, before[start] + BYTES_PER_BATCH))
+        tags = []
         if given_for:
-            given.append(given_for(stop - 1))
-            total += sum(map(_size, chain.from_iterable(given[-1].values())))
-        if total >= BYTES_PER_BATCH or stop == len(sizes):
-            part = batch.part(start, stop)
-            tags = [
-                _tags(kind, [page[kind] for page in given]) for page in given[:1] for kind in page
-            ]
-            tags += [each.tags(start, stop) for each in owned]
-            yield replace(part, tags=[*part.tags, *tags])
-            start, total, given = stop, 0, []
+            given = _until_full(given_for, range(start, stop), sizes)
+            stop = start + len(given)
+            tags = [_tags(kind, [page[kind] for page in given]) for kind in given[0]]
+        part = batch.part(start, stop)
+        yield replace(part, tags=[*part.tags, *tags, *(each.tags(start, stop) for each in owned)])
+        start = stop
+
+
+def _until_full(given_for: Callable[[int], Given], pages: range, sizes: list[int]) -> list[Given]:
+    given, total = [], 0
+    for page in pages:
+        given.append(given_for(page))
+        total += sizes[page] + sum(map(_size, chain.from_iterable(given[-1].values())))
+        if total >= BYTES_PER_BATCH:
+            break
+    return given
 
 
 def _size(value: object) -> int:
@@ -100,7 +136,7 @@ class _Owned:
     """The rows of one source, page by page."""
 
     source: MediaRows
-    rows: list[Sequence[Row]]
+    positions: list[Sequence[int]]
 
     @classmethod
     def of(
@@ -109,11 +145,11 @@ class _Owned:
         if source.language:
             pages = zip(keys, languages, strict=True)
             keys = [key if language == source.language else None for key, language in pages]
-        return cls(source, list(map(source.rows.get, keys, repeat(()))))
+        return cls(source, list(map(source.positions.get, keys, repeat(()))))
 
     def tags(self, start: int, stop: int) -> Tags:
-        raw: Any = _tags(self.source.kind, self.rows[start:stop])
-        return Tags(raw.extension, raw.pages, self.source.to_table(raw.values))
+        raw: Any = _tags(self.source.kind, self.positions[start:stop])
+        return Tags(raw.extension, raw.pages, self.source.table(raw.values))
 
 
 class ItemMedia:
@@ -148,8 +184,8 @@ class ItemMedia:
 
         rows = [row_in(item, self._model) for item in items]
         declared = self._declared(tuple(sorted(filter(None, set(languages)))))
-        fetched = self._fetch([row for row in rows if row], declared)
-        return with_media(batch, rows, languages, fetched, given_for if self._methods else None)
+        fetch = partial(self._fetch, declared)
+        return fetching_media(batch, rows, languages, fetch, given_for if self._methods else None)
 
     def _call(self, kind: str, item: object) -> list[object]:
         if item is None:
@@ -162,16 +198,18 @@ class ItemMedia:
         return self._attached[model]
 
     def _fetch(
-        self, rows: Sequence[tuple[type[Model], Any]], declared: Sequence[DeclaredMedia]
+        self,
+        declared: Sequence[DeclaredMedia],
+        rows: Sequence[tuple[type[Model], Any] | None],
+        allowance: Allowance,
     ) -> list[MediaRows]:
         """By model and key, since a list may mix models."""
         keys_by_model = defaultdict(list)
-        for model, key in dict.fromkeys(rows):
+        for model, key in dict.fromkeys(filter(None, rows)):
             keys_by_model[model].append(key)
         fetched = []
         for model, keys in keys_by_model.items():
-            own = [each.fetch(self._items.filter(pk__in=keys)) for each in declared]
-            for source in [*own, *self._attached_to(model).fetch(keys)]:
-                owned = {(model, key): media for key, media in source.rows.items()}
-                fetched.append(replace(source, rows=owned))
+            own = [each.fetch(self._items.filter(pk__in=keys), allowance) for each in declared]
+            for source in [*own, *self._attached_to(model).fetch(keys, allowance)]:
+                fetched.append(replace(source, owners=[(model, key) for key in source.owners]))
         return fetched

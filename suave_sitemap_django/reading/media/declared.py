@@ -1,11 +1,10 @@
 """Fetches what a Media declaration names."""
 
-import re
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
+from operator import itemgetter
 from typing import Any
 
-from django.core.files.storage import FileSystemStorage, Storage
 from django.db.models import F, FileField, ManyToOneRel, Model, QuerySet
 from django.db.models.constants import LOOKUP_SEP
 from django.utils import translation
@@ -13,14 +12,14 @@ from django.utils.functional import Promise
 
 from ...core.values import Value
 from ...django_internals import annotation_field, annotation_has_many_values, is_sliced, ordering_of
-from ...pages import Table, guarded
+from ...pages import Table
 from ..declarations import Columns, Media, is_expression
 from ..keys import bounds
 from ..translated import in_language
-from .rows import KINDS, MediaRows, Row, columns_of
+from .files import FileUrls
+from .rows import KINDS, Allowance, MediaRows, Row, columns_of
 
 _LOCATION_FIELDS = ("loc", "content_loc", "player_loc")
-_PLAIN_FILE_NAME = re.compile(r"[\w-]++(?:[./][\w-]++)*+", re.ASCII)
 
 
 def declared_media(value: object) -> list[Media] | None:
@@ -67,7 +66,8 @@ class DeclaredMedia:
         self._columns = Columns("sitemap_media")
         self._selected = {k: self._columns.add(v) for k, v in values.items() if is_expression(v)}
         self._queryset = self._columns.annotate(source)
-        storages = {}
+        self._names = list(values)
+        self._files: dict[str, FileUrls] = {}
         for name, column in self._selected.items():
             if column == "pk":
                 continue
@@ -75,13 +75,13 @@ class DeclaredMedia:
             if annotation_has_many_values(self._queryset, column):
                 raise ValueError(f"{name} of {media} has many values a row; name that relation")
             if isinstance(field := annotation_field(self._queryset, column), FileField):
-                storages[name] = field.storage
-        self._urls = {name: _url_maker(storage) for name, storage in storages.items()}
-        self.fingerprint = None
-        """All that decides the output besides the rows; None if a storage's own code has a say."""
-        if all(map(_urls_are_predictable, storages.values())):
-            roots = {name: storage.url("") for name, storage in storages.items()}
-            self.fingerprint = [kind, language, list(values), repr(self._constants), roots]
+                self._files[name] = FileUrls(field.storage)
+
+    def _fingerprint(self) -> list[object] | None:
+        roots = {name: files.root for name, files in self._files.items()}
+        if None in roots.values():
+            return None
+        return [self._language, self._names, repr(self._constants), roots]
 
     def _related(self, media: Media, items: QuerySet[Any]) -> QuerySet[Any]:
         model = self._links[-1].related_model
@@ -94,38 +94,50 @@ class DeclaredMedia:
             raise ValueError(f"queryset= must be an unsliced queryset of {model._meta.label}")
         return related.order_by(*ordering_of(related), "pk").prefetch_related(None)
 
-    def fetch(self, owners: QuerySet[Any], lower: object = None, upper: object = None) -> MediaRows:
+    def fetch(
+        self,
+        owners: QuerySet[Any],
+        allowance: Allowance,
+        lower: object = None,
+        upper: object = None,
+    ) -> MediaRows:
         """`lower` and `upper`, if given, bound the keys of `owners`; they only help the planner."""
         # As expressions, since Django 5.2.0 drops a name that is selected twice.
         columns = list(map(F, self._selected.values()))
         owners = owners.prefetch_related(None).order_by()
-        rows = defaultdict(list)
+        rows: list[Row]  # each ends with its owner's key
         if not self._links:
-            for key, *values in (
-                self._columns.annotate(owners).order_by("pk").values_list("pk", *columns)
-            ):
-                given = {**self._constants, **dict(zip(self._selected, values, strict=True))}
-                # A blank column means that the row has none.
-                if any(map(given.get, _LOCATION_FIELDS)):
-                    rows[key] = [tuple(values)]
+            own = self._columns.annotate(owners).order_by("pk").values_list(*columns, "pk")
+            # A join may give a row twice.
+            rows = list({row[-1]: row for row in own if self._has_location(row)}.values())
         elif self._points_at_owner_key(owners.model):
             owner = self._links[0].field.attname
             related = self._queryset.filter(
                 **{f"{owner}__in": owners.values("pk")}, **bounds(owner, lower, upper)
             ).order_by(owner, *ordering_of(self._queryset))
-            for row in related.values_list(*columns, owner):
-                rows[row[-1]].append(row[:-1])
+            rows = allowance.fetch(related.values_list(*columns, owner))
         else:
             target = f"{self._relation}{LOOKUP_SEP}pk"
             pairs = self._through_visible_rows(owners)
             owners_of = defaultdict(list)
-            for key, related_key in dict.fromkeys(pairs.order_by("pk").values_list("pk", target)):
+            found = allowance.fetch(pairs.order_by("pk").values_list("pk", target))
+            for key, related_key in dict.fromkeys(found):
                 owners_of[related_key].append(key)
-            related = self._queryset.filter(pk__in=pairs.values(target))
-            for row in related.values_list(*columns, "pk"):
-                for key in owners_of[row[-1]]:
-                    rows[key].append(row[:-1])
-        return MediaRows(self._kind, rows, self._to_table, self._language)
+            related = self._queryset.filter(pk__in=pairs.values(target)).values_list(*columns, "pk")
+            rows = [(*row[:-1], key) for row in related for key in owners_of[row[-1]]]
+        return MediaRows(
+            self._kind,
+            list(map(itemgetter(-1), rows)),
+            columns_of(list(self._selected), rows),
+            self._to_table,
+            self._language,
+            self._fingerprint() if rows else [],  # a storage is not opened for nothing
+        )
+
+    def _has_location(self, row: Row) -> bool:
+        """A blank column means that the row has no such media."""
+        given = {**self._constants, **dict(zip(self._selected, row, strict=False))}
+        return any(map(given.get, _LOCATION_FIELDS))
 
     def _points_at_owner_key(self, model: type[Model]) -> bool:
         link, *further = self._links
@@ -144,13 +156,10 @@ class DeclaredMedia:
         rows: QuerySet[Any] = owners.model._base_manager.using(owners.db).filter(**visible)
         return rows
 
-    def _to_table(self, rows: Sequence[Row]) -> Table:
-        columns = columns_of(list(self._selected), rows)
-        for name, urls_of in self._urls.items():
-            columns[name] = urls_of(columns[name])
-        return Table(
-            {name: [value] * len(rows) for name, value in self._constants.items()} | columns
-        )
+    def _to_table(self, columns: Mapping[str, Sequence[Any]], rows: int) -> Table:
+        constants = {name: [value] * rows for name, value in self._constants.items()}
+        urls = {name: files.of(columns[name]) for name, files in self._files.items()}
+        return Table({**constants, **columns, **urls})
 
 
 def _check_fields(media: Media, kind: type[Value]) -> None:
@@ -184,22 +193,3 @@ def _text(constant: object) -> object:
     if isinstance(constant, list | tuple) and any(isinstance(each, Promise) for each in constant):
         return list(map(_text, constant))
     return str(constant) if isinstance(constant, Promise) else constant
-
-
-def _urls_are_predictable(storage: Storage) -> bool:
-    return getattr(storage.url, "__func__", None) is FileSystemStorage.url
-
-
-def _url_maker(storage: Storage) -> Callable[[Sequence[Any]], list[object]]:
-    """File names to their URLs."""
-
-    def ask(names: Sequence[Any]) -> list[object]:
-        return [name and guarded(storage.url, name) for name in names]
-
-    if not _urls_are_predictable(storage):
-        return ask
-    # url() calls urljoin(), which costs more than all the rest of an image.
-    root, is_plain = storage.url("x").removesuffix("x"), _PLAIN_FILE_NAME.fullmatch
-    return lambda names: [
-        name and (root + name if is_plain(name) else guarded(storage.url, name)) for name in names
-    ]

@@ -1,0 +1,87 @@
+"""File names to their URLs. A storage's url() costs more than all the rest of an image."""
+
+import re
+import string
+import sys
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+from urllib.parse import quote
+
+from django.core.files.storage import Storage
+
+from ...pages import guarded
+
+# Classes whose unsigned URL is a root and then the name, and the methods that see the name.
+_KNOWN = {
+    ("django.core.files.storage", "FileSystemStorage"): ("url",),
+    ("storages.backends.s3", "S3Storage"): ("url", "_normalize_name"),
+    ("storages.backends.gcloud", "GoogleCloudStorage"): (
+        "url",
+        "_normalize_name",
+        "get_object_parameters",
+    ),
+    ("storages.backends.azure_storage", "AzureStorage"): (
+        "url",
+        "_normalize_name",
+        "_get_valid_path",
+    ),
+}
+# No plain name is longer or deeper, so none meets a limit that this one passes.
+_PROBE = "a/" * 127 + "a"
+_PLAIN_NAME = re.compile(r"[\w-]++(?:[./][\w-]++)*+")
+_WORD = f"{string.ascii_letters}{string.digits}_-".encode()
+_CLASSES = bytes(
+    ord("a" if byte in _WORD else "/" if byte in b"./\n" else "?") for byte in range(256)
+)
+
+
+class FileUrls:
+    def __init__(self, storage: Storage) -> None:
+        self._storage = storage
+
+    @cached_property
+    def root(self) -> str | None:
+        """What every URL starts with; None if they are signed, or the project's code has a say."""
+        url = guarded(self._storage.url, _PROBE) if _is_known(self._storage) else None
+        if isinstance(url, str) and url.endswith(_PROBE) and "?" not in url:
+            return url.removesuffix(_PROBE)
+        return None
+
+    def of(self, names: Sequence[Any]) -> list[object]:
+        """A blank name stays as it is, and one for which url() raises gives a Failure."""
+        root = self.root
+        if root is not None and _are_plain_ascii(names):
+            return [root + name for name in names]
+        return [name and self._url(name) for name in names]
+
+    def _url(self, name: Any) -> object:
+        is_plain = type(name) is str and len(name) <= len(_PROBE) and _PLAIN_NAME.fullmatch(name)
+        if is_plain and self.root is not None:
+            return self.root + quote(name)
+        return guarded(self._storage.url, name)
+
+
+def _is_known(storage: Storage) -> bool:
+    for (module, name), methods in _KNOWN.items():
+        # A module that is not loaded has no instances, and its SDK may not be installed.
+        known = getattr(sys.modules.get(module), name, None)
+        if known and isinstance(storage, known):
+            own = [getattr(getattr(storage, each, None), "__func__", None) for each in methods]
+            return all(own) and own == [getattr(known, each, None) for each in methods]
+    return False
+
+
+def _are_plain_ascii(names: Sequence[Any]) -> bool:
+    """Whether all are words with one dot or slash between each two."""
+    try:
+        lines = "\n".join(["", *names, ""])
+    except TypeError:
+        return False
+    classes = lines.encode(errors="replace").translate(_CLASSES)
+    return (
+        b"?" not in classes
+        and b"//" not in classes
+        and lines.count("\n") == len(names) + 1
+        and max(map(len, names), default=0) <= len(_PROBE)
+    )

@@ -1,0 +1,91 @@
+"""Forty languages make a row forty URLs, each with forty links."""
+
+from unittest import mock
+
+import pytest
+from django.conf import global_settings
+from django.contrib.sitemaps import Sitemap
+from django.db.models import F
+from django.utils.translation import get_language
+
+from suave_sitemap_django import api
+from suave_sitemap_django.models import Shard
+from suave_sitemap_django.publishing import plan
+from suave_sitemap_django.publishing.runners import remote
+from suave_sitemap_django.publishing.runners.local import LocalRunner
+from suave_sitemap_django.sitemaps import QuerySetSitemap, Route
+from suave_sitemap_django.writing.writer import Writer
+from tests.support.shop import add_products, section, use, written
+from tests.testapp.models import Product
+
+ROWS = Product.objects.order_by("pk")
+DECLARED = {"location": Route("cup", pk=F("pk"), slug=F("slug")), "i18n": True}
+
+
+@pytest.fixture(autouse=True)
+def _forty_languages(settings, configure):
+    settings.LANGUAGES = global_settings.LANGUAGES[:40]
+    configure(ROWS_PER_SHARD=10_000)
+
+
+@pytest.mark.parametrize(
+    ("members", "rows"), [({"limit": 2000}, 160), ({"alternates": True}, 30)], ids=["URLs", "bytes"]
+)
+def test_deleting_one_row_rewrites_one_file(monkeypatch, members, rows):
+    monkeypatch.setattr(plan, "BYTES_PER_RANGE", 2**20)
+    add_products(*range(1, rows + 1))
+    use(products=section(ROWS, QuerySetSitemap, **DECLARED, **members))
+    assert written(api.build_sitemaps()) > 3
+    assert max(Shard.objects.values_list("xml_size", flat=True)) <= plan.BYTES_PER_RANGE
+    Product.objects.filter(pk=2).delete()
+    report = api.build_sitemaps()
+    assert (written(report), report.sections[0].urls) == (1, 40 * (rows - 1))
+
+
+def _own_urls(self, *arguments, **options):
+    return Sitemap.get_urls(self, *arguments, **options)
+
+
+def _in_each_language(self, product):
+    return Product.get_absolute_url(product) + f"?in={get_language()}"
+
+
+METHODS = {"i18n": True, "location": _in_each_language}
+
+
+@pytest.mark.parametrize(
+    "sitemap",
+    [
+        section(ROWS, QuerySetSitemap, **DECLARED),
+        section(ROWS, **METHODS),
+        section(ROWS, **METHODS, get_languages_for_item=lambda self, item: self._languages()),
+        section(ROWS, **METHODS, get_urls=_own_urls, batched=True),
+        section(ROWS, **METHODS, get_urls=_own_urls),
+    ],
+    ids=["declared", "methods", "languages by row", "batched", "paged"],
+)
+def test_a_worker_shows_progress_after_at_most_2000_urls(sitemap):
+    between_signs, write = [0], Writer.write
+
+    def counting(self, batch):
+        between_signs[-1] += len(batch.locations)
+        write(self, batch)
+
+    class Worker(LocalRunner):
+        """Takes its jobs as a Celery worker does."""
+
+        def submit(self, work):
+            for position, request in enumerate(remote.requests_for(work)):
+                response = remote.serve(request, lambda: between_signs.append(0))
+                work.finish(position, remote.result_of(response))
+
+    add_products(*range(1, 61))
+    use(products=sitemap)
+    remote._open.cache_clear()  # each test's first build has the same token
+    remote._sites.cache_clear()
+    with (
+        mock.patch.object(api, "choose_runner", return_value=Worker),
+        mock.patch.object(Writer, "write", counting),
+    ):
+        assert api.build_sitemaps().sections[0].urls == sum(between_signs) == 2400
+    assert max(between_signs) <= 2000
