@@ -139,6 +139,13 @@ def possible_languages(sitemap: Any) -> list[str]:
     return list(dict.fromkeys([*(sitemap.languages or ()), *dict(settings.LANGUAGES)]))
 
 
+def most_versions(sitemap: Any) -> int:
+    """How many pages a row is taken to give, when batches are sized."""
+    if not getattr(sitemap, "i18n", False):
+        return 1
+    return len(sitemap.languages or settings.LANGUAGES) or 1
+
+
 class LanguageColumns:
     """The column of an expression in each language. Only a translated field makes them differ."""
 

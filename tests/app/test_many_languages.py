@@ -20,6 +20,7 @@ from tests.testapp.models import Product
 
 ROWS = Product.objects.order_by("pk")
 DECLARED = {"location": Route("cup", pk=F("pk"), slug=F("slug")), "i18n": True}
+made_between_signs = []
 
 
 @pytest.fixture(autouse=True)
@@ -46,26 +47,32 @@ def _own_urls(self, *arguments, **options):
     return Sitemap.get_urls(self, *arguments, **options)
 
 
-def _in_each_language(self, product):
-    return Product.get_absolute_url(product) + f"?in={get_language()}"
+def _methods(**members):
+    def location(self, product):
+        made_between_signs[-1] += 1
+        return f"/{get_language()}/{product.pk}/"
 
-
-METHODS = {"i18n": True, "location": _in_each_language}
+    return section(ROWS, i18n=True, location=location, **members)
 
 
 @pytest.mark.parametrize(
     "sitemap",
     [
         section(ROWS, QuerySetSitemap, **DECLARED),
-        section(ROWS, **METHODS),
-        section(ROWS, **METHODS, get_languages_for_item=lambda self, item: self._languages()),
-        section(ROWS, **METHODS, get_urls=_own_urls, batched=True),
-        section(ROWS, **METHODS, get_urls=_own_urls),
+        _methods(),
+        _methods(get_languages_for_item=lambda self, item: self._languages()),
+        _methods(get_urls=_own_urls, batched=True),
+        _methods(get_urls=_own_urls, limit=2000),
     ],
     ids=["declared", "methods", "languages by row", "batched", "paged"],
 )
 def test_a_worker_shows_progress_after_at_most_2000_urls(sitemap):
     between_signs, write = [0], Writer.write
+    made_between_signs[:] = [0]
+
+    def sign():
+        between_signs.append(0)
+        made_between_signs.append(0)
 
     def counting(self, batch):
         between_signs[-1] += len(batch.locations)
@@ -76,7 +83,7 @@ def test_a_worker_shows_progress_after_at_most_2000_urls(sitemap):
 
         def submit(self, work):
             for position, request in enumerate(remote.requests_for(work)):
-                response = remote.serve(request, lambda: between_signs.append(0))
+                response = remote.serve(request, sign)
                 work.finish(position, remote.result_of(response))
 
     add_products(*range(1, 61))
@@ -88,4 +95,4 @@ def test_a_worker_shows_progress_after_at_most_2000_urls(sitemap):
         mock.patch.object(Writer, "write", counting),
     ):
         assert api.build_sitemaps().sections[0].urls == sum(between_signs) == 2400
-    assert max(between_signs) <= 2000
+    assert max(between_signs + made_between_signs) <= 2000

@@ -7,9 +7,9 @@ from django.db.models import Model
 
 from ...conf import Site
 from ...core.protocol import MAX_ENTRIES
-from ...pages import Failure, PageBatch, RowFailure, RowRef
+from ...pages import PAGES_PER_BATCH, Failure, PageBatch, RowFailure, RowRef
 from ..base import Reader, Selection
-from ..declarations import with_methods
+from ..declarations import most_versions, with_methods
 from ..items import items_of, keys_of, load_all, model_of, models_in, name_of
 from ..loading import Loaded, narrow
 from ..media.assembly import ItemMedia
@@ -58,8 +58,9 @@ class BatchedReader(Reader):
         media = ItemMedia(self.sitemap, self._items, self.origin)
         if loaded.failures:
             yield PageBatch(len(loaded.failures), failures=loaded.failures)
-        for start in range(0, len(rows), ROWS_PER_CALL):
-            stop = min(start + ROWS_PER_CALL, len(rows))
+        size = max(1, min(ROWS_PER_CALL, PAGES_PER_BATCH // most_versions(self.sitemap)))
+        for start in range(0, len(rows), size):
+            stop = min(start + size, len(rows))
             for piece in narrow(lambda positions: self._ask(rows[positions]), start, stop):
                 if isinstance(piece.result, Failure):
                     bad = self._name(rows[piece.positions.start])

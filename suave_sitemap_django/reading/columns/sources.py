@@ -34,6 +34,7 @@ from ..declarations import (
     is_declaration,
     is_expression,
     model_rows,
+    most_versions,
     possible_languages,
 )
 from ..inference.formulas import Formula
@@ -128,7 +129,7 @@ class Sources:
 
     @property
     def rows_per_batch(self) -> int:
-        versions = len(self.languages or self._sitemap.languages or settings.LANGUAGES) or 1
+        versions = len(self.languages or ()) or most_versions(self._sitemap)
         links = versions if self._sitemap.i18n and self._sitemap.alternates else 1
         return max(1, min(PAGES_PER_BATCH, BYTES_PER_BATCH // (links * _LINK_BYTES)) // versions)
 
