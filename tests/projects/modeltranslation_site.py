@@ -1,4 +1,4 @@
-"""Prints the shards of one section that django-modeltranslation translates, written three ways."""
+"""Prints the shards of sections that django-modeltranslation translates."""
 
 import gzip
 import json
@@ -64,7 +64,15 @@ class Mixed(Declared):
         return None
 
 
-sitemaps = {"methods": Methods, "declared": Declared, "mixed": Mixed}
+class Plain(Sitemap):
+    i18n = True
+    items = Methods.items
+
+    def location(self, cup):
+        return reverse("cup", args=[cup.slug, cup.pk])
+
+
+sitemaps = {"plain": Plain, "methods": Methods, "declared": Declared, "mixed": Mixed}
 urlpatterns = [
     path("", include("suave_sitemap_django.urls")),
     path("theirs-<section>.xml", sitemap, {"sitemaps": sitemaps}),

@@ -44,3 +44,7 @@ def test_a_declared_field_that_modeltranslation_translates_is_read_in_each_langu
     paths = ["en/Blue/blue/", "de/Blau/blau/", "en/Red/red/", "de/Red/red/"]
     assert [url.loc for url in urls] == [f"https://shop.test/{path}" for path in paths]
     assert [image.title for url in urls for image in url.images] == ["A cup", "Eine Tasse"]
+    paths = ["en/Blue/1/", "de/Blau/1/", "en/Red/2/", "de/Red/2/"]
+    assert [url.loc for url in parse_sitemap(ours["plain"])] == [
+        f"https://shop.test/{path}" for path in paths
+    ]

@@ -148,6 +148,10 @@ _SHOUTING = (
     "    def __set__(self, row, value):\n"
     "        row.__dict__['alt'] = value"
 )
+_DANGLING_KEY = (
+    "product = models.ForeignKey(Product, models.CASCADE, db_column='position', "
+    "db_constraint=False)\nposition = models.IntegerField(db_column='product_id')"
+)
 _OTHER_PRODUCTS = "Product.objects.extra(select={'slug': \"'other'\"})"
 
 # What makes a plain-looking method give something else than its columns, by a part of the reason
@@ -212,17 +216,11 @@ TRAPS = {
         "        return super().get_queryset().exclude(pk=4)",
         product="objects = Some()\nMeta.base_manager_name = 'objects'",
     ),
-    "does not enforce": Project(
-        photo="product = models.ForeignKey(\n"
-        "    Product, models.CASCADE, db_column='position', db_constraint=False\n)\n"
-        "position = models.IntegerField(db_column='product_id')"
-    ),
+    "does not enforce": Project(photo=_DANGLING_KEY),
     "select_related() joins": Project(
         url='f"/{self.pk}/"',
         rows=".select_related('product')",
-        photo="product = models.ForeignKey(\n"
-        "    Product, models.CASCADE, db_column='position', db_constraint=False\n)\n"
-        "position = models.IntegerField(db_column='product_id')",
+        photo=_DANGLING_KEY,
     ),
     "distinct() also compares": Project(rows=".annotate(n=F('product__photos__pk')).distinct()"),
     "ambiguous": Project(rows=".extra(where=['id > 1'])"),
