@@ -1,7 +1,11 @@
 """Writes what a site's build came to. Until the transaction ends, readers see the old set."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import islice
+from typing import Any
+
+from django.db.models import QuerySet
 
 from ..conf import MAIN_SITE
 from ..core.errors import SitemapCode
@@ -116,7 +120,9 @@ def _numbered(
             modified, is_shared = int(now), bool(before and before.modified >= int(now))
         dated = {"number": number, "modified": modified, "date_is_shared": is_shared}
         shards.append(shard.model_copy(update=dated))
-    return built.model_copy(update={"shards": tuple(shards)})
+    # The very same one where nothing changes, since a large section has many thousands.
+    numbered = tuple(shards)
+    return built if numbered == built.shards else built.model_copy(update={"shards": numbered})
 
 
 def _dates(shards: Mapping[int | None, ShardData]) -> dict[int | None, int]:
@@ -132,15 +138,15 @@ def _replace_shards(
     stale = [number for number, shard in old.items() if new.get(number) != shard]
     delete_where_in(Shard.objects.filter(section=row), "number", stale)
     fresh = [shard for number, shard in new.items() if old.get(number) != shard]
-    Shard.objects.bulk_create((Shard(section_id=row.pk, **vars(s)) for s in fresh), ROWS_PER_QUERY)
+    _create_all(Shard.objects.all(), (Shard(section_id=row.pk, **vars(each)) for each in fresh))
     in_use = {shard.path for shard in new.values()}
-    RetiredFile.objects.bulk_create(
+    _create_all(
+        RetiredFile.objects.all(),
         (
             RetiredFile(site=row.site_id, storage=shard.storage, path=shard.path, retired=now)
             for shard in old.values()
             if shard.path not in in_use
         ),
-        ROWS_PER_QUERY,
     )
 
 
@@ -162,8 +168,15 @@ def _replace_ranges(
         if old:
             ranges.filter(pk=each.id or 0).update(**columns)
         else:
-            created.append(KeyRange(section_id=row.pk, **columns))
+            created.append(columns)
     delete_where_in(ranges, "pk", list(stored))
-    ranges.bulk_create(created, ROWS_PER_QUERY)
+    _create_all(ranges, (KeyRange(section_id=row.pk, **columns) for columns in created))
     for start in range(0, len(only_read), ROWS_PER_QUERY):
         ranges.filter(pk__in=only_read[start : start + ROWS_PER_QUERY]).update(last_read=now)
+
+
+def _create_all(table: QuerySet[Any], rows: Iterable[object]) -> None:
+    """Unlike bulk_create(), it holds only one query's rows at a time."""
+    remaining = iter(rows)
+    while some := list(islice(remaining, ROWS_PER_QUERY)):
+        table.bulk_create(some)
