@@ -26,6 +26,6 @@ def _as_bytes(column: Sequence[Any]) -> tuple[str, bytes]:
             return "text", joined.encode()
     try:
         # From version 3 on, the bytes depend on reference counts.
-        return "marshal", marshal.dumps(list(column), 2)
+        return "marshal", marshal.dumps(column, 2)  # type: ignore[arg-type]
     except ValueError:  # dates, UUIDs and the like
         return "json", to_json(column, fallback=str, bytes_mode="hex")
