@@ -5,15 +5,13 @@ from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
-from django.db import router, transaction
+from django.db import router
 from django.db.models import Model
 
 from .conf import ConfigurationError, slug_of
 from .core import metrics
 from .core.errors import SitemapCode, SitemapError
-from .database import open_transactions
 from .models import Build
-from .models.state import state_database
 from .publishing import marks
 from .publishing.build import run_build
 from .publishing.history import Record
@@ -33,14 +31,7 @@ def mark_changed(*objects: Model | tuple[type[Model], Any], site: str | None = N
     """Have the next build publish these objects. One INSERT, in the caller's transaction."""
     if site is not None and not project().sites_callable:
         _check_known("site", [site], project().fixed_sites.names)
-    if not (found := marks.marks_for(objects, site)):
-        return
-    elsewhere = set(open_transactions()) - {state_database()}
-    if elsewhere := elsewhere.intersection(map(_database_of, objects)):
-        # The mark would be seen, and used up, before the edit is.
-        transaction.on_commit(partial(marks.save, found), elsewhere.pop())
-    else:
-        marks.save(found)
+    marks.save_after(marks.marks_for(objects, site), map(_database_of, objects))
 
 
 def _database_of(given: Model | tuple[type[Model], Any]) -> str:
@@ -120,7 +111,7 @@ def check_names(sites: Sites, site: str | None, sections: list[str] | None) -> N
     for name in names:
         try:
             known |= sections_of(sites.get(name))
-        except ConfigurationError:
+        except Exception:
             if len(names) == 1:  # among several, it is for the build to report
                 raise
         if known.keys() >= set(sections):

@@ -20,6 +20,7 @@ from .core.urls import host_of, normalize_url
 MAIN_SITE = "default"
 KEY_PATTERN = "[A-Za-z0-9-]{8,128}"
 SLUG_PATTERN = r"[A-Za-z0-9_-]{1,100}(?:\.[0-9a-f]{16})?"
+_LONGEST_HOST = 253
 _PLAIN_NAME = re.compile("[A-Za-z0-9_-]{1,100}")
 
 
@@ -41,6 +42,8 @@ def _origin(value: str) -> str:
     url = normalize_url(value).removesuffix("/")
     if not re.fullmatch("https?://[^/?#]+", url):
         raise ValueError("it has more than a scheme and a host")
+    if len(host_of(url)) > _LONGEST_HOST:
+        raise ValueError(f"its host is longer than {_LONGEST_HOST} characters")
     return url
 
 

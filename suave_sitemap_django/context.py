@@ -4,7 +4,7 @@ import copy
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from types import SimpleNamespace
 from typing import Any
@@ -31,6 +31,7 @@ class NoCurrentSite(SitemapError):
 class _Reading:
     site: Site
     from_primary: bool
+    models: set[type[Model]] = field(default_factory=set)
 
     @cached_property
     def site_row(self) -> Any:
@@ -58,6 +59,11 @@ def current_site() -> Site:
     return _current().site
 
 
+def models_read() -> set[type[Model]]:
+    """Those that have been queried since the context was entered."""
+    return _current().models
+
+
 def django_site() -> Any:
     """What get_urls() takes as `site`: the host's row if there is one, and always our domain."""
     reading = _current()
@@ -81,8 +87,7 @@ def site_context(site: Site, *, from_primary: bool = False) -> Iterator[None]:
     # Imported first, or a queryset made on import would keep this site's SITE_ID for all.
     _load("SITEMAPS", site.sitemaps)
     django_internals.let_site_id_follow(_site_id)
-    if from_primary:
-        django_internals.put_router_first(_PRIMARY_ROUTER)
+    django_internals.put_router_first(_ROUTER)
     with urls_of(site):
         token = _reading.set(_Reading(site, from_primary))
         try:
@@ -138,10 +143,16 @@ def _site_id() -> object:
     raise LookupError(f"django.contrib.sites has no Site for {reading.site.host}; add one.")
 
 
-class _PrimaryRouter:
+class _Router:
+    """Stands before the project's own, and has a say only on a thread that is reading a site."""
+
     def db_for_read(self, model: type[Model], **hints: Any) -> str | None:
-        reading = _reading.get()
-        return router.db_for_write(model, **hints) if reading and reading.from_primary else None
+        if (reading := _reading.get()) is None:
+            return None
+        reading.models.add(model)
+        with suppress(Exception):  # a router may refuse to write a read-only model
+            return router.db_for_write(model, **hints) if reading.from_primary else None
+        return None
 
 
-_PRIMARY_ROUTER = _PrimaryRouter()
+_ROUTER = _Router()

@@ -1,4 +1,4 @@
-"""Path converters that leave the project its own files, without a query or any of its code."""
+"""Path converters that leave the project its own files, without a query."""
 
 from contextlib import suppress
 from contextvars import ContextVar
@@ -31,7 +31,7 @@ class ShardConverter:
         # A section that the settings do not name may still be published, so it is ours too,
         # unless the project has a sitemap of its own there.
         if _standing_aside.get() or (
-            not _is_in_settings(parts[1]) and "sitemap" in (route_of_the_project(value) or "")
+            "sitemap" in (route_of_the_project(value) or "") and not _is_in_settings(parts[1])
         ):
             raise ValueError(value)
         return ShardName(parts[1], int(parts[2]), bool(parts[3]))
@@ -68,14 +68,16 @@ def route_of_the_project(file_name: str) -> str | None:
 def _may_be_a_key(value: str) -> bool:
     if value in _keys(project().fixed_sites):
         return True
-    # The keys of a callable's sites are in the database, which only the view may ask.
-    return bool(project().sites_callable) and "txt" not in (
-        route_of_the_project(f"{value}.txt") or ""
-    )
+    if not project().sites_callable:
+        return False
+    # The keys of a callable's sites are in the database, which only the view may ask. So a
+    # catch-all route keeps words such as security.txt, and loses only what looks like a key.
+    route = route_of_the_project(f"{value}.txt")
+    return route is None or ("txt" not in route and any(map(str.isdigit, value)))
 
 
 def _is_in_settings(section: str) -> bool:
-    with suppress(ConfigurationError, ImportError):
+    with suppress(Exception):  # the published set is served even if the module is broken
         for path in _sitemaps_paths(project().fixed_sites):
             # Any other kind of mapping may read a table.
             if type(sections := import_string(path)) is dict and (

@@ -69,5 +69,19 @@ def forget_queries() -> None:
 
 
 def delete_where_in(queryset: QuerySet[Any], field: str, values: Sequence[Any]) -> None:
+    for group in _in_groups(queryset, field, values):
+        group.delete()
+
+
+def update_where_in(
+    queryset: QuerySet[Any], field: str, values: Sequence[Any], **changes: object
+) -> None:
+    for group in _in_groups(queryset, field, values):
+        group.update(**changes)
+
+
+def _in_groups(
+    queryset: QuerySet[Any], field: str, values: Sequence[Any]
+) -> Iterator[QuerySet[Any]]:
     for start in range(0, len(values), ROWS_PER_QUERY):
-        queryset.filter(**{f"{field}__in": values[start : start + ROWS_PER_QUERY]}).delete()
+        yield queryset.filter(**{f"{field}__in": values[start : start + ROWS_PER_QUERY]})

@@ -55,10 +55,12 @@ class PublishedSite:
     @classmethod
     def at(cls, hosts: Sequence[str]) -> Self | None:
         """The site of the first of these hosts that has one."""
-        if site := fixed_site_at(hosts):
+        if site := _sure_site_at(hosts):
             return cls.of(site)
         found = {index.host: index for index in SiteIndex.objects.filter(host__in=hosts)}
-        return next((cls.stored(found[host]) for host in hosts if host in found), None)
+        if index := next((found[host] for host in hosts if host in found), None):
+            return cls.stored(index)
+        return cls(site, None) if (site := fixed_site_at(hosts)) else None
 
     @classmethod
     def stored(cls, index: SiteIndex) -> Self:
@@ -170,7 +172,7 @@ class PublishedShard:
     def at(cls, hosts: Sequence[str], section: str, number: int) -> Self | None:
         """Finds the site too, in the same query."""
         shards = _shards().select_related("section__site").filter(section__name=section)
-        if site := fixed_site_at(hosts):
+        if site := _sure_site_at(hosts):
             shards = shards.filter(section__site=site.name)
         else:
             shards = shards.filter(section__site__host__in=hosts)
@@ -192,6 +194,11 @@ def fixed_site_at(hosts: Sequence[str]) -> Site | None:
         if host in sites.by_host:
             return sites.by_host[host]
     return None if project().sites_callable else sites.get(MAIN_SITE)
+
+
+def _sure_site_at(hosts: Sequence[str]) -> Site | None:
+    """A callable's site may be at another port of the main site's host."""
+    return fixed_site_at(hosts[:1] if project().sites_callable else hosts)
 
 
 def _shards() -> QuerySet[Shard]:

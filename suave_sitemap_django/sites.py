@@ -23,6 +23,7 @@ from .conf import (
 )
 
 _MAIN_ONLY = ("SITES", "WATCH")
+_IMPOSTOR = f"{MAIN_SITE} (in SITES)"
 _NAME = re.compile("[A-Za-z0-9_.:-]{1,100}")
 
 
@@ -33,11 +34,13 @@ class Sites:
         self.main = validated(Site, {**shared, "(name)": MAIN_SITE}, "SUAVE_SITEMAP")
         self._shared = shared
         self._entries = {str(name): entry for name, entry in entries.items()}
+        if MAIN_SITE in self._entries:  # kept apart, to be refused like any other bad entry
+            self._entries[_IMPOSTOR] = self._entries.pop(MAIN_SITE)
         self._valid = {MAIN_SITE: self.main}
 
     @property
     def names(self) -> list[str]:
-        return list(dict.fromkeys([MAIN_SITE, *self._entries]))
+        return [MAIN_SITE, *self._entries]
 
     def has(self, name: str) -> bool:
         return name == MAIN_SITE or name in self._entries
@@ -50,11 +53,13 @@ class Sites:
 
     def _validate(self, name: str) -> Site:
         where, entry = f"SITES[{name!r}]", self._entries[name]
+        if name == _IMPOSTOR:
+            raise _bad_entry(f"SITES[{MAIN_SITE!r}] has a taken name.")
         if not _NAME.fullmatch(name):
             hint = "Use up to 100 letters, digits, '.', ':', '-' and '_'."
             raise ConfigurationError(Mistake(8, f"{where} has a bad name.", hint))
         # MySQL and MariaDB take names that differ only by case for one.
-        if name == MAIN_SITE or self._first_spellings[name.lower()] != name:
+        if self._first_spellings[name.lower()] != name:
             raise _bad_entry(f"{where} has a taken name.")
         if not isinstance(entry, Mapping):
             raise _bad_entry(f"{where} is not a dict.")

@@ -8,6 +8,7 @@ from typing import Any
 
 from . import api
 from .core.errors import SitemapCode, SitemapError
+from .publishing.lease import BuildInProgress
 
 if find_spec("celery"):
     from celery import shared_task
@@ -33,10 +34,8 @@ if find_spec("celery"):
             report = api.build_sitemaps(
                 sections, pending=pending, site=site, force=force, strict=strict
             )
-        except SitemapError as error:
-            if error.code == SitemapCode.BUILD_IN_PROGRESS:
-                return None
-            raise
+        except BuildInProgress:
+            return None
         if not report.ok:
             raise SitemapError(SitemapCode.SECTION_FAILED, " ".join(report.failures()))
         return report.model_dump(mode="json")

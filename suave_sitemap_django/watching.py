@@ -11,11 +11,11 @@ from django.core.signals import setting_changed
 from django.db.models import ForeignKey, Model, QuerySet, signals
 from django.dispatch import receiver
 
-from .api import mark_changed
 from .conf import ConfigurationError, mistake_in
 from .core.errors import describe
 from .models import AttachedImage, AttachedVideo
 from .models.family import root_of
+from .publishing import marks
 from .sites import project
 
 Listed = tuple[type[Model], Any]
@@ -118,6 +118,10 @@ def _reconnect(setting: str, **_: object) -> None:
         connect()
 
 
+def _mark(objects: marks.Objects, using: str) -> None:
+    marks.save_after(marks.marks_for(objects, None), [using])
+
+
 def _note_former_owner(
     sender: type[Model], instance: Model, using: str, update_fields: Any, **_: object
 ) -> None:
@@ -133,12 +137,12 @@ def _note_former_owner(
 
 def _on_change(sender: type[Model], instance: Model, using: str, **_: object) -> None:
     listed = [each for watch in _by_sender[sender] for each in watch.listed_by(instance, using)]
-    mark_changed(*listed, *vars(instance).pop(_FORMER, ()))
+    _mark([*listed, *vars(instance).pop(_FORMER, ())], using)
 
 
-def _on_media_change(instance: AttachedImage | AttachedVideo, **_: object) -> None:
+def _on_media_change(instance: AttachedImage | AttachedVideo, using: str, **_: object) -> None:
     if instance.content_type.model_class():
-        mark_changed(instance)
+        _mark([instance], using)
 
 
 def _on_relation_change(
@@ -158,7 +162,7 @@ def _on_relation_change(
     for watch in _by_sender.get(model, ()):
         keys = _linked_keys(sender, instance, model, using) if pk_set is None else pk_set
         listed += watch.listed_by_keys(keys, using)
-    mark_changed(*listed)
+    _mark(listed, using)
 
 
 def _linked_keys(through: type[Model], instance: Model, other: type[Model], using: str) -> set[Any]:

@@ -317,7 +317,7 @@ class Migration(migrations.Migration):
         ),
         migrations.AddField(
             model_name="section",
-            name="last_held",
+            name="last_failed",
             field=models.FloatField(default=0),
         ),
         migrations.AddField(

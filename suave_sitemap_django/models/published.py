@@ -22,6 +22,7 @@ class SiteIndex(State):
     cache_seconds = models.PositiveIntegerField(null=True)
     # Why the last build could not get as far as its sections.
     error = models.TextField(blank=True)
+    # Of the last build that read all of it, or failed to.
     last_built = models.FloatField(default=0)
     seconds = models.FloatField(default=0)
     peaks = models.JSONField(default=list)
@@ -58,11 +59,12 @@ class Section(State):
 
     peaks = models.JSONField(default=list)
     first_held = models.FloatField(null=True)
-    last_held = models.FloatField(default=0)
+    last_failed = models.FloatField(default=0)
 
     outcome = models.CharField(max_length=20, blank=True)
     last_report = models.JSONField(default=dict)
     last_built = models.BigIntegerField(default=0)
+    # When the range that has gone longest unread was read.
     last_succeeded = models.BigIntegerField(default=0)
     last_marked = models.BigIntegerField(default=0)
 

@@ -5,12 +5,15 @@ from dataclasses import replace
 from functools import partial
 
 from django import db
+from django.db.models import Q
 
 from ..conf import MAIN_SITE
-from ..core.errors import SitemapCode, SitemapError, describe
+from ..core.errors import SitemapError, describe
 from ..models import Build, Mark, Section
+from ..sites import Sites
 from . import marks
 from .history import Record
+from .lease import BuildInProgress
 from .marks import Marks
 from .report import BuildReport, Outcome, SectionReport
 from .round import on_commit, run_round
@@ -20,32 +23,37 @@ from .scope import Options, Scope
 
 def run_build(scope: Scope, options: Options) -> BuildReport:
     record = Record(Build.Kind.FULL if scope.reads_all else Build.Kind.PARTIAL)
+    # A build of one site or section leaves older marks to a build that is about them.
+    late = marks.AWAITED | marks.made_from_now_on() if scope.is_narrowed else marks.FRESH
     try:
         report = run_round(scope, options, record)
-    except SitemapError as error:
-        if scope.reads_all or error.code != SitemapCode.BUILD_IN_PROGRESS:
+    except BuildInProgress:
+        if scope.reads_all:
             raise
-        report = BuildReport(sections=_queued(scope.find_marks()))
+        waiting = scope.find_marks()
+        waiting.await_them()
+        report = BuildReport(sections=_queued(waiting))
     if not options.dry_run and (report.ok or not options.strict):
         plainly = replace(options, force=False, make_runner=LocalRunner)
-        on_commit(partial(_publish_late_marks, scope, plainly, record, report))
+        on_commit(partial(_publish_late_marks, scope.sites, late, plainly, record, report))
     return report
 
 
 def _publish_late_marks(
-    scope: Scope, options: Options, record: Record, report: BuildReport
+    sites: Sites, late: Q, options: Options, record: Record, report: BuildReport
 ) -> None:
     """Looks only after the lease is given back, so a caller who found it taken is never missed."""
-    late = Scope(scope.sites, find_marks=partial(Marks.matching, marks.FRESH))
-    reason_to_go_on = marks.FRESH
+    scope = Scope(sites, find_marks=partial(Marks.matching, late), sites_may_be_old=True)
+    reason_to_go_on = late
     try:
         while Mark.objects.filter(reason_to_go_on).exists():
-            report.add(run_round(late, options, record))
+            report.add(run_round(scope, options, record))
             # Editors may never pause, so further rounds are only for callers who count on us.
             reason_to_go_on = marks.AWAITED
+    except BuildInProgress:
+        pass  # that build will publish them
     except (SitemapError, db.Error) as error:
-        if getattr(error, "code", None) != SitemapCode.BUILD_IN_PROGRESS:
-            report.warnings.append(f"Some marks wait for the next build. {describe(error)}")
+        report.warnings.append(f"Some marks wait for the next build. {describe(error)}")
 
 
 def _queued(waiting: Marks) -> list[SectionReport]:

@@ -9,7 +9,7 @@ from django.db.models import QuerySet
 
 from ..conf import MAIN_SITE
 from ..core.errors import SitemapCode
-from ..database import ROWS_PER_QUERY, delete_where_in
+from ..database import ROWS_PER_QUERY, delete_where_in, update_where_in
 from ..models import KeyRange, RetiredFile, Section, Shard, SiteIndex
 from ..models.state import state_database
 from ..pages import printable
@@ -18,6 +18,7 @@ from .layout import RangeData, ShardData, shards_of
 from .report import SectionReport
 from .results import SectionResult, SiteResult, Traits
 
+_OF_THE_INDEX = ["host", "settings", "digest", "modified", "date_is_shared", "cache_seconds"]
 _RANGE_COLUMNS = {"lower", "upper", "fingerprint", "rows", "bad_rows", "problem_count", "problems"}
 
 
@@ -25,7 +26,7 @@ def write_site(result: SiteResult, reports: Sequence[SectionReport], now: float)
     """Call inside `Hold.committing()`. `reports` are the result's own."""
     index = result.index
     if result.failure:
-        noted = {"error": result.failure.reason, "last_built": now}
+        noted = {"error": result.failure.reason, "last_built": now, "seconds": result.seconds or 0}
         SiteIndex.objects.update_or_create(name=printable(index.name)[:100], defaults=noted)
         return
     site_change = result.change(now)
@@ -33,14 +34,18 @@ def write_site(result: SiteResult, reports: Sequence[SectionReport], now: float)
         _write_section(section, report, result, now)
         for section, report in zip(result.sections, reports, strict=True)
     ]
-    index.error, index.last_built, index.peaks = "", now, site_change.peaks_after()
+    index.error, index.peaks = "", site_change.peaks_after()
     if result.seconds is not None:
-        index.seconds = result.seconds
+        index.last_built, index.seconds = now, result.seconds
+    # Only what changes here, since another site's commit may have taken the host meanwhile.
+    fields = ["error", "peaks", "last_built", "seconds"]
     if result.has_left:
+        fields += _OF_THE_INDEX
         index.host, index.settings, index.modified, index.digest = "", {}, None, ""
     elif not result.sections or any(each.after is not None for each in result.sections):
+        fields += _OF_THE_INDEX
         _publish_index(result, any(moved), now)
-    index.save(using=state_database(), force_insert=index._state.adding)
+    index.save(using=state_database(), update_fields=None if index._state.adding else fields)
     if result.site_peaks is not None:
         SiteIndex.objects.filter(name=MAIN_SITE).update(site_peaks=result.site_peaks)
 
@@ -69,15 +74,24 @@ def _write_section(
 ) -> bool:
     """Whether its part of the index has changed."""
     row, moved = result.row, False
-    row.outcome, row.last_report = report.outcome, report.model_dump(mode="json")
-    row.last_built = int(now)
+    is_held = result.failure is not None and result.failure.code == SitemapCode.SHRANK
+    # A failure stands until all has been read again. One of marks alone ends with their retry.
+    if is_held or (result.failure and not result.is_for_marks_alone):
+        row.last_failed = now
+    if result.after is None or all(
+        r.is_read or r.last_read > row.last_failed for r in result.after
+    ):
+        row.outcome, row.last_report = report.outcome, report.model_dump(mode="json")
+        row.last_built = int(now)
+        if result.after is not None:
+            row.first_held = None
+    if is_held:
+        row.first_held = row.first_held or now
     if row.pk is None:
         row.save(using=state_database())
     if result.after is not None:
         moved = _publish(result, result.after, now)
         row.base_url = site.site.base_url if site.site and result.after else ""
-    elif result.failure and result.failure.code == SitemapCode.SHRANK:
-        row.first_held, row.last_held = row.first_held or now, now
     if result.after is None and result.traits:  # so that marks find it
         row.model_labels = sorted({*row.model_labels, *result.traits.model_labels})
     if result.was_marked:
@@ -96,12 +110,12 @@ def _publish(result: SectionResult, built: Sequence[RangeData], now: float) -> b
     _replace_shards(row, old, new, now)
     _replace_ranges(row, result.before, ranges, now)
 
-    row.shard_count, row.last_succeeded = len(new), int(now)
+    row.shard_count = len(new)
+    row.last_succeeded = int(
+        min((each.last_read for each in ranges if not each.is_read), default=now)
+    )
     row.urls, row.images, row.videos = (change.after[noun] for noun in ("URLs", "images", "videos"))
     row.peaks = [] if result.passes_the_guard else change.peaks_after()
-    # A partial build may have passed the guard only because it did not read what had shrunk.
-    if all(each.is_read or each.last_read > row.last_held for each in ranges):
-        row.first_held = None
     return _dates(old) != _dates(new)
 
 
@@ -171,8 +185,7 @@ def _replace_ranges(
             created.append(columns)
     delete_where_in(ranges, "pk", list(stored))
     _create_all(ranges, (KeyRange(section_id=row.pk, **columns) for columns in created))
-    for start in range(0, len(only_read), ROWS_PER_QUERY):
-        ranges.filter(pk__in=only_read[start : start + ROWS_PER_QUERY]).update(last_read=now)
+    update_where_in(ranges, "pk", only_read, last_read=now)
 
 
 def _create_all(table: QuerySet[Any], rows: Iterable[object]) -> None:

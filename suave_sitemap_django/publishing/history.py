@@ -40,8 +40,10 @@ class Record:
                 self.end(error)
             raise
         self._count(report)
-        if failures := list(report.failures()):
-            self._row.error = printable(failures[0])
+        if failure := next(report.failures(), None):
+            self._row.error = printable(failure)
+        elif is_watcher and report.sections:
+            self._row.error = ""
         if not is_watcher:
             self._row.status = Build.Status.FAILED if self._row.error else Build.Status.SUCCEEDED
         self._try_to_save()

@@ -25,6 +25,12 @@ STALL_SECONDS = 300
 _POLL_SECONDS = 0.05
 
 
+class BuildInProgress(SitemapError):
+    def __init__(self, message: str) -> None:
+        super().__init__(SitemapCode.BUILD_IN_PROGRESS, message)
+        self.args = (message,)
+
+
 class Hold:
     """The lease, as the build that holds it sees it."""
 
@@ -59,12 +65,14 @@ class Hold:
     def _renew(self) -> None:
         ours = Lease.objects.filter(pk=Lease.TO_COMMIT, token=self.token)
         if not ours.update(expires=database_time() + LEASE_SECONDS):
-            raise _busy("This build stalled and another took over, so it published nothing more.")
+            raise BuildInProgress(
+                "This build stalled and another took over, so it published nothing more."
+            )
 
 
 @contextmanager
 def lease(*, full: bool) -> Iterator[Hold]:
-    """Raises BUILD_IN_PROGRESS when it is another build's turn."""
+    """Raises BuildInProgress when it is another build's turn."""
     hold = reconnecting(Hold)()
     done = threading.Event()
     renewer = threading.Thread(target=_keep_renewing, args=(hold, done), daemon=True)
@@ -106,16 +114,14 @@ def _take_the_turn_of_full_builds(hold: Hold) -> None:
         if not is_locked(error):
             raise
         message = "Another build or another writer has the database locked; nothing was changed."
-        raise _busy(message) from error
+        raise BuildInProgress(message) from error
     if not taken:
         raise _another_is_running()
 
 
 def _wait_for_partial_build(hold: Hold) -> None:
-    deadline = time.monotonic() + STALL_SECONDS + 2 * LEASE_SECONDS
+    """If that one has died or hangs, its lease runs out."""
     while not _take(hold, Lease.TO_COMMIT):
-        if time.monotonic() > deadline:
-            raise _another_is_running()
         hold.note_progress()
         time.sleep(_POLL_SECONDS)
 
@@ -186,11 +192,7 @@ def _renew_from_thread(hold: Hold) -> None:
 
 
 def _another_is_running() -> SitemapError:
-    return _busy(
+    return BuildInProgress(
         "Another build is running, so this one changed nothing. "
         f"If that build was killed, its lease ends within {LEASE_SECONDS} seconds."
     )
-
-
-def _busy(message: str) -> SitemapError:
-    return SitemapError(SitemapCode.BUILD_IN_PROGRESS, message)

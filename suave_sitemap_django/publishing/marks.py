@@ -4,7 +4,7 @@ import time
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from django.core.exceptions import ValidationError
@@ -12,7 +12,13 @@ from django.db import transaction
 from django.db.models import Model, Q
 
 from ..core.errors import SitemapCode, SitemapError, excerpt
-from ..database import delete_where_in, reconnecting
+from ..database import (
+    ROWS_PER_QUERY,
+    delete_where_in,
+    open_transactions,
+    reconnecting,
+    update_where_in,
+)
 from ..models import Mark
 from ..models.family import root_of
 from ..models.media import Attachment
@@ -25,6 +31,8 @@ MAX_MARKS = 100_000
 """Past this, the marks of each model give way to one that stands for all its rows."""
 MARKS_BETWEEN_COUNTS = 1000
 LONGEST_RETRY_SECONDS = 60
+_PATIENCE_WITH_ALL_ROWS = 15
+"""Reading a whole section again is dear, so such a retry waits this many times as long."""
 _MAX_KEYS_KEPT_FOR_A_RETRY = 1000
 
 ALL = Q()
@@ -34,7 +42,11 @@ AWAITED = Q(failures=0, is_awaited=True)
 
 def due() -> Q:
     now = time.time()
-    return ~Q(retry_at__range=(now, now + 2 * LONGEST_RETRY_SECONDS))
+    return ~Q(retry_at__range=(now, now + 2 * _PATIENCE_WITH_ALL_ROWS * LONGEST_RETRY_SECONDS))
+
+
+def made_from_now_on() -> Q:
+    return FRESH & Q(created__gte=time.time())
 
 
 def marks_for(
@@ -47,6 +59,15 @@ def marks_for(
         for label, key in dict.fromkeys(map(_label_and_key, objects))
         for section in sections
     ]
+
+
+def save_after(marks: Sequence[Mark], edited_databases: Iterable[str]) -> None:
+    """An edit in a transaction of another database must commit first, or its mark is used up."""
+    others = set(open_transactions()) - {state_database()}
+    if others and (waited_for := others.intersection(edited_databases)):
+        transaction.on_commit(partial(save, marks), waited_for.pop())
+    else:
+        save(marks)
 
 
 def save(marks: Sequence[Mark]) -> None:
@@ -117,12 +138,17 @@ class Marks:
                 if is_for_section and (models is None or model in models):
                     yield group
 
+    def await_them(self) -> None:
+        """Has the running build go on until it has published them."""
+        ids = [mark.pk for mark in self._rows if not mark.is_awaited]
+        update_where_in(Mark.objects.all(), "pk", ids, is_awaited=True)
+
     def settle(self, unpublished: Iterable[Unpublished]) -> None:
         """Call after the commits. Deletes by id, since a lower id may not be committed yet."""
         if self._rows:
             retries = [mark for each in unpublished for mark in self._retries(each)]
             with transaction.atomic(state_database()):
-                Mark.objects.bulk_create(retries, 200)
+                Mark.objects.bulk_create(retries, ROWS_PER_QUERY)
                 delete_where_in(Mark.objects.all(), "pk", [mark.pk for mark in self._rows])
 
     def _retries(self, where: Unpublished) -> Iterator[Mark]:
@@ -135,10 +161,11 @@ class Marks:
             if None in keys or len(keys) > _MAX_KEYS_KEPT_FOR_A_RETRY:
                 keys = {None}
             failures = max(mark.failures for mark in marks) + 1
+            wait = min(2 ** min(failures, 10) / 2, LONGEST_RETRY_SECONDS)
             common = {
                 "created": min(mark.created for mark in marks),
                 "failures": failures,
-                "retry_at": time.time() + min(2 ** min(failures, 10) / 2, LONGEST_RETRY_SECONDS),
+                "retry_at": time.time() + wait * (_PATIENCE_WITH_ALL_ROWS if None in keys else 1),
             }
             for key in keys:
                 yield Mark(model=model, key=key, site=where.site, section=where.section, **common)

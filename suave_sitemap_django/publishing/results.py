@@ -38,6 +38,7 @@ class SectionResult:
     """What was built and not published. Its problems are the ones to report."""
     has_left: bool = False
     was_marked: bool = False
+    is_for_marks_alone: bool = False
     passes_the_guard: bool = False
     seconds: float = 0
     warning: str = ""

@@ -32,10 +32,12 @@ def on_commit(action: Callable[[], object]) -> None:
 
 
 def run_round(scope: Scope, options: Options, record: Record) -> BuildReport:
-    """Raises BUILD_IN_PROGRESS if it is another build's turn."""
+    """Raises BuildInProgress if it is another build's turn."""
     report = BuildReport(dry_run=options.dry_run)
     if options.dry_run:
-        _Publisher(scope, options, Hold(), report).run()
+        unleased = Hold()
+        unleased.token = -time.time_ns()  # workers tell builds apart by it
+        _Publisher(scope, options, unleased, report).run()
         return report
     publisher = None
     try:
@@ -45,7 +47,9 @@ def run_round(scope: Scope, options: Options, record: Record) -> BuildReport:
     finally:
         if publisher:
             on_commit(publisher.clean_up)
-    on_commit(publisher.notify)
+            # Also when it was cut short, since the sites before that are published.
+            on_commit(publisher.signal)
+    on_commit(publisher.announce)
     return report
 
 
@@ -62,9 +66,7 @@ class _Publisher:
         self._hold = hold
         self._report = report
         self._folders = Folders(scope.sites.main, hold.schema)
-        self._exporter = Exporter(
-            self._folders, force=options.force, verifies=scope.reads_all or scope.discovers
-        )
+        self._exporter = Exporter(self._folders, force=options.force, verifies=not scope.is_partial)
         self._unpublished: list[Unpublished] = []
         self._announcing: list[Site] = []
         self._has_finished = False
@@ -130,24 +132,25 @@ class _Publisher:
         went_well = self._has_finished and self._report.ok and not hold.took_over
         strays_up_to = None
         # Looking for strays lists whole folders, which a small build does only with a reason.
-        if not went_well or (scope.site is None and (scope.reads_all or scope.discovers)):
+        if not went_well or (scope.site is None and not scope.is_partial):
             self._folders.of(scope.sites.main)
             # A COMMIT whose answer was lost may yet land. Whoever next gets the lease knows.
             strays_up_to = hold.token - 1 if hold.commit_is_in_doubt else hold.token
         self._report.warnings += sweep(scope.sites, self._folders, strays_up_to)
 
-    def notify(self) -> None:
+    def signal(self) -> None:
+        """Before IndexNow, as a receiver may purge a CDN that search engines are about to ask."""
         report, outcomes = self._report, {each.outcome for each in self._report.sections}
+        has_published = self._has_finished and (report.ok or Outcome.UNCHANGED in outcomes)
         has_changed = bool(outcomes & {Outcome.UPDATED, Outcome.RETIRED})
-        # First the signal: a receiver may purge a CDN that search engines are about to ask.
-        if has_changed or (
-            not self._options.is_watching and (report.ok or Outcome.UNCHANGED in outcomes)
-        ):
+        if has_changed or (has_published and not self._options.is_watching):
             _signal(report)
+
+    def announce(self) -> None:
         if self._announcing and self._scope.covers_every_site:
             queue.discard_foreign(self._scope.sites)
         if not self._options.is_watching:  # a watcher posts at its own pace
-            posting.post_queues(self._announcing, report)
+            posting.post_queues(self._announcing, self._report)
 
 
 def _withheld_if_faulty(sites: list[_Reported]) -> list[_Reported]:

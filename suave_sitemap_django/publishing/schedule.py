@@ -1,5 +1,6 @@
 """Takes a round through its sites, and hands over each as soon as it is built."""
 
+import time
 from collections import defaultdict
 from collections.abc import Iterator
 
@@ -44,7 +45,7 @@ class Schedule:
 
     def _named_sites(self) -> set[str] | None:
         scope, marked = self._round.scope, self._round.marks.sites
-        if scope.reads_all or scope.discovers:
+        if not scope.is_partial:
             return None if scope.site is None else {scope.site}
         return None if marked is None else marked | {site for site, _ in scope.scan}
 
@@ -79,15 +80,24 @@ class Schedule:
     def _chosen(self) -> list[str]:
         scope, named = self._round.scope, self._named_sites()
         names = self._sites.names if named is None else list(filter(self._sites.has, named))
+        if scope.sites_may_be_old:
+            names = list(filter(self._is_as_published, names))
         if self._round.marks:
             known = set(names)
             for name, rows in self._rows.items():
                 if name not in known:
                     self._keep_marks_of(rows)
-        if not (scope.reads_all or scope.discovers):
+        if scope.is_partial:
             names = list(filter(self._is_concerned, names))
         # The quick ones first, so that a slow site delays only those that are slower.
         return sorted(names, key=lambda name: self._index_of(name).seconds)
+
+    def _is_as_published(self, name: str) -> bool:
+        """If not, building it could undo a later move, or take a host from its new site."""
+        try:
+            return self._index_of(name).host == self._sites.get(name).host
+        except ConfigurationError:
+            return False
 
     def _is_concerned(self, name: str) -> bool:
         round, rows = self._round, self._rows.get(name, [])
@@ -121,7 +131,7 @@ class Schedule:
         self._indexes[name], self._rows[name] = index.get(), list(rows.order_by("pk"))
 
     def _start(self, name: str) -> SiteBuild | SiteResult:
-        site = None
+        site, started = None, time.perf_counter()
         try:
             site = self._claim_host(self._sites.get(name))
             self._adopt_other_spelling(name)
@@ -130,7 +140,8 @@ class Schedule:
             if isinstance(error, ConfigurationError) and self._sites.names == [MAIN_SITE]:
                 raise
             failure = as_problem(error, name, "")
-            return SiteResult(SiteIndex(name=name), site, failure=failure)
+            seconds = time.perf_counter() - started
+            return SiteResult(SiteIndex(name=name), site, failure=failure, seconds=seconds)
 
     @reconnecting
     def _claim_host(self, site: Site) -> Site:

@@ -26,6 +26,17 @@ class Scope:
     """The upper bounds of ranges to read, by site and section."""
     discovers: bool = False
     """Whether it builds what has yet to be published, and retires what has left."""
+    sites_may_be_old: bool = False
+    """Whether another build may have moved or retired a site since `sites` was made."""
+
+    @property
+    def is_partial(self) -> bool:
+        """Whether marks and the scan alone decide what is read."""
+        return not (self.reads_all or self.discovers)
+
+    @property
+    def is_narrowed(self) -> bool:
+        return self.site is not None or self.sections is not None
 
     @property
     def covers_every_site(self) -> bool:

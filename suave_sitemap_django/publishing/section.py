@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 from ..conf import Site
-from ..context import site_context
+from ..context import models_read, site_context
 from ..core.errors import SitemapCode, SitemapError
 from ..database import forget_queries, reconnecting, savepoints
 from ..models import Section
@@ -56,12 +56,13 @@ class SectionBuild:
     def steps(self) -> Steps[SectionResult | None]:
         """None if it turns out to list nothing that is marked."""
         started, row = time.perf_counter(), self._row
-        result = SectionResult(row, load_ranges(row), None)
+        for_marks = not (self._whole or self._scanned)
+        result = SectionResult(row, load_ranges(row), None, is_for_marks_alone=for_marks)
         try:
             reader, traits = self._open()
             self._warning = reader.inference.warning
             marked = self._round.marks.keys_for(self._site.name, row.name, traits.model_labels)
-            if not (self._whole or marked or self._scanned):
+            if for_marks and not marked:
                 return None
             result = replace(result, traits=traits, was_marked=bool(marked))
             ranges = yield from self._read(
@@ -85,7 +86,8 @@ class SectionBuild:
         with site_context(self._site, from_primary=self._from_primary), savepoints():
             reader = open_reader(self._site, self._sitemap, self._round.scope.sites.has_host)
             labels = {root_of(model)._meta.label for model in reader.models()}
-            if not reader.keys:  # a list may just have lost its last row of a model
+            if not reader.keys:  # a list may have no row of a model just now
+                labels.update(root_of(model)._meta.label for model in models_read())
                 labels.update(self._row.model_labels)
             key_kind = reader.keys.kind if reader.keys else ""
         return reader, Traits(key_kind, sorted(labels), reader.cache_seconds, reader.is_news)

@@ -18,10 +18,11 @@ from ..pages import Problem, printable
 from .failures import as_problem
 from .layout import load_ranges, shards_of
 from .report import Outcome
-from .results import SectionResult, SiteResult
+from .results import SectionResult, SiteResult, counts_of
 from .runners.base import Work
 from .scope import Round
 from .section import SectionBuild, Steps, hold_is_over
+from .shrink import total
 
 
 @dataclass
@@ -33,8 +34,7 @@ class _Running:
 
 
 def may_be_marked(round: Round, row: Section) -> bool:
-    # A list that has always been empty has not shown its models.
-    is_unknown = not row.model_labels and not row.urls and row.outcome != Outcome.RETIRED
+    is_unknown = not (row.model_labels or row.base_url) and row.outcome != Outcome.RETIRED
     return round.marks.concern(row.site_id, row.name, None if is_unknown else row.model_labels)
 
 
@@ -60,7 +60,7 @@ class SiteBuild:
         self._rows = rows
         self._started = time.perf_counter()
         sitemaps = sections_of(site)
-        self.section_names = set(sitemaps)
+        self._slugs = set(map(slug_of, sitemaps))
         self._running = self._choose(sitemaps)
 
     def _choose(self, sitemaps: Mapping[str, object]) -> list[_Running]:
@@ -69,8 +69,9 @@ class SiteBuild:
         for name, sitemap in sitemaps.items():
             row = stored.get(slug_of(name)) or Section(site_id=site.name, name=slug_of(name))
             row.label = name
-            is_behind = row.base_url != site.base_url or row.outcome == Outcome.FAILED
-            whole = scope.discovers and is_behind
+            has_moved = row.base_url not in ("", site.base_url)
+            is_behind = not row.base_url or row.outcome == Outcome.FAILED
+            whole = has_moved or (scope.discovers and is_behind)
             if scope.reads_all:
                 whole = scope.sections is None or name in scope.sections
             if whole or (site.name, row.name) in scope.scan or may_be_marked(round, row):
@@ -99,9 +100,10 @@ class SiteBuild:
     @property
     def unknown_rows(self) -> list[Section]:
         """Published sections that this process's settings do not name."""
-        slugs = set(map(slug_of, self.section_names))
         return [
-            row for row in self._rows if row.name not in slugs and row.outcome != Outcome.RETIRED
+            row
+            for row in self._rows
+            if row.name not in self._slugs and row.outcome != Outcome.RETIRED
         ]
 
     def result(self) -> SiteResult:
@@ -119,7 +121,7 @@ class SiteBuild:
             untouched=[row for row in self._rows if row.name not in touched],
             seconds=time.perf_counter() - self._started if read_all else None,
         )
-        return self._within_the_index(self._guarded(result))
+        return self._within_the_index(self._as_a_successor(self._guarded(result)))
 
     def _guarded(self, result: SiteResult) -> SiteResult:
         now = self._round.started
@@ -133,6 +135,19 @@ class SiteBuild:
             for each in result.sections
         ]
         return replace(result, sections=sections)
+
+    def _as_a_successor(self, result: SiteResult) -> SiteResult:
+        """A site that takes the host of one that has left may be the same one renamed."""
+        if self._index.host == self._site.host or any(s.passes_the_guard for s in result.sections):
+            return result
+        has = self._round.scope.sites.has
+        rows = Section.objects.filter(site__host=self._site.host, is_news=False)
+        if not (former := [row for row in rows.defer("last_report") if not has(row.site_id)]):
+            return result
+        change = replace(result.change(self._round.started), before=total(map(counts_of, former)))
+        objection = change.objection("The host", self._site.max_shrink)
+        cause = next((each.failure for each in result.sections if each.failure), objection)
+        return result.with_all_kept(cause) if cause else result
 
     def _within_the_index(self, result: SiteResult) -> SiteResult:
         entries = len(self._site.extra_sitemaps) + sum(row.shard_count for row in result.untouched)

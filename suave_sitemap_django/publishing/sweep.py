@@ -18,8 +18,9 @@ def sweep(sites: Sites, folders: Folders, strays_up_to: int | None) -> list[str]
     try:
         _delete_retired(sites, folders, failures)
         if strays_up_to is not None:
+            known = _known_paths()
             for folder in folders.used.values():
-                _delete_strays(folder, strays_up_to, failures)
+                _delete_strays(folder, known, strays_up_to, failures)
     except Exception as error:
         return [f"Could not clean the storage. {describe(error)}"]
     return list(failures.values())
@@ -46,12 +47,16 @@ def _grace_of(sites: Sites, name: str) -> float:
     return sites.main.grace_seconds
 
 
-def _delete_strays(folder: Folder, token: int, failures: dict[str, str]) -> None:
-    if folder.storage in failures:
-        return
+def _known_paths() -> set[str]:
     # In this order, since a commit moves a file from the first table to the second.
     known = set(Shard.objects.values_list("path", flat=True))
     known.update(RetiredFile.objects.values_list("path", flat=True))
+    return known
+
+
+def _delete_strays(folder: Folder, known: set[str], token: int, failures: dict[str, str]) -> None:
+    if folder.storage in failures:
+        return
     for name in folder.names():
         path = f"{folder.path}/{name}"
         if path not in known and (writer := token_of(name)) is not None and writer <= token:

@@ -10,7 +10,7 @@ from functools import partial
 from django.db import connections
 
 from ..conf import ConfigurationError
-from ..core.errors import SitemapCode, SitemapError, describe
+from ..core.errors import describe
 from ..database import forget_queries
 from ..models import Build, KeyRange, Mark
 from ..models.state import database_time
@@ -20,6 +20,7 @@ from .export.exporter import Exporter
 from .folder import Folders
 from .history import Record
 from .indexnow import posting
+from .lease import BuildInProgress
 from .marks import Marks
 from .report import BuildReport, Outcome, label_of
 from .round import run_round
@@ -93,9 +94,7 @@ class Watcher:
                 return True
             had_marks = self._publish_marks(self._sites)
             return self._scan(self._sites) or had_marks
-        except SitemapError as error:
-            if error.code != SitemapCode.BUILD_IN_PROGRESS:
-                raise
+        except BuildInProgress:
             return False
 
     def _period_is_over(self) -> bool:
@@ -132,7 +131,10 @@ class Watcher:
         due = marks.due()
         if not Mark.objects.filter(due).exists():
             return False
-        self._run(Scope(sites, find_marks=partial(Marks.matching, due)), self._options)
+        self._run(
+            Scope(sites, find_marks=partial(Marks.matching, due), sites_may_be_old=True),
+            self._options,
+        )
         return True
 
     def _scan(self, sites: Sites) -> bool:
@@ -144,7 +146,7 @@ class Watcher:
             count += 1
         if not count:
             return False
-        self._run(Scope(sites, scan=chosen), self._options)
+        self._run(Scope(sites, scan=chosen, sites_may_be_old=True), self._options)
         for _ in range(count):
             self._visits.popleft()
         fitting = int(count * _SLICE_SECONDS / max(time.monotonic() - started, 0.001))

@@ -67,6 +67,6 @@ class Reader(ABC):
 
 
 def _cache_seconds(given: object) -> int | None:
-    if given is None or (type(given) is int and given >= 0):
+    if given is None or (type(given) is int and 0 <= given < 2**31):
         return given
     raise ValueError(f"cache_seconds must be a whole number of seconds, not {given!r}")

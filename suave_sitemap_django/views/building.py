@@ -7,11 +7,11 @@ from contextlib import suppress
 from django import db
 
 from ..api import build_sitemaps
-from ..core import SitemapCode, SitemapError
 from ..database import savepoints
 from ..models import RequestedBuild
 from ..models.state import database_time
 from ..published import PublishedSite
+from ..publishing.lease import BuildInProgress
 
 logger = logging.getLogger(__name__)
 
@@ -54,8 +54,8 @@ def _build(name: str) -> bool:
     try:
         for failure in build_sitemaps(site=name).failures():
             logger.error("The build of site %r on request failed. %s", name, failure)
-    except Exception as error:
-        if isinstance(error, SitemapError) and error.code == SitemapCode.BUILD_IN_PROGRESS:
-            return False
+    except BuildInProgress:
+        return False
+    except Exception:
         logger.exception("The build of site %r on request failed.", name)
     return True

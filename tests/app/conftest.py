@@ -92,3 +92,11 @@ def start_worker(settings, tmp_path):
     with redis.Redis.from_url(url) as client:
         for key in client.scan_iter(f"{prefix}*"):
             client.delete(key)
+
+
+@pytest.fixture
+def watch_clock(monkeypatch):
+    """The watcher's own, which a test moves on through `now`."""
+    clock = SimpleNamespace(now=1000.0, monotonic=lambda: clock.now)
+    monkeypatch.setattr("suave_sitemap_django.publishing.watch.time", clock)
+    return clock

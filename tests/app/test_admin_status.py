@@ -94,7 +94,7 @@ def test_nor_does_a_partial_build_of_the_same_section(client):
     build_sitemaps()
     use(products=Products)
     build_sitemaps(objects=[(Product, 1)])
-    assert line(client).startswith("Failing. A build failed")
+    assert line(client).startswith("Failing. products failed")
     build_sitemaps()
     assert line(client).startswith("Healthy.")
 

@@ -1,6 +1,7 @@
 """Marks: what is said to have changed is published, whatever happens in between."""
 
 import pytest
+from django.contrib.sitemaps import Sitemap
 from django.db import connection, transaction
 from django.db.models.deletion import Collector
 from django.test.utils import CaptureQueriesContext
@@ -335,3 +336,70 @@ def test_with_any_watch_attached_media_mark_their_object(configure):
 def test_models_that_are_not_watched_keep_their_fast_deletes(configure):
     configure(WATCH=["testapp.Product"])
     assert Collector("default").can_fast_delete(Photo.objects.all())
+
+
+def test_objects_reach_a_list_that_gains_its_first_row_of_a_model():
+    class Mixed(Sitemap):
+        def items(self):
+            return ["/about/", *Product.objects.all()]
+
+        def location(self, item):
+            return item if isinstance(item, str) else item.get_absolute_url()
+
+    Product.objects.all().delete()
+    use(mixed=Mixed)
+    build_sitemaps()
+    assert build_sitemaps(objects=add_products(1)).ok
+    assert (len(locs()), Mark.objects.count()) == (2, 0)
+
+
+def test_a_partial_build_does_not_hide_that_full_ones_fail():
+    class Fragile(Products):
+        def location(self, product):
+            if product.slug == "bad":
+                Product.objects.raw("SELECT * FROM missing")[0]
+            return super().location(product)
+
+    use(products=Fragile)
+    Product.objects.filter(pk=9).update(slug="bad")
+    let_time_pass(7 * 86400)
+    assert not build_sitemaps().ok
+    assert command("check_sitemaps", "--max-age", "3600").status == 1
+    build_sitemaps(objects=[(Product, 1)])
+    assert (
+        command("check_sitemaps", "--max-age", "3600").status,
+        Section.objects.get().outcome,
+    ) == (1, "failed")
+
+
+class ReadOnly:
+    def db_for_write(self, model, **hints):
+        if model is Maker:
+            raise RuntimeError("makers are read-only")
+
+
+def test_a_router_that_refuses_writes_does_not_fail_a_marked_section(settings):
+    Maker.objects.create(pk=1)
+    settings.DATABASE_ROUTERS = [ReadOnly()]
+    use(makers=section(Maker.objects.order_by("pk"), location=lambda self, m: f"/m/{m.pk}/"))
+    assert build_sitemaps().ok
+    assert (build_sitemaps(objects=[(Maker, 1)]).ok, build_sitemaps().ok) == (True, True)
+
+
+@pytest.mark.django_db(transaction=True, databases=["default", "replica"])
+def test_watch_marks_a_save_with_using_only_when_it_commits(configure):
+    configure(WATCH=["testapp.Product"])
+    with transaction.atomic("replica"):
+        Product.objects.using("replica").create(pk=1, slug="a")
+        assert not Mark.objects.exists()
+
+
+def test_partial_builds_do_not_put_off_the_build_on_request(configure, client):
+    configure(BUILD_ON_REQUEST=3600)
+    use(products=Products, about=About)
+    product = Product.objects.get(pk=1)
+    for _ in range(3):
+        build_sitemaps(objects=[product])
+        let_time_pass(3000)
+        found = locs()
+    assert "https://shop.test/about/" in found

@@ -221,3 +221,13 @@ def test_the_views_work_under_asgi_and_with_login_required(
     ]
     use(about=About)  # a section that has left the settings is served until the next build
     assert async_to_sync(async_client.get)(path, headers=headers).status_code == 200
+
+
+def test_shards_are_served_when_the_sitemaps_module_raises(
+    built, configure, client, tmp_path, monkeypatch
+):
+    (tmp_path / "broken_sitemaps.py").write_text("1 / 0")
+    monkeypatch.syspath_prepend(tmp_path)
+    configure(SITEMAPS="broken_sitemaps.sitemaps")
+    assert len(crawl()) == 3
+    assert client.get("/sitemap-archive-2024.xml").content == b"the site's own"

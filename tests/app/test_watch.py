@@ -30,40 +30,18 @@ from tests.support.shop import (
     use,
     wait_until,
 )
+from tests.support.watching import settle
 from tests.testapp.models import Product
-from tests.testapp.sitemaps import About, Products
+from tests.testapp.sitemaps import About, DeclaredProducts, Products
 from tests.testapp.storages import Watched
 
 
-class Clock:
-    """The watcher's own, which a test moves on."""
-
-    now = 1000.0
-    sleep = staticmethod(time.sleep)
-
-    def monotonic(self):
-        return self.now
-
-
 @pytest.fixture
-def clock(monkeypatch):
-    monkeypatch.setattr(watch, "time", Clock())
-    return watch.time
-
-
-@pytest.fixture
-def watcher(clock):
+def watcher(watch_clock):
     add_products(*range(1, 12))
     watcher = Watcher(900, Options())
     settle(watcher)
     return watcher
-
-
-def settle(watcher):
-    for _ in range(100):
-        if not watcher.turn():
-            return
-    raise AssertionError("it never rests")
 
 
 def edit(key, slug="new"):
@@ -94,11 +72,11 @@ def test_a_mark_is_published_by_the_next_turn_without_listing_the_storage(watche
     assert (build.kind, build.status, build.shards_written) == ("watch", "running", 15)
 
 
-def test_the_scan_is_spread_over_the_period_and_finds_what_no_signal_saw(watcher, clock):
+def test_the_scan_is_spread_over_the_period_and_finds_what_no_signal_saw(watcher, watch_clock):
     Product.objects.update(slug="new")
     seen = []
     for _ in range(4):
-        clock.now += 226
+        watch_clock.now += 226
         settle(watcher)
         seen.append(count_edited())
     assert seen == [3, 6, 9, 11]
@@ -111,12 +89,12 @@ def test_after_a_restart_what_is_overdue_is_read_at_once(watcher):
     assert [loc for loc in locs() if "/new/" in loc] == product_urls(4, 5, 6, slug="new")
 
 
-def test_sections_that_come_and_go_are_found_once_a_period(watcher, clock):
+def test_sections_that_come_and_go_are_found_once_a_period(watcher, watch_clock):
     use(about=About)
     edit(1)
     settle(watcher)
     assert len(locs()) == 11
-    clock.now += 1000
+    watch_clock.now += 1000
     settle(watcher)
     assert list(crawl()) == ["sitemap-about-1.xml.gz"]
     let_time_pass(60)
@@ -125,11 +103,11 @@ def test_sections_that_come_and_go_are_found_once_a_period(watcher, clock):
 
 
 def test_a_failing_section_is_logged_once_tried_again_later_and_holds_up_no_other(
-    watcher, clock, caplog
+    watcher, watch_clock, caplog
 ):
     caplog.set_level(logging.INFO, watch.logger.name)
     use(products=section(None), other=Products)
-    clock.now += 1000
+    watch_clock.now += 1000
     for key in (1, 5):
         edit(key)
         settle(watcher)
@@ -155,7 +133,7 @@ def test_it_outlives_a_storage_outage(watcher):
     assert count_edited() == 1
 
 
-def test_replaced_files_go_while_it_is_idle(configure, clock):
+def test_replaced_files_go_while_it_is_idle(configure, watch_clock):
     configure(STORAGE=None)
     add_products(1)
     watcher = Watcher(900, Options())
@@ -164,7 +142,7 @@ def test_replaced_files_go_while_it_is_idle(configure, clock):
         settle(watcher)
     assert FileChunk.objects.count() == 3
     let_time_pass(61)
-    clock.now += 61
+    watch_clock.now += 61
     settle(watcher)
     assert FileChunk.objects.count() == 1
 
@@ -303,3 +281,29 @@ def test_editors_beside_two_watchers_one_of_which_is_killed(start_watcher, confi
     assert [line.replace(b"<priority>1.0</priority>", b"") for line in watched["products"]] == (
         lines_of("first")
     )
+
+
+def test_a_watcher_forgets_an_error_that_has_passed(watch_clock):
+    add_products(1)
+    use(products=section(None))
+    watcher = Watcher(900, Options())
+    settle(watcher)
+    use(products=Products)
+    watch_clock.now += 1000
+    settle(watcher)
+    assert locs() == product_urls(1)
+    assert Build.objects.get().error == ""
+
+
+def test_a_held_section_is_not_read_whole_every_minute(configure, watch_clock):
+    configure(ROWS_PER_SHARD=500)
+    add_products(*range(1, 1501))
+    use(products=DeclaredProducts)
+    watcher = Watcher(900, Options())
+    settle(watcher)
+    Product.objects.filter(pk__gt=100).update(published=False)
+    mark_changed(*((Product, key) for key in range(101, 1501)))
+    for _ in range(15):
+        settle(watcher)
+        let_time_pass(60)
+    assert list(Mark.objects.values_list("key", "failures")) == [(None, 6)]

@@ -113,7 +113,7 @@ def let_time_pass(seconds):
     for model, fields in {
         Shard: ["modified"],
         SiteIndex: ["modified", "last_built"],
-        Section: ["first_held", "last_held", "last_built", "last_succeeded", "last_marked"],
+        Section: ["first_held", "last_failed", "last_built", "last_succeeded", "last_marked"],
         KeyRange: ["last_read"],
         RetiredFile: ["retired"],
         ExportedFile: ["expires"],

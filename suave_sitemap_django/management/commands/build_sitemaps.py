@@ -10,9 +10,10 @@ from django.core.management.base import BaseCommand, CommandError, SystemCheckEr
 
 from ...api import BuildReport, Outcome, build_sitemaps
 from ...checks import TAG
-from ...core.errors import SitemapCode, SitemapError, describe
+from ...core.errors import SitemapError, describe
 from ...models import Build
 from ...publishing.history import Record
+from ...publishing.lease import BuildInProgress
 from ...publishing.runners.choice import choose_runner
 from ...publishing.scope import Options
 from ...publishing.vendors import is_locked
@@ -122,7 +123,7 @@ def _failures_as_exit_status() -> Iterator[None]:
     try:
         yield
     except SitemapError as error:
-        busy = error.code == SitemapCode.BUILD_IN_PROGRESS
+        busy = isinstance(error, BuildInProgress)
         raise CommandError(str(error), returncode=TRY_AGAIN_LATER if busy else 1) from error
     except db.Error as error:
         advice = "What is published is whole."

@@ -12,7 +12,7 @@ from ...models.state import database_time, state_database
 from ...published import PublishedSite, export_folder
 from ...sites import project
 from ..folder import Folders
-from ..lease import Hold, lease
+from ..lease import BuildInProgress, Hold, lease
 from ..report import Outcome, SectionReport
 from ..results import SiteResult
 from .contents import contents_of
@@ -68,9 +68,7 @@ class Exporter:
         try:
             with lease(full=False) as hold:
                 return self.export_the_rest(hold)
-        except SitemapError as error:
-            if error.code != SitemapCode.BUILD_IN_PROGRESS:
-                raise
+        except BuildInProgress:
             return []
 
     def _run(self, exports: QuerySet[Export], hold: Hold) -> list[str]:

@@ -8,7 +8,7 @@ from django.db.models import F
 
 from ...core import parse_sitemap_index
 from ...core.errors import SitemapError
-from ...database import ROWS_PER_QUERY, forget_queries
+from ...database import ROWS_PER_QUERY, forget_queries, update_where_in
 from ...models import Export, ExportedFile
 from ...models.state import database_time
 from ...published import INDEX_NAME, SHARD_NAME
@@ -124,9 +124,7 @@ class Update:
         ExportedFile.objects.bulk_create(rows, ROWS_PER_QUERY)
 
     def _change(self, records: list[_Record], **values: object) -> None:
-        for start in range(0, len(records), ROWS_PER_QUERY):
-            keys = [record.pk for record in records[start : start + ROWS_PER_QUERY]]
-            ExportedFile.objects.filter(pk__in=keys).update(**values)
+        update_where_in(ExportedFile.objects.all(), "pk", [each.pk for each in records], **values)
 
 
 def _shards_listed_in(index: bytes) -> list[str]:

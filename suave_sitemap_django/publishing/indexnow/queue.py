@@ -2,7 +2,7 @@
 
 from ...conf import Site
 from ...database import ROWS_PER_QUERY, delete_where_in
-from ...models import PendingUrl
+from ...models import PendingUrl, SiteIndex
 from ...sites import Sites
 
 MAX_PENDING = 100_000
@@ -33,5 +33,8 @@ def add(site: Site, urls: list[str]) -> list[str]:
 def discard_foreign(sites: Sites) -> None:
     """The queue of another BASE_URL came with a copied database."""
     ours = {site.base_url for site in sites.by_host.values()}
+    # A site whose entry is bad just now is still published.
+    failing = SiteIndex.objects.exclude(error="").exclude(host="")
+    ours.update(index.settings.get("BASE_URL", "") for index in failing)
     queued = set(PendingUrl.objects.values_list("base_url", flat=True).distinct())
     delete_where_in(PendingUrl.objects.all(), "base_url", list(queued - ours))

@@ -132,7 +132,7 @@ class _Scope:
         """What a name, or a module's member, is bound to now. None for anything else."""
         match node:
             case ast.Name(name):
-                builtins = self.function.__builtins__  # type: ignore[attr-defined]
+                builtins = getattr(self.function, "__builtins__")  # noqa: B009 - not in typeshed
                 scopes = self.local_names, self.function.__globals__, builtins
                 return next((scope[name] for scope in scopes if name in scope), None)
             case ast.Attribute(owner, name):

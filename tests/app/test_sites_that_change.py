@@ -1,0 +1,238 @@
+"""Sites that move, are renamed, leave or fail."""
+
+import time
+from contextlib import contextmanager
+
+import pytest
+from django.contrib.sitemaps import Sitemap
+from django.urls import include, path
+
+from suave_sitemap_django.api import build_sitemaps, mark_changed
+from suave_sitemap_django.models import PendingUrl, SiteIndex
+from suave_sitemap_django.publishing.scope import Options
+from suave_sitemap_django.publishing.watch import Watcher
+from suave_sitemap_django.signals import sitemaps_published
+from suave_sitemap_django.sitemaps import current_site
+from tests.support.shop import (
+    add_products,
+    command,
+    locs,
+    use,
+)
+from tests.support.watching import settle
+from tests.testapp import urls
+from tests.testapp.models import Product
+from tests.testapp.sitemaps import About, DeclaredProducts, Products
+
+HOSTS, BROKEN = {}, set()
+urlpatterns = [path("", include("suave_sitemap_django.urls")), path("<path:name>", urls.page)]
+
+
+def sites():
+    return {name: {"BASE_URL": f"https://{host}"} for name, host in HOSTS.items()}
+
+
+class Own(Sitemap):
+    def items(self):
+        if current_site().name in BROKEN:
+            raise RuntimeError("broken")
+        return [current_site().name]
+
+    def location(self, name):
+        return f"/of-{name}/"
+
+
+@pytest.fixture
+def platform(configure):
+    HOSTS.clear()
+    BROKEN.clear()
+    configure(SITES=f"{__name__}.sites", STORAGE=None)
+    use(own=Own)
+
+
+def test_a_watcher_does_not_give_a_host_back_to_its_former_site(platform, watch_clock):
+    HOSTS.update(old="x.test")
+    watcher = Watcher(900, Options())
+    settle(watcher)
+    HOSTS.clear()
+    HOSTS.update(new="x.test")
+    assert build_sitemaps().ok
+    assert locs("x.test") == ["https://x.test/of-new/"]
+    watch_clock.now += 899.9
+    settle(watcher)
+    watch_clock.now += 0.1
+    watcher.turn()
+    assert locs("x.test") == ["https://x.test/of-new/"]
+
+
+def test_a_watcher_does_not_move_a_site_back_to_its_old_host(platform, watch_clock, client):
+    use(products=Products)
+    add_products(1)
+    HOSTS.update(a="old.test")
+    watcher = Watcher(900, Options())
+    settle(watcher)
+    HOSTS.update(a="new.test")
+    assert build_sitemaps(site="a").ok
+    assert client.get("/sitemap.xml", headers={"host": "new.test"}).status_code == 200
+    mark_changed((Product, 1))
+    settle(watcher)
+    assert client.get("/sitemap.xml", headers={"host": "new.test"}).status_code == 200
+
+
+def test_a_site_that_moved_and_fails_does_not_keep_its_old_host(platform):
+    HOSTS.update(zed="x.test")
+    build_sitemaps()
+    HOSTS.update(zed="y.test", new="x.test")
+    BROKEN.add("zed")
+    build_sitemaps()
+    build_sitemaps()
+    holders = list(SiteIndex.objects.filter(host="x.test").values_list("name", flat=True))
+    assert (locs("x.test"), holders) == (["https://x.test/of-new/"], ["new"])
+
+
+def test_a_callable_that_loses_all_of_four_large_sites_is_held(platform, configure):
+    configure(ROWS_PER_SHARD=5000)
+    add_products(*range(1, 2001))
+    use(products=DeclaredProducts)
+    HOSTS.update({name: f"{name}.test" for name in "abcd"})
+    build_sitemaps()
+    HOSTS.clear()
+    assert (command("build_sitemaps").status, len(locs("a.test"))) == (1, 2000)
+
+
+@pytest.mark.parametrize("fault", ["raises", "is empty"])
+def test_a_renamed_site_whose_large_section_fails_keeps_its_pages(platform, configure, fault):
+    class Large(DeclaredProducts):
+        def items(self):
+            if current_site().name == "b":
+                return 1 / 0 if fault == "raises" else Product.objects.none()
+            return super().items()
+
+    configure(ROWS_PER_SHARD=5000)
+    add_products(*range(1, 2001))
+    use(products=Large, about=About)
+    HOSTS.update(a="x.test")
+    build_sitemaps()
+    HOSTS.clear()
+    HOSTS.update(b="x.test")
+    build_sitemaps()
+    assert len(locs("x.test")) == 2001
+
+
+def test_a_callable_leaves_the_project_its_text_files(platform, settings, client):
+    settings.ROOT_URLCONF = __name__
+    assert client.get("/security.txt", headers={"host": "shop.test"}).status_code == 200
+
+
+@contextmanager
+def entering(site):
+    if site.name in BROKEN:
+        raise RuntimeError("no such schema")
+    yield
+
+
+only_own = {"own": Own}
+
+
+def test_a_site_whose_context_raises_costs_only_itself_when_a_section_is_named(platform, configure):
+    HOSTS.update(a="a.test", b="b.test")
+    configure(
+        CONTEXT=f"{__name__}.entering",
+        SITES={
+            name: {**keys, "SITEMAPS": f"{__name__}.only_own"} for name, keys in sites().items()
+        },
+    )
+    use(about=About)
+    BROKEN.add("a")
+    build_sitemaps(["own"])
+    assert locs("b.test") == ["https://b.test/of-b/"]
+
+
+def test_a_site_on_a_port_of_the_main_host_gets_its_own(platform):
+    HOSTS.update(a="shop.test:8443")
+    assert build_sitemaps().ok
+    assert locs("shop.test:8443") == ["https://shop.test:8443/of-a/"]
+
+
+def test_an_entry_named_default_is_reported(platform):
+    HOSTS.update(default="x.test")
+    assert not build_sitemaps().ok
+
+
+def test_a_partial_build_after_a_move_lists_no_url_of_the_old_host(platform):
+    use(products=Products, own=Own)
+    add_products(1)
+    HOSTS.update(a="old.test")
+    build_sitemaps()
+    HOSTS.update(a="new.test")
+    build_sitemaps(objects=[(Product, 1)])
+    assert [loc for loc in locs("new.test") if "old.test" in loc] == []
+
+
+def test_sites_that_were_committed_are_signalled_when_the_build_is_cut_short(platform):
+    class Stopping(Own):
+        def items(self):
+            if current_site().name == "a":
+                raise KeyboardInterrupt
+            return super().items()
+
+    use(own=Stopping)
+    HOSTS.update(a="a.test")
+    heard = []
+
+    def hear(report, **_):
+        heard.extend((each.site, each.outcome) for each in report.sections)
+
+    sitemaps_published.connect(hear)
+    command("build_sitemaps")
+    assert locs() == ["https://shop.test/of-default/"]
+    use(own=Own)
+    build_sitemaps()
+    sitemaps_published.disconnect(hear)
+    assert ("default", "updated") in heard
+
+
+def test_site_builds_only_that_site(platform):
+    use(products=Products)
+    add_products(1)
+    HOSTS.update(a="a.test", b="b.test")
+    build_sitemaps()
+    mark_changed((Product, 1))
+    assert {each.site for each in build_sitemaps(site="a").sections} == {"a"}
+
+
+def test_a_very_long_host_costs_only_its_site(platform):
+    HOSTS.update(a=".".join(["a" * 60] * 5) + ".test", b="b.test")
+    report = build_sitemaps()
+    assert (report.ok, locs("b.test")) == (False, ["https://b.test/of-b/"])
+
+
+def test_a_bad_entry_keeps_its_indexnow_queue(platform, configure):
+    configure(INDEXNOW={"KEY": "0123456789abcdef", "ENDPOINT": "http://127.0.0.1:9/"})
+    HOSTS.update(a="a.test")
+    build_sitemaps()
+    PendingUrl.objects.create(base_url="https://a.test", url="https://a.test/x/")
+    HOSTS.update(a="a.test/ oops")
+    build_sitemaps()
+    assert PendingUrl.objects.count() == 1
+
+
+ORDER = []
+
+
+@contextmanager
+def slowly_failing(site):
+    ORDER.append(site.name)
+    if site.name == "a":
+        time.sleep(1)
+        raise TimeoutError
+    yield
+
+
+def test_a_site_that_fails_slowly_goes_last(platform, configure):
+    configure(CONTEXT=f"{__name__}.slowly_failing")
+    HOSTS.update(a="a.test", b="b.test")
+    build_sitemaps()
+    ORDER.clear()
+    build_sitemaps()
+    assert list(dict.fromkeys(ORDER))[-1] == "a"
