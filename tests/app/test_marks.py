@@ -1,8 +1,10 @@
 """Marks: what is said to have changed is published, whatever happens in between."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 from django.contrib.sitemaps import Sitemap
-from django.db import connection, transaction
+from django.db import connection, connections, transaction
 from django.db.models.deletion import Collector
 from django.test.utils import CaptureQueriesContext
 
@@ -18,7 +20,6 @@ from tests.support.shop import (
     let_the_waiting_row_go,
     let_time_pass,
     locs,
-    on_another_thread,
     product_urls,
     section,
     start,
@@ -109,13 +110,14 @@ def test_a_rollback_takes_only_its_own_marks():
 
 
 @on_a_server
-def test_a_mark_with_a_lower_id_that_commits_late_is_kept():
-    with transaction.atomic():
-        edit(1)
-        on_another_thread(lambda: (edit(5), pending()))
-    assert (edited(), Mark.objects.count()) == ([5], 1)
-    pending()
-    assert edited() == [1, 5]
+def test_a_mark_with_a_lower_id_that_commits_during_a_build_is_not_lost():
+    with ThreadPoolExecutor(1) as slow_editor:
+        slow_editor.submit(lambda: (transaction.set_autocommit(False), edit(1))).result()
+        edit(5)
+        Watched.hook = lambda call: slow_editor.submit(transaction.commit).result()
+        pending()
+        slow_editor.submit(connections.close_all)
+    assert (edited(), marked()) == ([1, 5], [])
 
 
 def test_a_mark_that_comes_after_its_range_was_read_is_published_before_the_build_ends():
