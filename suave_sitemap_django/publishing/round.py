@@ -16,7 +16,7 @@ from .export.exporter import Exporter
 from .folder import Folders
 from .history import Record
 from .indexnow import posting, queue
-from .indexnow.differences import changed_urls
+from .indexnow.differences import differences_of
 from .lease import Hold, lease
 from .marks import Unpublished
 from .report import BuildReport, Outcome, SectionReport, label_of
@@ -97,15 +97,15 @@ class _Publisher:
         # A partial build that found nothing to read in a site has nothing to say of it.
         sites = [each for each in sites if each.reports or self._scope.discovers]
         if sites and not self._options.dry_run:
-            warnings = self._report.warnings
-            announcements = [changed_urls(each.result, warnings) for each in sites]
+            differences = [differences_of(each.result) for each in sites]
             with self._hold.committing():
                 now = database_time()
-                for each, urls in zip(sites, announcements, strict=True):
+                for each, changed in zip(sites, differences, strict=True):
                     write_site(each.result, each.reports, now)
                     self._exporter.note_commit(each.result, each.reports)
-                    if urls and each.result.site:
-                        warnings += queue.add(each.result.site, urls)
+                    self._report.warnings += changed.warnings
+                    if each.result.site and (urls := changed.urls):
+                        self._report.warnings += queue.add(each.result.site, urls)
             self._report.errors += self._exporter.export_the_committed(self._hold)
         for each in sites:
             self._note(each)

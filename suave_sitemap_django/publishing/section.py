@@ -3,7 +3,7 @@
 import time
 from collections.abc import Generator, Sequence
 from dataclasses import replace
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from ..conf import Site
 from ..context import models_read, site_context
@@ -28,6 +28,11 @@ Steps = Generator[Work, None, T]
 """Yields work for the runner, and goes on once that is done."""
 
 _BAD_ROWS_ALWAYS_TOLERATED = 9
+
+
+class _Planned(NamedTuple):
+    range: RangeData
+    is_wanted: bool = True
 
 
 class _WorkFailed(Exception):
@@ -95,8 +100,8 @@ class SectionBuild:
     @reconnecting
     def _plan(
         self, reader: Reader, traits: Traits, stored: Sequence[RangeData], marked: set[str | None]
-    ) -> list[tuple[RangeData, bool]]:
-        """Every range in key order, with whether to read it."""
+    ) -> list[_Planned]:
+        """Every range, in key order."""
         row, keys = self._row, reader.keys
         with site_context(self._site, from_primary=self._from_primary), savepoints():
             bounds_hold = traits.key_kind == row.key_kind and (
@@ -105,15 +110,15 @@ class SectionBuild:
             ranges = list(stored) if stored and bounds_hold else [RangeData()]
             wanted = set(range(len(ranges)))
             if keys is None:
-                return [(ranges[0], True)]
+                return [_Planned(ranges[0])]
             if bounds_hold and not self._needs_all(marked):
                 scanned = self._scanned
                 wanted = {at for at, each in enumerate(ranges) if each.upper in scanned}
                 wanted |= plan.positions_holding(keys, ranges, [k for k in marked if k is not None])
-            planned = [(each, at in wanted) for at, each in enumerate(ranges)]
-            if self._round.runner.is_remote and planned[-1][1]:
+            planned = [_Planned(each, at in wanted) for at, each in enumerate(ranges)]
+            if self._round.runner.is_remote and planned[-1].is_wanted:
                 pieces = plan.cut_last_range(keys, ranges[-1], reader.rows_per_shard)
-                planned[-1:] = [(piece, True) for piece in pieces]
+                planned[-1:] = map(_Planned, pieces)
         forget_queries()
         return planned
 
@@ -126,14 +131,12 @@ class SectionBuild:
         planned = []
         for run in plan.thin_runs(reader, ranges):
             if len(run) > 1 and any(each.is_read for each in run):
-                planned.append((plan.merged(run), True))
+                planned.append(_Planned(plan.merged(run)))
             else:
-                planned += [(each, False) for each in run]
+                planned += [_Planned(each, is_wanted=False) for each in run]
         return plan.without_empty((yield from self._read(reader, planned)))
 
-    def _read(
-        self, reader: Reader, planned: list[tuple[RangeData, bool]]
-    ) -> Steps[list[RangeData]]:
+    def _read(self, reader: Reader, planned: list[_Planned]) -> Steps[list[RangeData]]:
         folder = self._round.folders.of(self._site)
         jobs = [self._job(each, folder) for each, is_wanted in planned if is_wanted]
         work = Work(reader, jobs, self._count_range)

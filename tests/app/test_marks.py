@@ -116,6 +116,7 @@ def test_a_mark_with_a_lower_id_that_commits_during_a_build_is_not_lost():
         edit(5)
         Watched.hook = lambda call: slow_editor.submit(transaction.commit).result()
         pending()
+        Watched.hook = None
         slow_editor.submit(connections.close_all)
     assert (edited(), marked()) == ([1, 5], [])
 

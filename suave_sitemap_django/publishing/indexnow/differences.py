@@ -1,6 +1,7 @@
 """Which URLs a build adds, modifies or removes, from the shards that it changes."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from ...core import SitemapError, compute_url_hash
@@ -13,30 +14,37 @@ from ..results import SectionResult, SiteResult
 from . import queue
 
 
-def changed_urls(result: SiteResult, warnings: list[str]) -> list[str]:
+def differences_of(result: SiteResult) -> "Differences":
     """Stops reading once the queue would be full, so that time and memory stay bounded."""
-    site = result.site
+    site, found = result.site, Differences()
     if site is None or site.indexnow is None:
-        return []
+        return found
     published = [each for each in result.sections if each.after is not None]
     # A section's first build under this BASE_URL announces nothing.
     rebuilt = [each for each in published if each.row.base_url == site.base_url]
     first_built = [each for each in published if each.row.base_url != site.base_url]
-    tally = _Tally()
     for section, old, new in _changed_shards(rebuilt):
-        if len(tally.modified) + max(len(tally.came), len(tally.went)) > queue.MAX_PENDING:
+        if len(found.modified) + max(len(found.came), len(found.went)) > queue.MAX_PENDING:
             break
-        old_lines, new_lines = _lines(old, warnings), _lines(new, warnings)
-        prior, current = old_lines.entries_not_in(new_lines), new_lines.entries_not_in(old_lines)
-        if section.is_news:
-            prior, current = _still_news(prior), _still_news(current)
-        tally.add(prior, current)
+        old_lines = _Lines()
+        with found.unless_unreadable():
+            old_lines = _lines(old)
+        with found.unless_unreadable():
+            new_lines = _lines(new)
+            prior, current = (
+                old_lines.entries_not_in(new_lines),
+                new_lines.entries_not_in(old_lines),
+            )
+            if section.is_news:
+                prior, current = _still_news(prior), _still_news(current)
+            found.add(prior, current)
     for _, _, new in _changed_shards(first_built):
-        if not tally.went:
+        if not found.went:
             break
         # Only to see whether what left another section arrived here, as after a rename.
-        tally.add([], _lines(new, warnings).entries_at(tally.went))
-    return list(dict.fromkeys([*tally.came, *tally.modified, *tally.went]))
+        with found.unless_unreadable():
+            found.add([], _lines(new).entries_at(found.went))
+    return found
 
 
 def _still_news(entries: list[WholeEntry]) -> list[WholeEntry]:
@@ -54,12 +62,24 @@ def _hashes(entries: list[WholeEntry]) -> dict[str, int]:
 
 
 @dataclass
-class _Tally:
+class Differences:
     """Keeps hashes, so that a URL which only moves between shards cancels itself out."""
 
     came: dict[str, int] = field(default_factory=dict)
     went: dict[str, int] = field(default_factory=dict)
     modified: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def urls(self) -> list[str]:
+        return list(dict.fromkeys([*self.came, *self.modified, *self.went]))
+
+    @contextmanager
+    def unless_unreadable(self) -> Iterator[None]:
+        try:
+            yield
+        except SitemapError as error:
+            self.warnings.append(f"IndexNow: some changes may be missed. {error}")
 
     def add(self, prior: list[WholeEntry], current: list[WholeEntry]) -> None:
         before, after = _hashes(prior), _hashes(current)
@@ -104,12 +124,6 @@ class _Lines:
         return self._parsed(lambda line: line.partition(b"</loc>")[0] in starts)
 
 
-def _lines(shard: ShardData | None, warnings: list[str]) -> _Lines:
-    if shard is None:
-        return _Lines()
-    try:
-        lines = read_shard_xml(shard).splitlines()
-    except SitemapError as error:
-        warnings.append(f"IndexNow: some changes may be missed. {error}")
-        return _Lines()
+def _lines(shard: ShardData | None) -> _Lines:
+    lines = read_shard_xml(shard).splitlines() if shard else []
     return _Lines(b"".join(lines[:2]), lines[2:-1])

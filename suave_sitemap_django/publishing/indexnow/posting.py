@@ -35,54 +35,60 @@ class _Refusal(Exception):
         self.retry_after = retry_after
 
 
+class _Paused(Exception):
+    pass
+
+
 def post_queues(sites: Sequence[Site], report: BuildReport) -> None:
     """Posts until each queue is empty or its endpoint refuses. Never raises."""
     unreachable: dict[str, OSError] = {}
     for site in sites:
         assert site.indexnow
-        outcome = IndexNowReport(site=site.name)
-        report.indexnow.append(outcome)
+        endpoint, poster = site.indexnow.endpoint, _Poster(site, site.indexnow)
         try:
-            _post_queue(site, site.indexnow, outcome, report.warnings, unreachable)
+            if poster.count_pending():
+                if endpoint in unreachable:  # thousands of sites must not each wait to find out
+                    raise unreachable[endpoint]
+                poster.post_all()
         except Exception as error:
-            if isinstance(error, OSError):  # thousands of sites must not each wait to find out
-                unreachable[site.indexnow.endpoint] = error
+            if isinstance(error, OSError):
+                unreachable[endpoint] = error
             reason = str(error) if isinstance(error, _Refusal | _Paused) else describe(error)
-            waiting = f"{outcome.pending:,} URLs of {site.name} wait for the next build"
-            report.warnings.append(f"IndexNow: {waiting}: {reason}")
+            poster.warn(poster.outcome.pending, f"wait for the next build: {reason}")
+        report.indexnow.append(poster.outcome)
+        report.warnings += poster.warnings
 
 
-class _Paused(Exception):
-    pass
+class _Poster:
+    def __init__(self, site: Site, indexnow: IndexNowConfig) -> None:
+        self.outcome = IndexNowReport(site=site.name)
+        self.warnings: list[str] = []
+        self._site = site
+        self._indexnow = indexnow
+        self._queue = PendingUrl.objects.filter(base_url=site.base_url).order_by("pk")
 
+    def count_pending(self) -> int:
+        self.outcome.pending = self._queue.count()
+        return self.outcome.pending
 
-def _post_queue(
-    site: Site,
-    indexnow: IndexNowConfig,
-    outcome: IndexNowReport,
-    warnings: list[str],
-    unreachable: dict[str, OSError],
-) -> None:
-    queue = PendingUrl.objects.filter(base_url=site.base_url).order_by("pk")
-    outcome.pending = queue.count()
-    if not outcome.pending:
-        return
-    if indexnow.endpoint in unreachable:
-        raise unreachable[indexnow.endpoint]
-    now = time.time()
-    if queue.filter(not_before__range=(now, now + _LONGEST_PAUSE)).exists():
-        raise _Paused("the endpoint asked for a pause, which is not over.")
-    while batch := dict(queue.values_list("pk", "url")[:URLS_PER_REQUEST]):
-        try:
-            _post(site, indexnow, list(batch.values()))
-            outcome.sent += len(batch)
-        except _Refusal as refusal:
-            if refusal.status not in _FINAL:
-                queue.update(not_before=time.time() + _pause_after(refusal))
-                raise
-            warnings.append(f"IndexNow: {len(batch):,} URLs of {site.name} are dropped: {refusal}")
-        queue.filter(pk__lte=max(batch)).delete()
-        outcome.pending = queue.count()
+    def warn(self, urls: int, fate: str) -> None:
+        self.warnings.append(f"IndexNow: {urls:,} URLs of {self._site.name} {fate}")
+
+    def post_all(self) -> None:
+        queue, now = self._queue, time.time()
+        if queue.filter(not_before__range=(now, now + _LONGEST_PAUSE)).exists():
+            raise _Paused("the endpoint asked for a pause, which is not over.")
+        while batch := dict(queue.values_list("pk", "url")[:URLS_PER_REQUEST]):
+            try:
+                _post(self._site, self._indexnow, list(batch.values()))
+                self.outcome.sent += len(batch)
+            except _Refusal as refusal:
+                if refusal.status not in _FINAL:
+                    queue.update(not_before=time.time() + _pause_after(refusal))
+                    raise
+                self.warn(len(batch), f"are dropped: {refusal}")
+            queue.filter(pk__lte=max(batch)).delete()
+            self.count_pending()
 
 
 def _pause_after(refusal: _Refusal) -> float:
