@@ -12,6 +12,7 @@ from typing import Any
 from django.apps import apps
 from django.conf import settings
 from django.conf.urls.i18n import is_language_prefix_patterns_used
+from django.contrib.sites.requests import RequestSite
 from django.db import router
 from django.db.models import Model
 from django.urls import get_script_prefix, get_urlconf, set_script_prefix, set_urlconf
@@ -67,7 +68,8 @@ def models_read() -> set[type[Model]]:
 def django_site() -> Any:
     """What get_urls() takes as `site`: the host's row if there is one, and always our domain."""
     reading = _current()
-    site = copy.copy(reading.site_row) or SimpleNamespace(name=reading.site.domain)
+    request: Any = SimpleNamespace(get_host=lambda: reading.site.domain)
+    site = copy.copy(reading.site_row) or RequestSite(request)
     site.domain = reading.site.domain
     return site
 

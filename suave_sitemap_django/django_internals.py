@@ -36,6 +36,11 @@ QUERYSET_HOOKS = (
 FIELD_HOOKS = ("from_db_value", "get_db_converters", "select_format", "get_col")
 
 
+def paging_of(sitemap: Any) -> dict[str, object]:
+    """The members that give another Sitemap this one's pages, and leave it its own items()."""
+    return {"_items": sitemap._items}
+
+
 def is_evaluated(queryset: QuerySet[Any]) -> bool:
     return queryset._result_cache is not None
 

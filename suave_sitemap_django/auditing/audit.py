@@ -96,7 +96,9 @@ class Audit:
 
     def _check_page(self, file: _File, url: SitemapUrl, ledger: Ledger) -> None:
         self.urls += 1
-        ledger.add(file.name, url, is_news=file.is_news or url.news is not None)
+        # A news file with no story lists some page only because it may not be empty.
+        is_filler = file.is_news and url.news is None
+        ledger.add(file.name, url, is_news=None if is_filler else url.news is not None)
         if url.alternates and all(link.href != url.loc for link in url.alternates):
             reason = "Its hreflang links leave out the page itself."
             self._note(Finding(file.name, url.loc, SitemapCode.ONE_WAY_HREFLANG, reason))

@@ -39,7 +39,8 @@ class Ledger:
         """Links to any other host cannot be followed from here."""
         self._db.execute("INSERT OR IGNORE INTO hosts VALUES (?)", [host])
 
-    def add(self, file: str, url: SitemapUrl, *, is_news: bool) -> None:
+    def add(self, file: str, url: SitemapUrl, *, is_news: bool | None) -> None:
+        """With `is_news` None, only a repeat in the same file is a duplicate."""
         self._db.execute("INSERT INTO pages VALUES (?, ?, ?)", [file, url.loc, is_news])
         for link in url.alternates:
             # x-default may be a page that only redirects, and that no sitemap lists.

@@ -9,7 +9,7 @@ from ..sites import project
 from .messages import TAG, errors_of
 from .old_views import check_old_views
 from .routing import check_urls
-from .sections import check_sections
+from .sections import check_override, check_sections
 from .settings import check_settings
 
 __all__ = ["TAG", "check_configuration"]
@@ -29,4 +29,5 @@ def check_configuration(**_: Any) -> list[CheckMessage]:
         return found  # the rest needs each URLCONF
     for site in alike.values():
         found += [*check_sections(site), *check_urls(site), *check_old_views(site)]
+        found += check_override(site)
     return list({(message.id, message.msg): message for message in found}.values())

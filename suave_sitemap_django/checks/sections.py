@@ -10,6 +10,8 @@ from django.db import connections
 from ..conf import ConfigurationError, Mistake, Site
 from ..context import NoCurrentSite, urls_of
 from ..core.errors import describe
+from ..pages import guarded
+from ..reading.classes.templates import is_written_by_hand, projects_override
 from ..reading.languages import InLanguage
 from ..reading.opening import check_declarations
 from ..sitemaps import QuerySetSitemap
@@ -56,6 +58,22 @@ def check_sections(site: Site) -> Iterator[CheckMessage]:
             yield warning(4, message, "Remove its `protocol`, and it follows BASE_URL.")
         if issubclass(section if isinstance(section, type) else type(section), QuerySetSitemap):
             yield from _check_declared(site, name, section)
+
+
+def check_override(site: Site) -> list[CheckMessage]:
+    def is_ignored() -> bool:
+        override = projects_override()
+        return override is not None and is_written_by_hand(override, site)
+
+    with _until_a_query():
+        if guarded(is_ignored) is True:  # a template that raises is for the build to report
+            message = "The template sitemap.xml does not use `urlset`, so it is not published."
+            hint = (
+                "List its pages in a section and delete it, "
+                "or rename it and add its URL to EXTRA_SITEMAPS."
+            )
+            return [warning(8, message, hint)]
+    return []
 
 
 def _check_declared(site: Site, name: str, section: Any) -> list[CheckMessage]:

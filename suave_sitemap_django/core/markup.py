@@ -140,9 +140,7 @@ def entries_xml(locs: list[str], details: Iterable[Column]) -> str:
     return interleave(len(locs), "<url><loc>", locs, "</loc>", *details, "</url>\n")
 
 
-def url_xml(
-    url: SitemapUrl, news_details: Mapping[str, str] | None = None, foreign: Iterable[str] = ()
-) -> str:
+def url_xml(url: SitemapUrl) -> str:
     details = [
         element("lastmod", url.lastmod),
         element("changefreq", url.changefreq),
@@ -150,8 +148,7 @@ def url_xml(
         *(link_xml(link.hreflang, link.href) for link in url.alternates),
         *(image_xml(vars(image)) for image in url.images),
         *map(video_xml, url.videos),
-        news_xml(url.news, news_details) if url.news else "",
-        *foreign,
+        news_xml(url.news) if url.news else "",
     ]
     return entry_xml(url.loc, "".join(details))
 

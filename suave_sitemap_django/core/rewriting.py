@@ -11,7 +11,7 @@ from .conversion import PAGE_ELEMENTS, VIDEO_FIELDS, extensions_of, texts_of, to
 from .elements import prefix_of, read_entries, split_name
 from .errors import Reporter, SitemapCode, SitemapError, excerpt
 from .fields import parse_moment
-from .markup import escape, url_xml
+from .markup import escape
 from .parser import read_values
 from .protocol import IMAGE_NS, NEWS_NS, SITEMAP_NS, VIDEO_NS
 from .salvage import with_outcome
@@ -50,9 +50,6 @@ class WholeEntry:
     """The story's `access`, `genres`, `keywords` and `stock_tickers`, for `markup.news_xml`."""
     foreign: tuple[str, ...]
     """Elements of other namespaces. Each is one line, and declares the namespaces that it uses."""
-
-    def xml(self) -> str:
-        return url_xml(self.url, self.news_details, self.foreign)
 
 
 def iter_whole_entries(

@@ -40,7 +40,13 @@ def render(
     documents = Documents(
         emit, reader.max_urls, None if reader.keys else Cuts(reader.rows_per_shard, cuts)
     )
-    site = Locations(reader.origin, reader.site.host, reader.is_own_host, reader.multilingual)
+    site = Locations(
+        reader.origin,
+        reader.site.host,
+        reader.is_own_host,
+        reader.multilingual,
+        reader.has_own_links,
+    )
     writer, rows = Writer(site, documents), 0
     for batch in selection.batches():
         writer.write(batch)

@@ -31,6 +31,8 @@ class Selection:
 
 class Reader(ABC):
     is_news = False
+    has_own_links = False
+    """Whether the project's code makes the hreflang links, which may then lead anywhere."""
     keys: Keys | None = None
     """None when the rows have no usable key. The section is then a single range."""
     inference = Inference()

@@ -1,8 +1,7 @@
 """The classes with which a section declares its columns."""
 
-import copy
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial
 from operator import attrgetter, itemgetter
 from typing import Any
 
@@ -14,6 +13,7 @@ from django.utils import translation
 
 from ..django_internals import is_evaluated, is_union, is_values
 from ..pages import DETAILS
+from .copies import with_members
 from .translated import in_language
 
 
@@ -176,8 +176,7 @@ def with_methods(sitemap: Any) -> Any:
     }
     if not declared:
         return sitemap
-    clone, columns = copy.copy(sitemap), Columns()
-    own_items, languages = clone.items, possible_languages(sitemap)
+    columns, languages = Columns(), possible_languages(sitemap)
 
     @cache
     def methods() -> dict[str, Callable[[Any], Any]]:
@@ -200,7 +199,9 @@ def with_methods(sitemap: Any) -> Any:
         methods()  # they name the columns
         return columns.onto_instances(rows())
 
-    clone.items = items
-    for name in declared:
-        setattr(clone, name, lambda item, name=name: methods()[name](item))
+    def call(name: str, item: object) -> object:
+        return methods()[name](item)
+
+    clone = with_members(sitemap, **{name: partial(call, name) for name in declared})
+    own_items, clone.items = clone.items, items
     return clone

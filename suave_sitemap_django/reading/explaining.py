@@ -31,7 +31,7 @@ def explain(reader: Reader) -> Explanation:
         return Explanation(way, _why_instances(reader))
     if reader.is_news:
         return Explanation("news, the last 48 hours", None)
-    if template_of(reader.sitemap):
+    if template_of(reader.sitemap, reader.site):
         return _through_a_template(reader)
     if isinstance(reader, BatchedReader):
         obstacle = "get_urls() is called for every row" if reader.keys else _NO_KEY

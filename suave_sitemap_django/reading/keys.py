@@ -91,9 +91,6 @@ class Keys:
             loaded, max(count, limit or 0) if is_cut else count, last, last if is_cut else upper
         )
 
-    def more_than(self, count: int, lower: object, upper: object) -> bool:
-        return self._keys(lower, upper)[: count + 1].count() > count
-
     def nth(self, n: int, lower: object, upper: object) -> Any:
         """The key of the range's nth row, or None if it has fewer."""
         if isinstance(self._field, IntegerField):

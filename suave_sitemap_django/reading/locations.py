@@ -11,6 +11,8 @@ from ..pages import Failure, Location, guarded
 
 # Django puts the host in front of a location that already has one.
 _DOUBLED_HOST = re.compile(r"https?://[^/?#]*?(?=https?://)", re.IGNORECASE)
+# It does so in front of None, too.
+_HOST_AND_NONE = re.compile(r"https?://[^/?#]+None")
 
 
 def as_text(location: object, protocol: str) -> str:
@@ -29,6 +31,8 @@ def absolute(location: object, origin: str) -> str:
 
 
 def from_get_urls(location: object) -> Location:
+    if type(location) is str and location.endswith("None") and _HOST_AND_NONE.fullmatch(location):
+        location = None
     text = location if type(location) is str else guarded(as_text, location, "")
     return text if isinstance(text, Failure) else _with_one_host(text)
 

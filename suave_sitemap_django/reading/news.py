@@ -17,7 +17,8 @@ from ..django_internals import annotation_field, is_reversed, is_sliced, unslice
 from ..pages import PageBatch
 from .base import Reader, Selection
 from .classes.choice import class_reader
-from .classes.urls import Answer, ToBatches, UrlInfo, limited_to
+from .classes.urls import Answer, ToBatches, UrlInfo
+from .copies import limited_to
 from .declarations import QuerySetSitemap, model_rows
 from .media.assembly import ItemMedia, plain_media
 
@@ -88,9 +89,10 @@ class NewsReader(Reader):
         past = rows.filter(**{f"{_PUBLISHED}__lte": end})
         window = past.filter(**{f"{_PUBLISHED}__gte": start})
         if window.exists():
-            yield from self._read(window, lambda inner: partial(self._with_stories, inner))
+            yield from self._read(window)
         else:
-            yield from self._read(past[:1], lambda inner: partial(_without_stories, inner))
+            # A template gets the story all the same, or it would write an invalid one.
+            yield from map(_without_stories, self._read(past[:1]))
 
     def _newest_first(self) -> QuerySet[Any]:
         rows = self._rows
@@ -100,9 +102,10 @@ class NewsReader(Reader):
         rows = rows.order_by(f"-{_PUBLISHED}", "-pk")
         return rows.reverse() if is_reversed(rows) else rows
 
-    def _read(
-        self, rows: QuerySet[Any], around: Callable[[ToBatches], ToBatches]
-    ) -> Iterator[PageBatch]:
+    def _read(self, rows: QuerySet[Any]) -> Iterator[PageBatch]:
+        def around(inner: ToBatches) -> ToBatches:
+            return partial(self._with_stories, inner)
+
         fresh = partial(limited_to, self.sitemap, rows.all)
         reader = class_reader(fresh(), self.site, self.is_own_host, fresh, around)
         reader.keys = None  # so that the rows keep their order
@@ -132,9 +135,5 @@ class NewsReader(Reader):
         return fields
 
 
-def _without_stories(
-    to_batches: ToBatches, answer: Answer, media: ItemMedia, model: type[Model] | None
-) -> Iterator[PageBatch]:
-    """A template, or the class's own get_urls(), gives a story however old it is."""
-    for batch in to_batches(answer, media, model):
-        yield replace(batch, tags=[tags for tags in batch.tags if tags.extension != "news"])
+def _without_stories(batch: PageBatch) -> PageBatch:
+    return replace(batch, tags=[tags for tags in batch.tags if tags.extension != "news"])

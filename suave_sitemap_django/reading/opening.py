@@ -9,7 +9,7 @@ from django.utils import translation
 from ..conf import Site
 from ..django_internals import LISTING_HOOKS, PAGING_HOOKS, ROW_HOOKS
 from .base import Reader
-from .classes.adapters import instantiate, overrides, treats_rows_alone
+from .classes.adapters import has_own_listing, instantiate, overrides, treats_rows_alone
 from .classes.choice import class_reader
 from .classes.templates import template_of
 from .columns.declared import DeclaredReader
@@ -32,21 +32,24 @@ def open_reader(site: Site, section: Any, is_own_host: Callable[[str], bool]) ->
         with translation.override(section.language):
             return open_reader(site, section.section, is_own_host)
     sitemap = instantiate(section, site)
+    has_template = template_of(sitemap, site) is not None
+    reader: Reader
     if isinstance(sitemap, NewsSitemap):
-        return NewsReader(sitemap, site, is_own_host)
-    if _needs_its_get_urls(sitemap) or template_of(sitemap):
-        return class_reader(sitemap, site, is_own_host, lambda: instantiate(section, site))
+        reader = NewsReader(sitemap, site, is_own_host)
+    elif has_template or _needs_its_get_urls(sitemap):
+        reader = class_reader(sitemap, site, is_own_host, lambda: instantiate(section, site))
+    else:
+        return _by_attribute(sitemap, site, is_own_host)
+    reader.has_own_links = has_template or has_own_listing(sitemap)
+    return reader
+
+
+def _by_attribute(sitemap: Any, site: Site, is_own_host: Callable[[str], bool]) -> Reader:
     if overrides(sitemap, *PAGING_HOOKS):
         sitemap = with_methods(sitemap)
         items: Any = getattr(sitemap.paginator, "object_list", None)
     else:
         items = items_of(sitemap)
-    return _by_attribute(sitemap, site, is_own_host, items)
-
-
-def _by_attribute(
-    sitemap: Any, site: Site, is_own_host: Callable[[str], bool], items: Any
-) -> Reader:
     attributes = attributes_of(sitemap)
     columns_may_do = has_usable_key(items) and not need_for_instances(sitemap)
     inference = infer(sitemap, attributes, items, all_may_go=columns_may_do)

@@ -51,7 +51,7 @@ def _href(location: Location, site: Locations, report: Reporter) -> str | None:
     try:
         href = checked(location)
     except SitemapError as error:
-        if not site.multilingual:
+        if not site.links_are_versions:
             report(with_outcome(error, "This alternate is left out."))
         return None
-    return None if site.multilingual and not site.is_own_host(host_of(href)) else href
+    return None if site.links_are_versions and not site.is_own_host(host_of(href)) else href

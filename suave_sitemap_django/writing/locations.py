@@ -38,10 +38,16 @@ def checked(location: Location) -> str:
 
 class Locations:
     def __init__(
-        self, origin: str, host: str, is_own_host: Callable[[str], bool], multilingual: bool
+        self,
+        origin: str,
+        host: str,
+        is_own_host: Callable[[str], bool],
+        multilingual: bool,
+        has_own_links: bool,
     ) -> None:
         self.origin = origin
-        self.multilingual = multilingual
+        self._multilingual = multilingual
+        self.links_are_versions = multilingual and not has_own_links
         """Whether the pages' links lead to the section's own pages, in other languages."""
         self.is_own_host = is_own_host
         self._host = host
@@ -66,7 +72,7 @@ class Locations:
         host = host_of(url)
         if host == self._host:
             return url
-        if self.multilingual and self.is_own_host(host):
+        if self._multilingual and self.is_own_host(host):
             return None
         message = f"{excerpt(url)} is not on {self._host}, the host of BASE_URL."
         message += " If a CMS makes the URL, check the host and port in its site settings."

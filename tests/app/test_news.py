@@ -291,3 +291,23 @@ def test_a_section_sets_how_long_its_files_are_cached(client, configure):
 
     use(about=About, terms=section(["/terms/"], cache_seconds="60"))
     assert "cache_seconds" in build_sitemaps().sections[1].problems[0].reason
+
+
+def test_a_template_that_writes_our_story_has_no_problem_in_an_empty_window(settings):
+    story = NEWS.replace("url.item.slug", "url.news.title")
+    install(settings, {"news.xml": looping(LOC + story)})
+    latest(template_name="news.xml")
+    add_aged({1: 100})
+    assert (problems(build_sitemaps()), locs(), stories()) == ([], product_urls(1), [])
+
+
+def test_what_two_emptied_sections_list_is_no_duplicate():
+    def only(key):
+        return type("News", (Latest,), {"items": lambda self: Product.objects.filter(pk=key)})
+
+    use(news=only(1), sport=only(2), home=section(["/"]))
+    add_products(1, 2)
+    build_sitemaps()
+    Product.objects.all().delete()
+    build_sitemaps()
+    assert (locs(), command("check_sitemaps").status) == ([f"{HOST}/"] * 3, 0)

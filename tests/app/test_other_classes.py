@@ -4,9 +4,11 @@ import uuid
 
 import pytest
 from django.contrib.sitemaps import Sitemap
+from django.core import checks
 from django.core.cache import cache
 from django.db import connection
 from django.db.models import F
+from django.test import modify_settings
 
 from suave_sitemap_django.api import build_sitemaps
 from suave_sitemap_django.sitemaps import QuerySetSitemap, Route
@@ -245,3 +247,80 @@ def test_a_class_gets_an_anonymous_request_for_its_site(settings, sitemap):
 def test_a_cache_seconds_that_is_no_number_of_seconds_fails_the_section():
     use(products=section(ROWS, cache_seconds="1h"))
     assert "cache_seconds must be" in build_sitemaps().sections[0].problems[0].reason
+
+
+def with_covers(sitemap, page, site, protocol):
+    urls = Sitemap.get_urls(sitemap, page, site, protocol)
+    return [url | {"images": url["item"].cover.url} for url in urls]
+
+
+def remembering(key_of):
+    memory = {}
+
+    def get_urls(self, page=1, site=None, protocol=None):
+        if key_of(page) not in memory:
+            memory[key_of(page)] = with_covers(self, page, site, protocol)
+        return memory[key_of(page)]
+
+    Product.objects.exclude(pk=7).update(cover="a.jpg")
+    use(products=section(ROWS, get_urls=get_urls))
+
+
+@pytest.mark.parametrize("key_of", [lambda page: page, "page-{}".format, lambda page: (page, "en")])
+def test_a_class_that_remembers_its_pages_is_not_misled_by_the_search_for_a_bad_row(client, key_of):
+    remembering(key_of)
+    assert problems(build_sitemaps()) == [("7", "ROW_FAILED")]
+    build_sitemaps()
+    assert locs() == product_urls(1, 2, 3, 4, 5, 6, 8)
+    assert client.get("/django.xml").content.count(b"<url>") == 7
+
+
+def test_a_class_that_is_misled_all_the_same_never_publishes_a_part_of_its_rows():
+    remembering(int)
+    for _ in range(2):
+        (built,) = build_sitemaps().sections
+        assert built.outcome == "failed"
+    assert "restart this process" in built.problems[0].reason
+
+
+@pytest.mark.parametrize("batched", [False, True])
+def test_a_limit_may_be_a_property(batched):
+    Product.objects.exclude(pk=7).update(cover="a.jpg")
+    limit = property(lambda self: 2)
+    use(products=section(ROWS, get_urls=with_covers, limit=limit, batched=batched))
+    assert problems(build_sitemaps()) == [("7", "ROW_FAILED")]
+    assert locs() == product_urls(1, 2, 3, 4, 5, 6, 8)
+
+
+def test_a_declaration_may_be_a_property(client):
+    location = property(lambda self: Route("product", pk=F("pk"), slug=F("slug")))
+    use(products=section(ROWS, QuerySetSitemap, location=location))
+    assert checks.run_checks(tags=["suave_sitemap"]) == []
+    assert client.get("/django.xml").content.count(b"/stool/") == 8
+
+
+@pytest.mark.parametrize("items", [lambda self: (name for name in "ab"), lambda self: None])
+def test_items_that_only_the_classes_own_get_urls_can_read(items):
+    def get_urls(self, page, site, protocol):
+        return [{"location": f"{protocol}://{site}/{name}/"} for name in self.items() or "ab"]
+
+    use(pages=section(ROWS, items=items, get_urls=get_urls))
+    assert (problems(build_sitemaps()), locs()) == ([], [f"{HOST}/a/", f"{HOST}/b/"])
+
+
+def test_the_site_prints_as_its_domain_without_the_sites_framework():
+    use(pages=section(ROWS, get_urls=lambda self, site, **_: [{"location": f"https://{site}/a"}]))
+    with modify_settings(INSTALLED_APPS={"remove": "django.contrib.sites"}):
+        assert problems(build_sitemaps()) == []
+
+
+def test_a_classes_own_get_urls_gets_whatever_its_location_returns():
+    def location(self, row):
+        return [f"/{row.pk}/a", f"/{row.pk}/b"] if row.pk == 1 else None
+
+    def get_urls(self, **_):
+        paths = [path for row in self.items() for path in self.location(row) or ()]
+        return [{"location": HOST + path} for path in paths]
+
+    use(products=section(ROWS, location=location, get_urls=get_urls))
+    assert (problems(build_sitemaps()), locs()) == ([], [f"{HOST}/1/a", f"{HOST}/1/b"])

@@ -3,6 +3,8 @@
 from importlib.util import find_spec
 
 import pytest
+from django.contrib.sitemaps import Sitemap
+from django.core import checks
 from django.db.models import F
 from django.urls import reverse
 from django.utils import translation
@@ -246,15 +248,11 @@ def test_an_override_of_djangos_template_is_for_ordinary_classes(settings, sitem
     assert (locs(), bool(images())) == (product_urls(1), is_rendered)
 
 
-def test_neither_djangos_own_nor_a_list_written_by_hand_is_used(settings):
+def test_djangos_own_template_is_not_used():
     add_products(1)
     use(products=section(PRODUCTS, Products, template_name="sitemap.xml"))
     build_sitemaps()
     assert entries()[0].lastmod == NOON  # Django's would cut it to a date
-    install(settings, {"sitemap.xml": urlset(f"<url><loc>{HOST}/</loc></url>")})
-    use(products=Products)
-    build_sitemaps()
-    assert locs() == product_urls(1)
 
 
 def test_jinja2(settings, tmp_path):
@@ -303,3 +301,57 @@ def test_a_section_without_a_template_is_read_in_each_language_too(location):
     assert sorted(locs()) == [
         f"{HOST}/{start}/{key}/stool/" for start in ("cups", "de/tassen") for key in (1, 2, 3, 4)
     ]
+
+
+@pytest.mark.parametrize("start", ["", "{% load static %}", '{% include "head.xml" %}'])
+def test_a_list_written_by_hand_replaces_no_section_and_is_named(settings, start):
+    add_products(1)
+    by_hand = start + urlset(f"<url><loc>{HOST}/</loc></url>")
+    install(settings, {"sitemap.xml": by_hand, "head.xml": ""})
+    build_sitemaps()
+    assert locs() == product_urls(1)
+    assert [each.id for each in checks.run_checks(tags=["suave_sitemap"])] == ["suave_sitemap.W008"]
+
+
+def test_an_override_may_leave_its_loop_to_another_template(settings):
+    add_products(1, cover="a.jpg")
+    install(settings, {"sitemap.xml": '{% extends "base.xml" %}', "base.xml": looping(LOC + COVER)})
+    build_sitemaps()
+    assert (images(), checks.run_checks(tags=["suave_sitemap"])) == (["/media/a.jpg"], [])
+
+
+def test_a_method_sees_all_items_while_the_template_gets_a_batch(through):
+    add_products(*range(1, 8))
+    body = looping(LOC + "<priority>{{ url.priority }}</priority>")
+    through(body, priority=lambda self, item: 1 if item == self.items().first() else 0.5)
+    assert [url.priority for url in entries()] == [1, *[0.5] * 6]
+
+
+@pytest.mark.parametrize("members", [{"template_name": "own.xml"}, {"get_urls": Sitemap.get_urls}])
+def test_a_row_without_a_location_is_named(settings, members):
+    def location(self, item):
+        return item.get_absolute_url() if item.pk == 1 else None
+
+    add_products(1, 2)
+    install(settings, {"own.xml": looping(LOC)})
+    use(products=section(PRODUCTS, location=location, **members))
+    report = build_sitemaps()
+    assert (problems(report), locs()) == ([("2", "INVALID_URL")], product_urls(1))
+    assert "no location" in report.sections[0].problems[0].reason
+
+
+def with_a_french_link(self, **arguments):
+    links = [{"lang_code": "fr", "location": "https://shop.fr/"}]
+    return [url | {"alternates": links} for url in Sitemap.get_urls(self, **arguments)]
+
+
+@pytest.mark.parametrize(
+    "members", [{"template_name": "own.xml"}, {"get_urls": with_a_french_link}]
+)
+def test_an_i18n_sections_own_link_to_another_domain_is_kept(settings, members):
+    add_products(1)
+    link = '<xhtml:link rel="alternate" hreflang="fr" href="https://shop.fr/"/>'
+    install(settings, {"own.xml": looping(LOC + link)})
+    use(products=section(PRODUCTS, i18n=True, languages=["en"], **members))
+    assert problems(build_sitemaps()) == []
+    assert [link.href for link in entries()[0].alternates] == ["https://shop.fr/"]

@@ -4,7 +4,7 @@ import pytest
 from lxml import etree
 
 from suave_sitemap_django import core
-from suave_sitemap_django.core.markup import NEWS_URLSET_START, URLSET_END
+from suave_sitemap_django.core.markup import NEWS_URLSET_START, URLSET_END, news_xml, url_xml
 from suave_sitemap_django.core.rewriting import iter_whole_entries
 from tests.support.needs import assert_valid
 
@@ -25,8 +25,14 @@ def read(xml, zone=None):
     return entry, [str(problem) for problem in problems]
 
 
+def xml_of(entry):
+    plain = url_xml(entry.url.model_copy(update={"news": None}))
+    rest = news_xml(entry.url.news, entry.news_details) + "".join(entry.foreign)
+    return plain.removesuffix("</url>\n") + f"{rest}</url>\n"
+
+
 def document(entry):
-    return NEWS_URLSET_START + entry.xml() + URLSET_END
+    return NEWS_URLSET_START + xml_of(entry) + URLSET_END
 
 
 def meaning(element):
@@ -56,7 +62,7 @@ def test_a_foreign_element_keeps_its_meaning_on_one_line_in_any_envelope(foreign
     original = meaning(etree.fromstring(xml.encode())[0][-1])
     assert [meaning(etree.fromstring(kept)) for kept in entry.foreign] == [original]
     assert meaning(etree.fromstring(document(entry).encode())[0][-1]) == original
-    assert entry.xml().count("\n") == 1
+    assert xml_of(entry).count("\n") == 1
     assert ([entry.url], problems) == (core.parse_sitemap(XML), [])
 
 
@@ -69,7 +75,7 @@ def test_a_storys_optional_elements_are_kept_in_the_schemas_order():
     details = [f"<news:{name}>{text}</news:{name}>" for name, text in DETAILS.items()]
     entry, problems = read(XML.replace("<news:news>", "<news:news>" + "".join(details)))
     assert problems == []
-    assert all(detail in entry.xml() for detail in details)
+    assert all(detail in xml_of(entry) for detail in details)
     assert_valid(document(entry))
 
 

@@ -33,6 +33,10 @@ def _if_imported(module: str, name: str) -> tuple[type, ...]:
     return (found,) if found else ()
 
 
+def _cms_classes() -> tuple[type, ...]:
+    return _if_imported(*_WAGTAIL) + _if_imported(*_DJANGO_CMS)
+
+
 def overrides(sitemap: object, *names: str, known: tuple[type, ...] = ()) -> bool:
     """Whether the instance, or one of the project's classes of it, has such a member."""
     kinds = [
@@ -47,13 +51,16 @@ def treats_rows_alone(sitemap: object) -> bool:
     """Whether get_urls() may be given any batch of rows in place of a real page."""
     if (batched := getattr(sitemap, "batched", None)) is not None:
         return bool(batched)
-    known = _if_imported(*_WAGTAIL) + _if_imported(*_DJANGO_CMS)
-    return not overrides(sitemap, *LISTING_HOOKS, *PAGING_HOOKS, known=known)
+    return not overrides(sitemap, *LISTING_HOOKS, *PAGING_HOOKS, known=_cms_classes())
+
+
+def has_own_listing(sitemap: object) -> bool:
+    return overrides(sitemap, *LISTING_HOOKS, known=_cms_classes())
 
 
 def is_of_a_cms(kind: type) -> bool:
     """Wagtail's and django-cms's classes list the same pages whichever language is active."""
-    return issubclass(kind, _if_imported(*_WAGTAIL) + _if_imported(*_DJANGO_CMS))
+    return issubclass(kind, _cms_classes())
 
 
 def lists_translations(sitemap: Any) -> bool:
@@ -72,7 +79,7 @@ def instantiate(section: Any, site: Site) -> Any:
     elif isinstance(section, type) and issubclass(section, _if_imported(*_WAGTAIL)):
         sitemap = section(request)  # type: ignore[call-arg]
         sitemap.alternates = sitemap.alternates or getattr(settings, "WAGTAIL_I18N_ENABLED", False)
-    elif (parameter := inspect.signature(section).parameters.get("request")) is None:
+    elif (parameter := _request_parameter(section)) is None:
         sitemap = section()
     elif parameter.kind is parameter.POSITIONAL_ONLY:
         sitemap = section(request)
@@ -82,6 +89,12 @@ def instantiate(section: Any, site: Site) -> Any:
         with suppress(AttributeError):  # a class that forbids it has no use for it
             sitemap.request = request
     return sitemap
+
+
+def _request_parameter(section: Any) -> inspect.Parameter | None:
+    if getattr(section, "__init__", None) is object.__init__:  # whose signature is slow to read
+        return None
+    return inspect.signature(section).parameters.get("request")
 
 
 class SiteRequest(WSGIRequest):

@@ -7,13 +7,16 @@ from django.db.models import Model
 
 from ...conf import Site
 from ...core.protocol import MAX_ENTRIES
+from ...django_internals import LISTING_HOOKS, PAGING_HOOKS, paging_of
 from ...pages import PAGES_PER_BATCH, Failure, PageBatch, RowFailure, RowRef
 from ..base import Reader, Selection
+from ..copies import limited_to, with_members
 from ..declarations import most_versions, with_methods
 from ..items import items_of, keys_of, load_all, model_of, models_in, name_of
 from ..loading import Loaded, narrow
 from ..media.assembly import ItemMedia
-from .urls import Answer, ToBatches, each_page, limited_to
+from .adapters import overrides
+from .urls import Answer, ToBatches, each_page
 
 # A composite key is looked up with a chain of ORs, and SQLite stops at 1,000.
 ROWS_PER_CALL = 500
@@ -74,9 +77,11 @@ class BatchedReader(Reader):
         items = self.keys.queryset.filter(pk__in=rows) if self.keys else Rows(rows)
 
         def fresh() -> Any:
-            sitemap = limited_to(self._called, lambda: items)
-            sitemap.limit = MAX_ENTRIES
-            return sitemap
+            limited = limited_to(self._called, lambda: items, limit=MAX_ENTRIES)
+            if overrides(self.sitemap, *LISTING_HOOKS, *PAGING_HOOKS):
+                return limited
+            # A method such as priority() may rank its row among all of items().
+            return with_members(self._called, limit=MAX_ENTRIES, **paging_of(limited))
 
         return list(each_page(self, fresh))
 

@@ -24,7 +24,7 @@ def class_reader(
     """`around` may change what goes into the batches, and what comes out."""
     to_batches: ToBatches = Answer.batches
     is_batched = treats_rows_alone(sitemap)
-    if found := template_of(sitemap):
+    if found := template_of(sitemap, site):
         template = SectionTemplate(found, site)
         to_batches = partial(rendered_batches, template)
         if is_batched and not getattr(sitemap, "batched", None):

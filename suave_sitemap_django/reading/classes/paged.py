@@ -5,7 +5,9 @@ Its get_urls() may count, sort, truncate and cache, so other rows could change i
 
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
+from itertools import count
 from typing import Any
+from weakref import WeakSet
 
 from django.contrib.sitemaps import Sitemap
 from django.db.models import Model
@@ -16,12 +18,16 @@ from ...database import FATAL
 from ...pages import Failure, PageBatch, RowFailure, RowRef, guarded
 from ..base import Reader, Selection
 from ..columns.sources import Sources, attributes_of
+from ..copies import limited_to, with_members
 from ..declarations import with_methods
 from ..items import items_of, keys_of, load_all, model_of, models_in, name_of
 from ..loading import narrow
 from ..media.assembly import ItemMedia
 from .batched import ROWS_PER_CALL, Rows
-from .urls import Answer, ToBatches, each_page, get_urls, limited_to, no_caches
+from .urls import Answer, ToBatches, each_page, get_urls, no_caches
+
+_MISLED: WeakSet[type] = WeakSet()
+"""Classes that have remembered a trial call in place of their real first page."""
 
 
 class PagedReader(Reader):
@@ -62,6 +68,11 @@ class PagedReader(Reader):
                 yield from self._to_batches(answer, media, model_of(self._items))
 
     def _answers(self) -> Iterator[Answer | PageBatch]:
+        if type(self.sitemap) in _MISLED:
+            raise RuntimeError(
+                "get_urls() raised for a row, and has remembered some of its rows from our search "
+                "for it. Mend the row, and restart this process"
+            )
         try:
             yield from each_page(self, self.fresh)
         except FATAL:
@@ -80,6 +91,21 @@ class PagedReader(Reader):
 def _uncached_next(answers: Iterator[Answer]) -> Answer | None:
     with no_caches():
         return next(answers, None)
+
+
+class _TrialPage(int):
+    """Page 1, but a key of its own in whatever a class remembers its pages in."""
+
+    _serials = count(2**40)
+
+    def __init__(self, number: int) -> None:
+        self._serial = next(self._serials)
+
+    def __hash__(self) -> int:
+        return self._serial
+
+    def __repr__(self) -> str:
+        return f"trial-{self._serial}"
 
 
 class _Suspects:
@@ -123,17 +149,19 @@ class _Suspects:
 
     def _by_get_urls(self) -> Mapping[int, Failure]:
         bad, sitemap = {}, self._with(list)
-        answered_from_memory = False
+        has_answered = answered_from_memory = False
 
         def attempt(positions: slice) -> None:
-            nonlocal answered_from_memory
+            nonlocal has_answered, answered_from_memory
             rows: Any = Rows(self._rows[positions])
             if self._is_keyed:
                 rows = self._items.filter(pk__in=[row.pk for row in rows])
             asked = []
             probe = limited_to(sitemap, lambda: asked.append(True) or rows)  # type: ignore[func-returns-value]
-            probe.limit = MAX_ENTRIES
-            get_urls(self._reader, probe, 1)
+            get_urls(self._reader, with_members(probe, limit=MAX_ENTRIES), _TrialPage(1))
+            if has_answered and not asked:
+                _MISLED.add(type(self._reader.sitemap))
+            has_answered = True
             answered_from_memory |= not asked
 
         with no_caches():

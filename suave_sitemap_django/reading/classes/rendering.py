@@ -48,6 +48,9 @@ class _Rendering:
         output = guarded(self._template.render, self._urlset)
         if isinstance(output, Failure):
             output, failures = self._without_bad_rows()
+        failures += [
+            RowFailure(name_of(item, self._model), cause) for item, cause in self._answer.lost()
+        ]
         for error in output.errors:
             loc = error.context.get("loc", "")
             if (error.code, error.context.get("field")) == (SitemapCode.INVALID_URL, "loc"):

@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from django.contrib import sitemaps as django_sitemaps
 from django.template import TemplateDoesNotExist, loader
 from django.utils import timezone
+from django.utils.functional import SimpleLazyObject
 
 from ...conf import Site
 from ...core.errors import SitemapError
@@ -23,34 +25,57 @@ _DJANGOS_OWN = Path(django_sitemaps.__file__).parent / "templates" / DEFAULT_NAM
 
 _TAG = re.compile(r"\{[%{].*?[%}]\}", re.DOTALL)
 _PLAIN_LOOP = re.compile(r"\{%-?\s*for\s+\w+\s+in\s+urlset\s*-?%\}")
-_USES_URLSET = re.compile(r"\b(urlset|include|extends|load|import)\b")
+_URLSET = re.compile(r"\burlset\b")
+_HIDES_SOURCE = re.compile(r"\b(include|extends|load|import)\b")
 # Of Django's language and of Jinja2's: what remembers earlier rows, or hides part of the source.
 _MAY_SEE_OTHER_ROWS = re.compile(
     r"\b(urlset|forloop|loop|ifchanged|cycle|cycler|namespace|cache|include|extends|import)\b"
 )
 
 
-def template_of(sitemap: object) -> Any:
+def template_of(sitemap: object, site: Site) -> Any:
     """The one that it names, or the project's own sitemap.xml. None if it needs none."""
     if hasattr(sitemap, "template_name"):
         names = sitemap.template_name
         if not names:
             return None
-        template = loader.select_template(names if isinstance(names, list | tuple) else [names])
-    elif isinstance(sitemap, QuerySetSitemap):
+        choices = names if isinstance(names, list | tuple) else [names]
+        template: Any = loader.select_template(choices)
+        return None if _is_djangos_own(template.origin.name) else template
+    override = None if isinstance(sitemap, QuerySetSitemap) else projects_override()
+    return None if override is None or is_written_by_hand(override, site) else override
+
+
+def projects_override() -> Any:
+    """The project's own sitemap.xml, or None."""
+    try:
+        template: Any = loader.get_template(DEFAULT_NAME)
+    except TemplateDoesNotExist:
         return None
-    else:
-        try:
-            template = loader.get_template(DEFAULT_NAME)
-        except TemplateDoesNotExist:
-            return None
-        if not any(map(_USES_URLSET.search, _tags_in(template))):
-            return None  # a list written by hand, for a TemplateView
-    return None if is_djangos_own(template) else template
+    return None if _is_djangos_own(template.origin.name) else template
 
 
-def is_djangos_own(template: Any) -> bool:
-    return Path(template.origin.name).resolve() == _DJANGOS_OWN.resolve()
+def is_written_by_hand(template: Any, site: Site) -> bool:
+    """Whether it never looks at `urlset`, as a list for a TemplateView does not."""
+    tags = _tags_in(template)
+    if any(map(_URLSET.search, tags)):
+        return False
+    if not any(map(_HIDES_SOURCE.search, tags)):
+        return True
+    was_read = False
+
+    def urlset() -> list[UrlInfo]:
+        nonlocal was_read
+        was_read = True
+        return []
+
+    output = guarded(template.render, {"urlset": SimpleLazyObject(urlset)}, SiteRequest(site))
+    return not (was_read or isinstance(output, Failure))
+
+
+@lru_cache(maxsize=64)
+def _is_djangos_own(path: str) -> bool:
+    return Path(path).resolve() == _DJANGOS_OWN.resolve()
 
 
 def _tags_in(template: Any) -> list[str]:

@@ -1,6 +1,5 @@
 """Calls a class's own get_urls(), and makes batches of the dicts that it gives."""
 
-import copy
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from functools import cached_property
@@ -12,7 +11,7 @@ from django.core.cache.backends.dummy import DummyCache
 from django.core.paginator import EmptyPage
 from django.db.models import Model
 from django.utils import translation
-from django.utils.functional import cached_property as django_cached_property
+from django.utils.functional import Promise
 
 from ...context import django_site
 from ...pages import DETAILS, PAGES_PER_BATCH, Failure, Location, PageBatch, Tags, guarded
@@ -32,10 +31,23 @@ def get_urls(reader: Reader, sitemap: Any, page: int) -> list[UrlInfo]:
     """As Django's view calls it. `sitemap` is a copy of our own, and is changed."""
     location: Any = getattr(sitemap, "location", None)
     if callable(location) and hasattr(sitemap, "__dict__"):
-        vars(sitemap)["location"] = lambda *args, **kwargs: as_text(
+        vars(sitemap)["location"] = lambda *args, **kwargs: _resolved(
             location(*args, **kwargs), reader.protocol
         )
     return list(sitemap.get_urls(page=page, site=django_site(), protocol=reader.site.protocol))
+
+
+def _resolved(location: object, protocol: str) -> object:
+    """Anything but text stays: a class's own get_urls() may expect a list, say, or None."""
+    return as_text(location, protocol) if isinstance(location, str | Promise) else location
+
+
+def _page_count(sitemap: Any) -> int:
+    paginator: Any = sitemap.paginator if "paginator" in dir(sitemap) else None
+    items = getattr(paginator, "object_list", ())
+    # Django's index cannot count such items, but its view gives what get_urls() makes of them.
+    is_countable = paginator is not None and items is not None and not isinstance(items, Iterator)
+    return int(paginator.num_pages) if is_countable else 1
 
 
 def each_page(reader: Reader, fresh: Callable[[], Any]) -> Iterator["Answer"]:
@@ -43,25 +55,13 @@ def each_page(reader: Reader, fresh: Callable[[], Any]) -> Iterator["Answer"]:
     sitemap = fresh()
     yield Answer(reader, sitemap, 1, get_urls(reader, sitemap, 1))
     # Only now, since get_urls() may store on the instance what items() reads.
-    pages = sitemap.paginator.num_pages if "paginator" in dir(sitemap) else 1
-    for number in range(2, pages + 1):
+    for number in range(2, _page_count(sitemap) + 1):
         sitemap = fresh()
         try:
             urls = get_urls(reader, sitemap, number)
         except EmptyPage:  # rows have gone since they were counted
             return
         yield Answer(reader, sitemap, number, urls)
-
-
-def limited_to(sitemap: Any, items: Callable[[], object]) -> Any:
-    """A copy that has other items. No subclass is made, since a base class may register those."""
-    clone = copy.copy(sitemap)
-    clone.items = items
-    if isinstance(
-        getattr(type(clone), "paginator", None), cached_property | django_cached_property
-    ):
-        vars(clone).pop("paginator", None)
-    return clone
 
 
 @contextmanager
@@ -94,7 +94,15 @@ class Answer:
 
     def urlset(self) -> list[UrlInfo]:
         """The dicts for a template, without Django's mistakes in their URLs."""
-        return list(map(_mended, self.urls))
+        return [_mended(url) for url in self.urls if not _has_lost_its_location(url)]
+
+    def lost(self) -> list[tuple[object, Failure]]:
+        """The items that `urlset` leaves out, since location() gave None."""
+        return [
+            (self.owner(url)[0], location)
+            for url, location in zip(self.urls, self.locations, strict=True)
+            if isinstance(location, Failure) and _has_lost_its_location(url)
+        ]
 
     def batches(self, media: ItemMedia, model: type[Model] | None) -> Iterator[PageBatch]:
         for start in range(0, len(self.urls), PAGES_PER_BATCH):
@@ -156,6 +164,11 @@ class Answer:
         return {url: item for url, item in found.items() if isinstance(url, str)}
 
 
+def _has_lost_its_location(url: UrlInfo) -> bool:
+    given = url.get("location")
+    return isinstance(given, str) and isinstance(from_get_urls(given), Failure)
+
+
 def _mended(url: UrlInfo) -> UrlInfo:
     mended = dict(url)
     if isinstance(location := url.get("location"), str):
@@ -168,6 +181,7 @@ def _mended(url: UrlInfo) -> UrlInfo:
             if link.keys() >= {"location", "lang_code"}
             else link
             for link in url["alternates"]
+            if not _has_lost_its_location(link)
         ]
     return mended
 
