@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache, lru_cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from django.conf import LazySettings, settings
 from django.db import router
@@ -15,9 +15,12 @@ from django.db.models.fields import related_descriptors
 from django.db.models.query import ModelIterable
 from django.db.models.query_utils import DeferredAttribute
 from django.db.models.sql import Query
-from django.http import HttpRequest
-from django.urls import URLResolver, get_resolver, get_urlconf
+from django.http import HttpRequest, HttpResponseBase
+from django.urls import ResolverMatch, URLResolver, get_resolver, get_urlconf
 from django.utils import translation
+
+if TYPE_CHECKING:
+    from django.test import Client
 
 # The members of Sitemap through which a class can change what get_urls() gives.
 LISTING_HOOKS = ("get_urls", "_urls")
@@ -258,3 +261,23 @@ def put_router_first(first: object) -> None:
 def keep_out_of_the_site_cache(request: HttpRequest) -> None:
     """Django's cache middleware then stores no response to it, whatever its headers say."""
     vars(request)["_cache_update_cache"] = False
+
+
+def steered_client(steer: Callable[[HttpRequest], ResolverMatch | None]) -> "Client":
+    """`steer` gets each request before the middleware, and may give the view that answers it."""
+    from django.test.client import Client, ClientHandler  # which a web server need not load
+
+    class Handler(ClientHandler):
+        def get_response(self, request: HttpRequest) -> HttpResponseBase:
+            self.view = steer(request)
+            return super().get_response(request)
+
+        def resolve_request(self, request: HttpRequest) -> ResolverMatch:
+            if self.view is None:
+                return super().resolve_request(request)
+            request.resolver_match = self.view
+            return self.view
+
+    client = Client(raise_request_exception=False)
+    client.handler = Handler()
+    return client

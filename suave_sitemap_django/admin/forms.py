@@ -17,8 +17,11 @@ from ..coercion import in_project_zone
 from ..core.fields import clean_moment
 from ..core.protocol import VIDEO_PLATFORMS
 from ..core.values import SitemapVideo
-from ..models.media import ATTACHED_ALREADY, Attachment, savepoint
-from ..models.mistakes import advice_for
+from ..database import savepoints
+from ..models.locations import location_of
+from ..models.media import ATTACHED_ALREADY, AttachedVideo, Attachment
+from ..models.mistakes import IS_THE_PAGE, advice_for
+from .panel import Panel
 
 
 class _ShownAsText(forms.CharField):
@@ -157,7 +160,7 @@ class AttachmentFormSet(BaseGenericInlineFormSet):  # type: ignore[type-arg]
         """SQLite fails the second of two transactions that read and then write. Find out now."""
         if connections[self._using].vendor == "sqlite":
             try:
-                with savepoint(self._using):
+                with savepoints():
                     self.model.objects.using(self._using).filter(pk=0).update(identity=None)
             except OperationalError:
                 raise forms.ValidationError(_("Another save was under way. Save again.")) from None
@@ -183,7 +186,7 @@ class AttachmentFormSet(BaseGenericInlineFormSet):  # type: ignore[type-arg]
     def _save_once(self, form: Any) -> Attachment:
         attachment: Attachment = form.instance
         try:
-            with savepoint(self._using):
+            with savepoints():
                 form.save()
         except IntegrityError:  # another request stored it after this one was validated
             given = {
@@ -193,3 +196,21 @@ class AttachmentFormSet(BaseGenericInlineFormSet):  # type: ignore[type-arg]
                 attachment.delete()
             attachment = self.model.objects.attach(self.instance, **given)
         return attachment
+
+
+class VideoFormSet(AttachmentFormSet):
+    panel: Panel
+
+    def clean(self) -> None:
+        """The model knows only get_absolute_url(), and a section may list the object elsewhere."""
+        super().clean()
+        edited = [
+            (form, name)
+            for form in self.forms
+            for name in AttachedVideo.location_fields
+            if name in form.changed_data and form.cleaned_data.get(name)
+        ]
+        pages = set(map(location_of, self.panel.addresses())) if edited else set()
+        for form, name in edited:
+            if location_of(form.cleaned_data[name]) in pages:
+                form.add_error(name, IS_THE_PAGE)

@@ -2,13 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
+from functools import cached_property
 
 from django.db.models import Min
 from django.utils.translation import gettext, gettext_lazy, ngettext
 
-from ..models import Build, Export, KeyRange, SiteIndex
+from ..models import Build, Export, SiteIndex
 from ..models.state import database_time
 from ..publishing.history import recent_builds
+from ..publishing.report import label_of
 from .display import Moment
 from .missing_files import file_troubles
 from .sections import Configured, Trouble, live_sections, section_troubles, site_troubles
@@ -34,9 +36,8 @@ class Health:
         self._stale_after = stale_after
         configured = Configured.read()
         self.never_built = configured.never_built
-        sound = live_sections().filter(state="published").values("pk")
-        ranges = KeyRange.objects.filter(section__in=sound)
-        self._oldest_read: float | None = ranges.aggregate(at=Min("last_read"))["at"]
+        sound = live_sections().filter(state="published")
+        self._oldest_read: int | None = sound.aggregate(at=Min("last_succeeded"))["at"]
         stored = [*site_troubles(SiteIndex.objects.all()), *section_troubles(live_sections())]
         named = {trouble.subject for trouble in configured.troubles}
         troubles = [
@@ -61,10 +62,11 @@ class Health:
         for build in self.builds:
             if build.status == Build.Status.RUNNING:
                 continue
-            is_explained = any(trouble.reason in build.error for trouble in known if build.error)
-            if build.status == Build.Status.SUCCEEDED or (is_explained and build.sections):
+            # A section's or a site's own row tells whether its failure still stands.
+            if build.status == Build.Status.SUCCEEDED or build.error.startswith(self._subjects):
                 has_successor = True
                 continue
+            is_explained = any(trouble.reason in build.error for trouble in known if build.error)
             # A build of some sections or rows does not make up for one of everything.
             all_read_since = self._oldest_read is None or self._oldest_read >= build.started
             if is_explained or (
@@ -77,6 +79,13 @@ class Health:
             reason = str(_ENDINGS.get(Build.Status(build.status), build.error))
             return Trouble(subject, reason, build.started)
         return None
+
+    @cached_property
+    def _subjects(self) -> tuple[str, ...]:
+        """How the error of a build starts, if it is that of a section or a site."""
+        names = SiteIndex.objects.values_list("name", "sections__label")
+        labels = {label_of(site, each or "") for site, label in names for each in (label, "")}
+        return tuple(f"{label}: " for label in labels)
 
     @property
     def state(self) -> str:

@@ -11,7 +11,14 @@ from django.utils.translation import gettext_lazy as _
 
 from ..models import AttachedImage, AttachedVideo
 from ..models.fields import MomentField
-from .forms import AttachmentFormSet, LineField, MomentInput, ParagraphField, VideoForm
+from .forms import (
+    AttachmentFormSet,
+    LineField,
+    MomentInput,
+    ParagraphField,
+    VideoForm,
+    VideoFormSet,
+)
 from .panel import Panel
 
 _LONG_TEXTS = {"caption", "description"}
@@ -25,9 +32,9 @@ class _AttachmentInline(GenericStackedInline):
     template = "suave_sitemap_django/attachments.html"
 
     def get_formset(self, request: HttpRequest, obj: Any = None, **kwargs: Any) -> Any:
-        # Django makes an inline anew for each request.
-        self.panel = Panel(request, self.admin_site, obj)
-        return super().get_formset(request, obj, **kwargs)
+        formset: Any = super().get_formset(request, obj, **kwargs)  # a new class each time
+        formset.panel = Panel(request, self.admin_site, obj)
+        return formset
 
     def formfield_for_dbfield(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
         if db_field.name in _LONG_TEXTS:
@@ -59,6 +66,7 @@ class AttachedImageInline(_AttachmentInline):
 class AttachedVideoInline(_AttachmentInline):
     model = AttachedVideo
     form = VideoForm
+    formset = VideoFormSet
     picture_field = "thumbnail"
     fields = [
         *("preview", "title", "description", "thumbnail", "content_loc", "player_loc"),

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 from django.db.models import Model
 from django.utils import translation
@@ -22,8 +23,9 @@ from ..publishing.layout import RangeData, load_ranges, shards_of
 from ..publishing.plan import positions_holding
 from ..publishing.render import Document, render
 from ..publishing.report import label_of
-from ..reading.base import Reader
+from ..reading.classes.adapters import instantiate
 from ..reading.keys import Keys
+from ..reading.languages import InLanguage
 from ..reading.opening import open_reader
 from ..sites import project
 from .entries import Entry
@@ -58,8 +60,11 @@ class _Reading:
 def listing_of(instance: Model, site: Site, section: Section) -> Listing:
     ranges = load_ranges(section)
     with site_context(site, from_primary=True), savepoints():
-        reader = open_reader(site, site.sections()[section.label], project().fixed_sites.has_host)
-        reading = _read(instance, reader, section, ranges)
+        source = site.sections().get(section.label)
+        if source is None:
+            verdict = gettext("This section has left the settings. A full build will remove it.")
+            return Listing(section, verdict)
+        reading = _read(instance, site, source, section, ranges)
     numbers = [shard.number or 0 for shard in shards_of(reading.ranges)]
     shards = Shard.objects.filter(section=section, number__in=numbers)
     published = {entry.link.url: entry for entry in _published(shards, reading.locs)}
@@ -88,17 +93,20 @@ def _verdict(now: list[Entry], published: list[Entry], problems: Sequence[Proble
     return gettext("Builds leave it out, since it is not among the section's items.")
 
 
-def _read(instance: Model, reader: Reader, section: Section, ranges: list[RangeData]) -> _Reading:
-    keys = reader.keys
-    if keys is None:
-        return _Reading(_likely_locs(instance, reader), ranges)
+def _read(
+    instance: Model, site: Site, source: Any, section: Section, ranges: list[RangeData]
+) -> _Reading:
+    # To open a section without a key may be to load all its rows.
+    reader = open_reader(site, source, project().fixed_sites.has_host) if section.key_kind else None
+    if reader is None or (keys := reader.keys) is None:
+        return _Reading(_likely_locs(instance, site, source), ranges)
     if ranges and keys.kind == section.key_kind:
         ranges = [ranges[at] for at in positions_holding(keys, ranges, [keys.dump(instance.pk)])]
     documents: list[Document] = []
     selection = reader.select(_key_before(keys, instance), instance.pk, None)
     faults = render(reader, selection, {}, documents.append, lambda tally: None)
     lines = [line for document in documents for line in lines_in(document.xml)]
-    locs = list(map(loc_of, lines)) or _likely_locs(instance, reader)
+    locs = list(map(loc_of, lines)) or _likely_locs(instance, site, source)
     return _Reading(locs, ranges, lines, [each for each in faults.problems if each.pk is not None])
 
 
@@ -107,15 +115,20 @@ def _key_before(keys: Keys, instance: Model) -> object:
     return table.filter(pk__lt=instance.pk).order_by("-pk").values_list("pk", flat=True).first()
 
 
-def _likely_locs(instance: Model, reader: Reader) -> list[str]:
-    def loc_from(owner: object, method: str, *arguments: object) -> str:
-        return normalize_url(absolute_url(str(getattr(owner, method)(*arguments)), reader.origin))
+def _likely_locs(instance: Model, site: Site, source: Any) -> list[str]:
+    if isinstance(source, InLanguage):
+        with translation.override(source.language):
+            return _likely_locs(instance, site, source.section)
+    sitemap = instantiate(source, site)
+    origin = f"{getattr(sitemap, 'protocol', None) or site.protocol}://{site.domain}"
 
-    with translation.override(reader.language):
-        found = [
-            guarded(loc_from, reader.sitemap, "location", instance),
-            guarded(loc_from, instance, "get_absolute_url"),
-        ]
+    def loc_from(owner: object, method: str, *arguments: object) -> str:
+        return normalize_url(absolute_url(str(getattr(owner, method)(*arguments)), origin))
+
+    found = [
+        guarded(loc_from, sitemap, "location", instance),
+        guarded(loc_from, instance, "get_absolute_url"),
+    ]
     return list(dict.fromkeys(each for each in found if isinstance(each, str)))
 
 

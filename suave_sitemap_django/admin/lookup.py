@@ -6,7 +6,7 @@ from itertools import islice
 from urllib.parse import unquote
 
 from django.http import HttpRequest
-from django.urls import Resolver404, get_script_prefix, resolve
+from django.urls import get_script_prefix, resolve
 from django.utils import translation
 from django.utils.translation import gettext
 
@@ -14,6 +14,7 @@ from ..conf import MAIN_SITE
 from ..context import urls_of
 from ..core import SitemapError
 from ..models import KeyRange, Mark, SiteIndex
+from ..pages import Failure, guarded
 from ..published import PublishedSite
 from ..sites import project
 from .entries import Entry
@@ -33,10 +34,10 @@ class Lookup:
         self._pasted = pasted = Pasted.parse(text, home.site.base_url)
         self.published = PublishedSite.at(pasted.hosts) or home
         self.unreadable = ""
-        found = list(islice(self._search(), _MOST_SHOWN))
+        found = list(self._search())
         exact = [entry for entry in found if pasted.is_exactly(entry.link.url)]
         self.is_listed = bool(exact)
-        self.entries = exact or found
+        self.entries = (exact or found)[:_MOST_SHOWN]
         """Those of its near spellings, if it is not listed itself."""
 
     def _search(self) -> Iterator[Entry]:
@@ -76,7 +77,7 @@ class Lookup:
             yield gettext("There is no sitemap for %(host)s. That of %(own)s was searched.") % words
         elif self.published.index is None:
             yield gettext("Nothing has been published for this site yet.")
-        elif self.entries or self.problems:
+        elif self.entries:
             return
         elif self._arguments() is None:
             yield gettext("No URL pattern of the site matches this address. Check it for typos.")
@@ -94,8 +95,7 @@ class Lookup:
             path = "/" + unquote(self._pasted.path).removeprefix(get_script_prefix()).lstrip("/")
             language = translation.get_language_from_path(path) or translation.get_language()
             with translation.override(language):
-                try:
-                    match = resolve(path)
-                except Resolver404:
-                    return None
+                match = guarded(resolve, path)  # a converter may raise anything
+        if isinstance(match, Failure):
+            return None
         return set(map(str, [*match.args, *match.kwargs.values()]))

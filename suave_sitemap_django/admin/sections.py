@@ -57,8 +57,6 @@ def live_sections() -> QuerySet[Any]:
                     is_unpublished & Q(code__endswith=SitemapCode.SHRANK.value), then=Value("held")
                 ),
                 When(is_unpublished, then=Value("failed")),
-                # A partial build passes the guard without ending the hold.
-                When(first_held__isnull=False, then=Value("held")),
                 default=Value("published"),
             ),
         )
@@ -72,8 +70,6 @@ def section_troubles(sections: QuerySet[Any]) -> Iterator[Trouble]:
         reason, is_held = row.reason, row.state == "held"
         if row.outcome == Outcome.WITHHELD:
             reason = gettext("Nothing was published, since --strict allows no problems.")
-        elif row.outcome != Outcome.FAILED:
-            reason = gettext("The last full build found that it had shrunk. --force publishes it.")
         since = (row.first_held if is_held else None) or row.last_built
         yield Trouble(label_of(row.site_id, row.label), reason, since, is_held, row.pk)
 

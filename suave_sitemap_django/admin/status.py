@@ -17,7 +17,7 @@ from ..auditing.lines import lines_in
 from ..conf import ConfigurationError
 from ..core import SitemapError
 from ..models import Shard, SiteIndex
-from ..models.state import database_time
+from ..models.state import database_time, tenant_of_shared_tables
 from ..pages import printable
 from ..published import PublishedSite
 from ..publishing.report import label_of
@@ -50,6 +50,10 @@ class StatusAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
             )
             for route, view, name in views
         ]
+
+    def has_view_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        # The pages show every site, and a tenant's staff give themselves their permissions.
+        return super().has_view_permission(request, obj) and not tenant_of_shared_tables()
 
     def has_add_permission(self, request: HttpRequest) -> bool:
         return False

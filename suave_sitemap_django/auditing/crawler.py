@@ -9,9 +9,7 @@ from http import HTTPStatus
 from typing import Any
 from urllib.parse import urlsplit
 
-from django.http import HttpRequest, HttpResponseBase
 from django.http.response import ResponseHeaders
-from django.test.client import Client, ClientHandler
 from django.urls import ResolverMatch, get_script_prefix
 
 from ..conf import Site
@@ -19,6 +17,7 @@ from ..context import site_context
 from ..core.compression import MAX_INFLATED_BYTES
 from ..core.errors import describe
 from ..database import forget_queries
+from ..django_internals import steered_client
 from ..pages import Failure, guarded
 
 USER_AGENT = "suave-sitemap-django (check_sitemaps)"
@@ -48,14 +47,13 @@ class Crawler:
     """Anonymous, and without cookies. One serves any number of sites."""
 
     def __init__(self) -> None:
-        self._client = Client(raise_request_exception=False)
-        self._client.handler = self._handler = _Handler()
+        self._client = steered_client(self._steer)
 
     def get(
         self, site: Site, url: str, *, view: ResolverMatch | None = None, language: str = ""
     ) -> Answer:
         """`view` answers in place of the one that the URLconf would choose."""
-        self._handler.site, self._handler.view = site, view
+        self._site, self._view = site, view
         self._client.cookies.clear()
         with site_context(site), _unlogged():
             answer = guarded(self._request, site, url, language)
@@ -63,6 +61,13 @@ class Crawler:
         if isinstance(answer, Failure):
             return Answer(HTTPStatus.INTERNAL_SERVER_ERROR, ResponseHeaders({}), "", answer.reason)
         return answer
+
+    def _steer(self, request: Any) -> ResolverMatch | None:
+        # The host comes from the settings, and this machine's ALLOWED_HOSTS may not have it.
+        request.get_host = lambda: self._site.domain
+        if self._site.urlconf:
+            request.urlconf = self._site.urlconf
+        return self._view
 
     def _request(self, site: Site, url: str, language: str) -> Answer:
         parts = urlsplit(url)
@@ -79,24 +84,6 @@ class Crawler:
         error = describe(response.exc_info[1]).rstrip(".") if response.exc_info else ""
         status = HTTPStatus.INTERNAL_SERVER_ERROR if error else response.status_code
         return Answer(status, response.headers, _text_of(response), error)
-
-
-class _Handler(ClientHandler):
-    site: Site
-    view: ResolverMatch | None
-
-    def get_response(self, request: Any) -> HttpResponseBase:
-        # The host comes from the settings, and this machine's ALLOWED_HOSTS may not have it.
-        request.get_host = lambda: self.site.domain
-        if self.site.urlconf:
-            request.urlconf = self.site.urlconf
-        return super().get_response(request)
-
-    def resolve_request(self, request: HttpRequest) -> ResolverMatch:
-        if self.view is None:
-            return super().resolve_request(request)
-        request.resolver_match = self.view
-        return self.view
 
 
 def _text_of(response: Any) -> str:

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from django.conf import settings
 from django.core.checks import CheckMessage
-from django.urls import NoReverseMatch, URLResolver, get_resolver, get_script_prefix, reverse
-from django.urls.resolvers import URLPattern
+from django.urls import NoReverseMatch, get_script_prefix, reverse
 
+from ..auditing.comparing.routes import routes
 from ..conf import Site, slug_of
 from ..context import urls_of
 from ..published import INDEX_NAME, PublishedSite
@@ -48,18 +48,10 @@ def _check_export_url(site: Site) -> Iterator[CheckMessage]:
 
 def _check_shadowed(site: Site) -> Iterator[CheckMessage]:
     starts = {f"sitemap-{slug_of(name)}-": name for name in known_sections(site)}
-    for route in _routes(get_resolver(site.urlconf)):
+    for route in map(str, routes()):
+        plain = route.replace("^", "").replace("\\", "")
         for start, name in starts.items():
-            rest = route.removeprefix(start)
-            if rest != route and (rest[:1] in ("<", "(") or rest.partition(".")[0].isdigit()):
+            rest = plain.removeprefix(start)
+            if rest != plain and (rest[:1] in ("<", "(") or rest.partition(".")[0].isdigit()):
                 message = f"The project's route {route!r} has the name of a shard of {name!r}."
                 yield warning(5, message, "Only one of them can answer. Rename either.")
-
-
-def _routes(resolver: URLResolver, prefix: str = "") -> Iterator[str]:
-    for entry in resolver.url_patterns:
-        route = prefix + str(entry.pattern).removeprefix("^").replace("\\", "")
-        if isinstance(entry, URLPattern):
-            yield route
-        else:
-            yield from _routes(entry, route)

@@ -1,13 +1,12 @@
 """Images and videos attached to any object."""
 
 from collections.abc import Collection, Mapping
-from contextlib import AbstractContextManager, nullcontext
 from typing import Any, ClassVar, Self, TypeVar
 
 from django.contrib.contenttypes.fields import GenericForeignKey, GenericRelation
 from django.contrib.contenttypes.models import ContentType
 from django.core.exceptions import ObjectDoesNotExist, ValidationError
-from django.db import IntegrityError, connections, models, router, transaction
+from django.db import IntegrityError, models, router
 from django.db.models.signals import class_prepared, post_delete
 from django.dispatch import receiver
 from django.urls import NoReverseMatch
@@ -16,14 +15,20 @@ from django.utils.translation import gettext_lazy as _
 from ..coercion import URL_FIELDS
 from ..core.errors import SitemapCode, SitemapError, excerpt
 from ..core.values import SitemapImage, SitemapVideo, Value
+from ..database import savepoints
 from .family import content_types_of
 from .fields import IdentityField, MomentField
 from .locations import ANY_SITE, identity_of, library_values, location_of
 from .mistakes import mistakes_in
+from .state import tenant_of_shared_tables
 
 A = TypeVar("A", bound="Attachment")
 
 ATTACHED_ALREADY = _("This one is attached already.")
+_SHARED_BY_TENANTS = _(
+    "Media cannot be attached here: every tenant's object with this key would get them. "
+    "The app suave_sitemap_django must be in TENANT_APPS for that."
+)
 
 
 def object_id(model: type[models.Model], key: object) -> str:
@@ -44,7 +49,7 @@ class AttachmentManager(models.Manager[A]):
         """Attach, or update the given fields of what is attached at the same location."""
         using = self._db or router.db_for_write(self.model)
         try:
-            with savepoint(using):
+            with savepoints():
                 return self._attach(obj, fields, using)
         except IntegrityError:  # someone else has just attached it
             return self._attach(obj, fields, using)
@@ -64,11 +69,6 @@ class AttachmentManager(models.Manager[A]):
         attachment.take(values)
         attachment.save(using=using)
         return attachment
-
-
-def savepoint(using: str) -> AbstractContextManager[object]:
-    """Lets a transaction outlive a failed query. It starts none: SQLite would not wait its turn."""
-    return transaction.atomic(using) if connections[using].in_atomic_block else nullcontext()
 
 
 class Attachment(models.Model):
@@ -95,6 +95,8 @@ class Attachment(models.Model):
         return self.location
 
     def save(self, *args: Any, **kwargs: Any) -> None:
+        if tenant_of_shared_tables():
+            raise SitemapError(SitemapCode.INVALID_CONFIGURATION, str(_SHARED_BY_TENANTS))
         identity = self.current_identity()
         if identity and (identity != self.identity or self.pk is None):
             using = kwargs.get("using") or router.db_for_write(type(self), instance=self)
@@ -162,6 +164,10 @@ class Attachment(models.Model):
             error.update_error_dict(messages)
         if messages:
             raise ValidationError(messages)
+
+    def clean(self) -> None:
+        if tenant_of_shared_tables():
+            raise ValidationError(_SHARED_BY_TENANTS)
 
     def validate_unique(self, exclude: Collection[str] | None = None) -> None:
         super().validate_unique(exclude)

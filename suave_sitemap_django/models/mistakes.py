@@ -9,6 +9,7 @@ from typing import Any
 from django.utils import timezone
 from django.utils.encoding import iri_to_uri
 from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
 
 from ..coercion import URL_FIELDS, is_signed
 from ..core.errors import SitemapCode, SitemapError
@@ -19,6 +20,8 @@ from .locations import ANY_SITE, library_values, location_of, own_sites
 
 # For texts that the schemas do not limit. A longer one is a slip of the clipboard.
 MAX_TEXT_LENGTH = 2048
+
+IS_THE_PAGE = gettext_lazy("This is the page's own URL. Enter that of the video.")
 
 _VIDEO_LOCATIONS = ("content_loc", "player_loc")
 _VALID: dict[type[Value], dict[str, str]] = {
@@ -99,7 +102,7 @@ def _between_video_fields(values: Mapping[str, Any], page: str) -> Iterator[Mist
     for name in _VIDEO_LOCATIONS:
         if page and location_of(values.get(name)) == location_of(page) != "":
             error = SitemapVideo.refusal(name, "it is the page's own URL; point it at the video")
-            yield Mistake(name, error, _("This is the page's own URL. Enter that of the video."))
+            yield Mistake(name, error, str(IS_THE_PAGE))
     if "expiration" in values and "publication_date" in values:
         end, start = clean_moment(values["expiration"]), clean_moment(values["publication_date"])
         if type(end) is not type(start):

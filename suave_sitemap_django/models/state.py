@@ -32,6 +32,27 @@ def database_time() -> float:
         return float(cursor.fetchone()[0])
 
 
+def state_schema() -> str | None:
+    """The PostgreSQL schema of the tables that this connection sees as ours, if it sees any."""
+    connection = connections[state_database()]
+    if connection.vendor != "postgresql":
+        return None
+    with connection.cursor() as cursor:
+        cursor.execute(
+            "SELECT nspname FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace"
+            " WHERE pg_class.oid = to_regclass(%s)",
+            [apps.get_model("suave_sitemap_django", "Section")._meta.db_table],
+        )
+        found = cursor.fetchone()
+    return str(found[0]) if found else None
+
+
+def tenant_of_shared_tables() -> str | None:
+    """The schema that django-tenants has chosen, if our tables stand in another and serve all."""
+    tenant: str | None = getattr(connections[state_database()], "schema_name", None)
+    return tenant if tenant and state_schema() not in (tenant, None) else None
+
+
 class PrimaryManager(models.Manager[M]):
     """A replica may lag, and then names files that are gone or hides a running build."""
 

@@ -15,8 +15,8 @@ from django.db import connections, transaction
 from ..core.errors import SitemapCode, SitemapError
 from ..database import reconnecting
 from ..models import Lease
-from ..models.state import database_time, state_database
-from .vendors import dropped_when_idle, is_locked, state_schema, waiting_for_writers
+from ..models.state import database_time, state_database, state_schema
+from .vendors import dropped_when_idle, is_locked, waiting_for_writers
 
 LEASE_SECONDS = 45
 RENEW_SECONDS = 10

@@ -6,7 +6,6 @@ from contextlib import contextmanager, suppress
 from django import db
 from django.db import connections
 
-from ..models import Lease
 from ..models.state import state_database
 
 SQLITE_WAIT_SECONDS = 60
@@ -15,20 +14,6 @@ SQLITE_WAIT_SECONDS = 60
 def is_locked(error: BaseException) -> bool:
     """Whether SQLite gave up waiting for another writer."""
     return isinstance(error, db.OperationalError) and "is locked" in str(error)
-
-
-def state_schema() -> str | None:
-    """The PostgreSQL schema of the tables that this connection sees as ours."""
-    connection = connections[state_database()]
-    if connection.vendor != "postgresql":
-        return None
-    with connection.cursor() as cursor:
-        cursor.execute(
-            "SELECT nspname FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace"
-            " WHERE pg_class.oid = %s::regclass",
-            [Lease._meta.db_table],
-        )
-        return str(cursor.fetchone()[0])
 
 
 @contextmanager

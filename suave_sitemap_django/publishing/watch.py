@@ -13,7 +13,7 @@ from ..conf import ConfigurationError
 from ..core.errors import describe
 from ..database import forget_queries
 from ..models import Build, KeyRange, Mark
-from ..models.state import database_time
+from ..models.state import database_time, state_schema
 from ..sites import Sites, project
 from . import marks
 from .export.exporter import Exporter
@@ -27,7 +27,6 @@ from .round import run_round
 from .runners.local import LocalRunner
 from .scope import Options, Scope
 from .sweep import sweep
-from .vendors import state_schema
 
 logger = logging.getLogger(__name__)
 

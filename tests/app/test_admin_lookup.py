@@ -1,8 +1,10 @@
 import threading
+from itertools import product
 
 import pytest
 from django.core.files.storage import FileSystemStorage
 from django.urls import reverse
+from django.urls.converters import IntConverter
 from django.utils import timezone
 from storages.base import BaseStorage
 
@@ -101,6 +103,7 @@ def test_a_page_that_is_not_listed_gets_the_reason_that_is_known(look_up):
     assert "No URL pattern" not in says("/de/tassen/")
     assert "There is no sitemap for other.test" in says("https://other.test/products/1/stool/")
     assert "Product 31234 ROW_FAILED NoReverseMatch" in says("/products/31234/stool/")
+    assert "No section gave this address" in says("/products/31234/stool/")  # the key is a guess
     mark_changed((Product, 77))
     assert "waiting for a build" in says("/products/77/stool/")
     use(products=section(None, items=lambda self: 1 / 0))
@@ -142,3 +145,17 @@ def test_the_host_picks_the_site(look_up, configure):
     build_sitemaps()
     assert look_up("BÜCHER.test/about/").text(".verdict") == "Listed."
     assert look_up("bücher.test/products/1/stool/").text(".verdict").startswith("Not listed. ")
+
+
+def test_a_listed_url_is_not_lost_among_many_that_differ_in_case(look_up):
+    codes = ["".join(each) for each in product("aA", "bB", "cC", "dD")]
+    use(links=section([f"/{code}" for code in codes]))
+    build_sitemaps()
+    assert look_up(f"/{codes[-1]}").text(".verdict") == "Listed."
+    assert len(look_up("/abcd/").texts(".entry")) == 10
+
+
+def test_a_converter_that_raises_does_not_fail_the_lookup(look_up, monkeypatch):
+    build_sitemaps()
+    monkeypatch.setattr(IntConverter, "to_python", lambda self, key: Product.objects.get(pk=key))
+    assert look_up("/products/77/stool/").text(".verdict").startswith("Not listed. ")

@@ -131,6 +131,24 @@ def test_a_broken_section_leaves_the_object_editable(panel):
     assert panel(1).startswith("The sitemap could not be read: ")
 
 
+def test_a_section_that_fails_or_has_left_does_not_hide_the_others(panel):
+    add_products(1)
+    use(broken=Products, gone=Products, sound=Products)
+    build_sitemaps()
+    use(broken=section(None, items=lambda self: 1 / 0), sound=Products)
+    text = panel(1)
+    assert text.startswith("gone: This section has left the settings.")
+    assert ("sound: Listed." in text, "ZeroDivisionError" in text) == (True, True)
+
+
+def test_a_section_without_a_key_is_not_loaded_for_one_object(panel):
+    add_products(1)
+    use(all=section(None, items=lambda self: list(Product.objects.all())))
+    build_sitemaps()
+    use(all=section(None, items=lambda self: pytest.fail("all rows were loaded")))
+    assert panel(1).startswith("all: Listed.")
+
+
 @pytest.mark.usefixtures("panel")
 def test_the_panel_needs_the_status_permission_and_a_saved_object(admin_client):
     add_products(1)

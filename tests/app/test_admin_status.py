@@ -99,6 +99,18 @@ def test_nor_does_a_partial_build_of_the_same_section(client):
     assert line(client).startswith("Healthy.")
 
 
+def test_a_section_that_failed_alone_is_mended_alone(client):
+    use(products=Products, pages=About)
+    build_sitemaps()
+    let_time_pass(60)
+    use(products=BROKEN, pages=About)
+    build_sitemaps(["products"])
+    use(products=Products, pages=About)
+    assert line(client).startswith("Failing. products failed")
+    build_sitemaps(["products"])
+    assert line(client).startswith("Healthy.")
+
+
 @pytest.mark.usefixtures("for_children")
 @pytest.mark.parametrize(
     ("number", "reason"), [(signal.SIGTERM, "was stopped"), (signal.SIGKILL, "probably killed")]

@@ -1,6 +1,7 @@
 import gzip
 
 import pytest
+from django.db import OperationalError, connection
 
 from suave_sitemap_django.api import build_sitemaps
 from suave_sitemap_django.core import SitemapGenerator, SitemapIndexGenerator
@@ -205,3 +206,12 @@ def test_max_age_with_another_option_also_reads_the_files():
 def test_bad_options_are_refused(arguments):
     done = command("check_sitemaps", *arguments)
     assert (done.status, done.out, " take" in done.err) == (1, "", True)
+
+
+def test_missing_tables_get_advice_in_place_of_a_traceback():
+    def fail(*arguments):
+        raise OperationalError("no such table: suave_sitemap_django_siteindex")
+
+    with connection.execute_wrapper(fail):
+        done = command("check_sitemaps")
+    assert (done.status, "manage.py migrate" in done.err) == (1, True)

@@ -10,6 +10,8 @@ from django.contrib.sites.models import Site
 from django.db import router
 from django.db.models import Count, F, FilteredRelation, JSONField, Max, Prefetch, Value, Window
 from django.db.models.functions import Concat, RowNumber
+from django.http import HttpResponse
+from django.urls import ResolverMatch
 
 from suave_sitemap_django import django_internals as internals
 from suave_sitemap_django.context import site_context
@@ -166,3 +168,9 @@ def test_a_router_that_is_put_first_is_asked(monkeypatch):
     monkeypatch.setitem(vars(router), "routers", router.routers)
     internals.put_router_first(ToTheReplica())
     assert Product.objects.all().db == "replica"
+
+
+def test_a_steered_client_gets_the_view_that_is_chosen_for_it():
+    views = iter([None, ResolverMatch(lambda request: HttpResponse(status=204), (), {})])
+    client = internals.steered_client(lambda request: next(views))
+    assert [client.get("/nowhere/").status_code for _ in range(2)] == [404, 204]

@@ -14,9 +14,10 @@ from lxml import html
 from example_project.shop.models import Product
 from suave_sitemap_django.admin import AttachedImageInline
 from suave_sitemap_django.admin.forms import AttachmentFormSet
+from suave_sitemap_django.api import build_sitemaps
 from suave_sitemap_django.models import AttachedImage, AttachedVideo
 from tests.core import samples
-from tests.support.shop import HOST, NOON, VIDEO
+from tests.support.shop import HOST, NOON, VIDEO, section, use
 
 CHANGE = "/admin/shop/product/1/change/"
 images, videos = AttachedImage.objects, AttachedVideo.objects
@@ -203,6 +204,14 @@ def test_the_player_cannot_be_the_page_as_it_is_being_saved(tab, product, origin
     form = tab().add("video", **VIDEO, player_loc=origin + product.get_absolute_url())
     form.data["slug"] = "renamed"
     assert form.save() == {"player_loc": "This is the page's own URL. Enter that of the video."}
+
+
+def test_nor_can_it_be_the_address_that_a_section_gives_the_object(tab):
+    use(wares=section(Product.objects.all(), location=lambda self, ware: f"/watch/{ware.pk}/"))
+    build_sitemaps()
+    for url in ("/watch/1/", f"{HOST}/watch/1/"):
+        assert "page's own URL" in tab().add("video", **VIDEO, player_loc=url).save()["player_loc"]
+    assert tab().add("video", **VIDEO, player_loc="/watch/2/").save() == {}
 
 
 def test_every_mistake_of_a_video_is_shown_at_once(tab):

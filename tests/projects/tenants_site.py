@@ -16,7 +16,7 @@ folder, url, layout = sys.argv[1:]
 name = f"suave_sitemap_tenants_{os.getpid()}"
 apps = {
     "SHARED_APPS": ["django_tenants", "django.contrib.contenttypes", "tests.projects.customers"],
-    "TENANT_APPS": ["django.contrib.contenttypes", "django.contrib.auth"],
+    "TENANT_APPS": ["django.contrib.admin", "django.contrib.contenttypes", "django.contrib.auth"],
 }
 apps[layout].append("suave_sitemap_django")
 keys = {
@@ -40,21 +40,26 @@ settings.configure(
         "GRACE_SECONDS": 0,
         **keys[layout],
     },
+    SILENCED_SYSTEM_CHECKS=[f"admin.E{number}" for number in range(403, 411)],
     TENANT_DOMAIN_MODEL="customers.Domain",
     TENANT_MODEL="customers.Customer",
 )
 django.setup()
 
 import psycopg
-from django.contrib.auth.models import Group
+from django.contrib import admin
+from django.contrib.auth.models import Group, User
 from django.contrib.sitemaps import Sitemap
 from django.core.management import call_command, execute_from_command_line
 from django.db import connection
-from django.test import override_settings
+from django.test import RequestFactory, override_settings
 from django.urls import include, path
 from django_tenants.utils import schema_context
 
+from suave_sitemap_django.admin import StatusAdmin
 from suave_sitemap_django.api import build_sitemaps
+from suave_sitemap_django.core import SitemapError
+from suave_sitemap_django.models import AttachedImage, Section
 
 from .customers.models import Customer, Domain
 
@@ -89,7 +94,25 @@ def build_and_look():
         call_command("build_sitemaps")
     else:
         execute_from_command_line(["manage.py", "all_tenants_command", "build_sitemaps"])
-    return {"refusals": refusals, "listed": [listed_on(host) for host in ("ann.test", "bob.test")]}
+    listed = [listed_on(host) for host in ("ann.test", "bob.test")]
+    with schema_context("ann"):
+        tenant = {"attaches": attaches(), "sees the status": sees_the_status()}
+    with schema_context("public"):
+        owner = sees_the_status()
+    return {"refusals": refusals, "listed": listed, "tenant": tenant, "owner": owner}
+
+
+def attaches():
+    try:
+        return bool(AttachedImage.objects.attach(Group.objects.get(), loc="/a.jpg"))
+    except SitemapError:
+        return False
+
+
+def sees_the_status():
+    request = RequestFactory().get("/")
+    request.user = User(is_superuser=True)
+    return StatusAdmin(Section, admin.site).has_view_permission(request)
 
 
 with psycopg.connect(url, autocommit=True) as server:

@@ -25,6 +25,9 @@ def test_django_tenants(tmp_path, layout):
     url = need(os.environ.get("POSTGRES_URL"), "POSTGRES_URL")
     result = json.loads(run("-m", "tests.projects.tenants_site", tmp_path, url, layout))
     assert result["listed"] == [["https://ann.test/anns-own/"], ["https://bob.test/bobs-own/"]]
+    assert result["owner"]
+    has_its_own = layout == "TENANT_APPS"
+    assert result["tenant"] == {"attaches": has_its_own, "sees the status": has_its_own}
     if layout == "SHARED_APPS":
         assert "set CONTEXT" in result["refusals"][0]
     else:

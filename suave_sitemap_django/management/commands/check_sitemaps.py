@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
+from django import db
 from django.core.management.base import BaseCommand, CommandError
 
 from ...auditing.audit import Audit
@@ -13,6 +14,7 @@ from ...auditing.freshness import Freshness, failed_sites
 from ...auditing.orphans import count_orphans
 from ...auditing.visits import Visits
 from ...conf import ConfigurationError
+from ...core.errors import describe
 from ...pages import printable
 from ...published import PublishedSite
 from ...sites import project
@@ -63,6 +65,9 @@ class Command(BaseCommand):
                     counts |= self._check_published(compare, visit)
         except ConfigurationError as error:
             raise CommandError(str(error)) from error
+        except db.Error as error:
+            advice = " Has `manage.py migrate` been run?" * ("suave_sitemap_django_" in str(error))
+            raise CommandError(f"The database failed ({describe(error)}).{advice}") from error
         counts["Findings"] = self._findings
         summary = " ".join(f"{word}: {count:,}." for word, count in counts.items())
         if self._findings:
