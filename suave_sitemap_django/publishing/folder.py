@@ -21,7 +21,7 @@ from .vendors import waiting_for_writers
 _SUFFIX = ".xmlgz"
 _OUR_NAME = re.compile(r"[\w.-]+\.([0-9]+)\.[0-9a-f]{12}\.xmlgz(?:\.[0-9a-f]{8}\.tmp)?")
 _IN_THE_DATABASE = "shards"
-_QUESTIONS_BEFORE_LISTING = 20
+QUESTIONS_BEFORE_LISTING = 20
 
 
 def token_of(name: str) -> int | None:
@@ -50,7 +50,7 @@ class Folder:
             return False
         # A small build must not pay for listing a large folder, nor a large one ask file by file.
         self._questions += 1
-        if self._questions > _QUESTIONS_BEFORE_LISTING and name in self._listing:
+        if self._questions > QUESTIONS_BEFORE_LISTING and name in self._listing:
             return True
         with using_storage(self.storage, f"find {shard.path}") as storage:
             return reconnecting(storage.exists)(shard.path)

@@ -47,9 +47,9 @@ def conditional(request: HttpRequest, version: Version, headers: dict[str, str])
     return get_conditional_response(request, etag, version.modified, response) or response
 
 
-def not_found() -> HttpResponse:
+def not_found(reason: str = "No such sitemap.") -> HttpResponse:
     # Not Http404: the project's error page may read content tables.
-    return HttpResponse("No such sitemap.\n", "text/plain", status=404)
+    return HttpResponse(f"{reason}\n", "text/plain", status=404)
 
 
 def unavailable(reason: str) -> HttpResponse:

@@ -58,7 +58,7 @@ def index(request: HttpRequest, hosts: list[str]) -> HttpResponseBase:
     if response.status_code == 200:
         xml = site.index_xml()
         if xml is None:
-            return not_found()
+            return not_found("The last build found no URLs, and a sitemap cannot be empty.")
         response.content = compress_sitemap_index(xml).bytes if is_packed else xml
         response["Content-Length"] = len(response.content)
     return response

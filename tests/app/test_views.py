@@ -155,6 +155,7 @@ def test_unknown_and_emptied_shards_and_a_site_with_no_urls_are_404(built, clien
     Product.objects.all().delete()
     build_sitemaps()
     assert client.get(PACKED).status_code == client.get(INDEX).status_code == 404
+    assert b"found no URLs" in client.get(INDEX).content
 
 
 @pytest.mark.parametrize(

@@ -9,8 +9,7 @@ from django.core.files.storage import FileSystemStorage
 from ...storage.adapter import DjangoStorageAdapter, meant_name
 from ...storage.labels import labelling
 from ...storage.shards import read_file, using_storage
-
-_QUESTIONS_BEFORE_LISTING = 20
+from ..folder import QUESTIONS_BEFORE_LISTING
 
 
 class PublicFolder:
@@ -41,7 +40,7 @@ class PublicFolder:
 
     def missing(self, names: Collection[str]) -> list[str]:
         with using_storage(self._storage, f"list {self._path or 'its files'}") as storage:
-            if len(names) > _QUESTIONS_BEFORE_LISTING:
+            if len(names) > QUESTIONS_BEFORE_LISTING:
                 listed = set(storage.listdir(self._path)[1])
                 # Azure lists whole paths, and those of other folders too.
                 whole = posixpath.join(getattr(storage, "location", ""), self._path)
