@@ -72,6 +72,7 @@ plain_names = st.from_regex(r"[aZ0_-]{1,3}([./][aZ0_-]{1,3}){0,3}", fullmatch=Tr
 any_names = st.none() | st.text("aé茶²/./\\ %+~?#:'\n", max_size=6)
 
 
+@pytest.mark.filterwarnings("ignore:datetime.datetime.utcnow:DeprecationWarning")  # AzureStorage's
 @pytest.mark.parametrize("name", STORAGES)
 def test_file_urls_are_the_storages_own(name):
     storage = STORAGES[name]()
