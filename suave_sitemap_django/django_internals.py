@@ -178,6 +178,13 @@ def is_plain_relation(descriptor: Any, key: "ForeignKey[Any, Any]") -> bool:
     return type(descriptor) in kinds and descriptor.field is key
 
 
+def binding_cursor(connection: Any) -> Any:
+    """In a transaction on psycopg 3, a cursor that sends values apart from the SQL. Else None."""
+    if connection.vendor != "postgresql" or connection.Database.__name__ != "psycopg":
+        return None
+    return connection.make_cursor(connection.Database.Cursor(connection.connection))
+
+
 @dataclass(frozen=True)
 class Pattern:
     """A pattern, joined with those of the includes that lead to it."""

@@ -5,12 +5,13 @@ from typing import IO, Any
 
 from django.core.files.base import ContentFile, File
 from django.core.files.storage import Storage
-from django.db import transaction
+from django.db import connections, transaction
 from django.db.models import QuerySet, Sum
 from django.db.models.functions import Length
 from django.utils.deconstruct import deconstructible
 
 from ..database import reconnecting
+from ..django_internals import binding_cursor
 from ..models import FileChunk
 from ..models.state import state_database
 
@@ -67,5 +68,16 @@ def _replace(name: str, data: bytes) -> None:
         if is_taken:
             _chunks(name).only("pk").delete()
         for position, start in enumerate(range(0, len(data) or 1, CHUNK_BYTES)):
-            piece = data[start : start + CHUNK_BYTES]
-            FileChunk.objects.create(path=name, position=position, data=piece)
+            _insert(name, position, data[start : start + CHUNK_BYTES])
+
+
+def _insert(name: str, position: int, piece: bytes) -> None:
+    connection = connections[state_database()]
+    if (cursor := binding_cursor(connection)) is None:
+        FileChunk.objects.create(path=name, position=position, data=piece)
+        return
+    # The ORM would spell the bytes out in its SQL, which takes twice as long.
+    table = connection.ops.quote_name(FileChunk._meta.db_table)
+    with cursor:
+        sql = f'INSERT INTO {table} ("path", "position", "data") VALUES (%s, %s, %s)'
+        cursor.execute(sql, [name, position, piece])

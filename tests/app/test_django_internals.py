@@ -7,7 +7,7 @@ import pytest
 from django.conf import settings
 from django.contrib.sitemaps import Sitemap
 from django.contrib.sites.models import Site
-from django.db import router
+from django.db import connection, router, transaction
 from django.db.models import Count, F, FilteredRelation, JSONField, Max, Prefetch, Value, Window
 from django.db.models.functions import Concat, RowNumber
 from django.http import HttpResponse
@@ -174,3 +174,15 @@ def test_a_steered_client_gets_the_view_that_is_chosen_for_it():
     views = iter([None, ResolverMatch(lambda request: HttpResponse(status=204), (), {})])
     client = internals.steered_client(lambda request: next(views))
     assert [client.get("/nowhere/").status_code for _ in range(2)] == [404, 204]
+
+
+def test_a_binding_cursor_is_psycopgs_alone_and_shares_the_transaction():
+    with transaction.atomic():
+        Product.objects.create(pk=7)
+        cursor = internals.binding_cursor(connection)
+        assert (cursor is not None) == (connection.vendor == "postgresql")
+        if cursor is not None:
+            with cursor:
+                own_text = "SELECT current_query() FROM testapp_product WHERE id = %s"
+                cursor.execute(own_text, [7])
+                assert cursor.fetchone()[0].endswith("$1")
