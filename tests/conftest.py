@@ -1,5 +1,8 @@
+from django.core.signals import setting_changed
 from django.db import connections, transaction
+from django.dispatch import receiver
 from django.test import TransactionTestCase
+from django.urls import clear_url_caches
 from hypothesis import HealthCheck, settings
 
 settings.register_profile(
@@ -10,6 +13,13 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+@receiver(setting_changed)
+def forget_language_prefixes(setting, **kwargs):
+    """Django remembers which language has no prefix, and a later test would inherit that."""
+    if setting == "LANGUAGE_CODE":
+        clear_url_caches()
 
 
 _MADE_BY_MIGRATE = {"django_content_type", "auth_permission"}
