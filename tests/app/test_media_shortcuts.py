@@ -10,7 +10,6 @@ from django.db.models import F
 from django.utils.module_loading import import_string
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
-from storages.backends.s3 import S3Storage
 
 from suave_sitemap_django.api import build_sitemaps
 from suave_sitemap_django.models import AttachedImage
@@ -21,7 +20,7 @@ from suave_sitemap_django.reading.media import rows
 from suave_sitemap_django.reading.media.files import FileUrls
 from suave_sitemap_django.sitemaps import Media
 from suave_sitemap_django.writing import elements
-from tests.support.needs import need
+from tests.support.needs import need, need_module
 from tests.support.shop import add_products, crawl, entries, problems, section, use, written
 from tests.testapp.models import Maker, Photo, Product
 from tests.testapp.sitemaps import DeclaredProducts
@@ -43,6 +42,11 @@ def _no_metadata(monkeypatch):
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
 
 
+def s3_class():
+    need_module("boto3")
+    return import_string("storages.backends.s3.S3Storage")
+
+
 def google(**options):
     need(find_spec("google") and find_spec("google.cloud.storage"), "google-cloud-storage")
     credentials = import_string("google.auth.credentials.AnonymousCredentials")()
@@ -61,8 +65,8 @@ def azure(**options):
 
 STORAGES = {
     "disk": lambda: FileSystemStorage(base_url="https://cdn.test/a b/"),
-    "s3": lambda: S3Storage(**BUCKET, location="up loads/"),
-    "s3 behind a domain": lambda: S3Storage(**BUCKET, custom_domain="cdn.test"),
+    "s3": lambda: s3_class()(**BUCKET, location="up loads/"),
+    "s3 behind a domain": lambda: s3_class()(**BUCKET, custom_domain="cdn.test"),
     "google": lambda: google(location="media"),
     "google behind a domain": lambda: google(custom_endpoint="https://cdn.test"),
     "azure": lambda: azure(location="media"),
@@ -91,17 +95,17 @@ def test_file_urls_are_the_storages_own(name):
 
 
 def test_a_storage_that_signs_or_renames_is_asked_for_each_file():
-    class Lowering(S3Storage):
+    class Lowering(s3_class()):
         def _normalize_name(self, name):
             return super()._normalize_name(name).lower()
 
     assert FileUrls(Lowering(**BUCKET)).of(["A.jpg"]) == [f"{NOWHERE}/shop/a.jpg"]
-    assert FileUrls(S3Storage(**BUCKET | {"querystring_auth": True})).root is None
+    assert FileUrls(s3_class()(**BUCKET | {"querystring_auth": True})).root is None
 
 
 def test_unchanged_images_in_s3_are_not_rendered_until_their_urls_change(monkeypatch):
     def keep_photos_in(**options):
-        monkeypatch.setattr(Photo.file.field, "storage", S3Storage(**BUCKET, **options))
+        monkeypatch.setattr(Photo.file.field, "storage", s3_class()(**BUCKET, **options))
 
     Photo.objects.create(product=add_products(1)[0], file="a.jpg")
     use(products=DeclaredProducts)
