@@ -4,15 +4,16 @@ import hashlib
 import posixpath
 import re
 import secrets
-from contextlib import nullcontext, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from functools import cached_property
 
-from django.db import connections
+from django.db import connections, transaction
 from django.utils.text import slugify
 
 from ..conf import Site
 from ..database import reconnecting
-from ..models.state import state_database
+from ..models.state import database_time, state_database
 from ..storage.adapter import DjangoStorageAdapter
 from ..storage.shards import DATABASE, StoredShard, using_storage
 from .vendors import waiting_for_writers
@@ -35,6 +36,14 @@ class Folder:
         self.storage = storage
         self.path = path
         self._questions = 0
+        # A commit waits for the disk, which takes longer than to insert a shard.
+        self.ranges_stored_together = 10 if storage == DATABASE else 1
+
+    @contextmanager
+    def storing_together(self) -> Iterator[None]:
+        reconnecting(database_time)()  # a lost connection can be mended only before a transaction
+        with waiting_for_writers(), transaction.atomic(state_database()):
+            yield
 
     def put(self, section: str, token: int, data: bytes) -> str:
         path = f"{self.path}/{section}.{token}.{secrets.token_hex(6)}{_SUFFIX}"

@@ -51,6 +51,10 @@ class Draft:
     """None if it keeps its shards."""
     is_numbered_by_position: bool = True
 
+    def has_files_to_store(self) -> bool:
+        """Waits until they are compressed."""
+        return sum(len(future.result().data) for future in self.packing or ()) > 0
+
     def store(self) -> RangeData:
         """Writes on the caller's thread and outside the site's context, as our tables need."""
         if self.packing is None:

@@ -62,10 +62,9 @@ def _chunks(name: str) -> QuerySet[FileChunk]:
 
 @reconnecting
 def _replace(name: str, data: bytes) -> None:
-    # Asked outside: on SQLite, a transaction that starts with a read does not wait to write.
-    is_taken = _chunks(name).exists()
     with transaction.atomic(state_database()):
-        if is_taken:
+        # Asked by a write: on SQLite, a transaction that starts with a read does not wait its turn.
+        if _chunks(name).update(path=name):
             _chunks(name).only("pk").delete()
         for position, start in enumerate(range(0, len(data) or 1, CHUNK_BYTES)):
             _insert(name, position, data[start : start + CHUNK_BYTES])

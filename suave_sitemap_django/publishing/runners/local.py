@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 
 from ...reading.base import Reader
 from ..failures import as_problem
-from ..jobs import Job, RangeReading
+from ..folder import Folder
+from ..jobs import Draft, Job, RangeReading
 from ..layout import RangeData
 from .base import Work
 
@@ -38,13 +40,20 @@ def run_jobs(
     reader: Reader, jobs: Sequence[Job], on_batch: Callable[[], None]
 ) -> Iterator[tuple[int, RangeData]]:
     """The ranges that result, each with the position of its job."""
+    folder = Folder(jobs[0].storage, jobs[0].folder)
     # Each range is read while the one before it is being compressed.
     with ThreadPoolExecutor(1) as gzip_thread:
-        waiting = None
+        waiting: list[tuple[int, Draft]] = []
         for position, job in enumerate(jobs):
             for draft in RangeReading(reader, job, gzip_thread, on_batch):
-                if waiting:
-                    yield waiting[0], waiting[1].store()
-                waiting = position, draft
-        if waiting:
-            yield waiting[0], waiting[1].store()
+                if len(waiting) == folder.ranges_stored_together:
+                    yield from _stored(waiting, folder)
+                    waiting = []
+                waiting.append((position, draft))
+        yield from _stored(waiting, folder)
+
+
+def _stored(drafts: list[tuple[int, Draft]], folder: Folder) -> list[tuple[int, RangeData]]:
+    are_several = sum(draft.has_files_to_store() for _, draft in drafts) > 1
+    with folder.storing_together() if are_several else nullcontext():
+        return [(position, draft.store()) for position, draft in drafts]
