@@ -88,10 +88,10 @@ class Watcher:
         try:
             if time.monotonic() >= self._chores_are_due:
                 self._do_chores()
+            had_marks = self._sites is not None and self._publish_marks(self._sites)
             if self._sites is None or self._period_is_over():
                 self._begin_period()
                 return True
-            had_marks = self._publish_marks(self._sites)
             return self._scan(self._sites) or had_marks
         except BuildInProgress:
             return False

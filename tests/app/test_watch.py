@@ -72,6 +72,13 @@ def test_a_mark_is_published_by_the_next_turn_without_listing_the_storage(watche
     assert (build.kind, build.status, build.shards_written) == ("watch", "running", 15)
 
 
+def test_marks_come_first_however_short_the_period(watcher, watch_clock):
+    edit(1)
+    watch_clock.now += 1000
+    watcher.turn()
+    assert count_edited() == 1
+
+
 def test_the_scan_is_spread_over_the_period_and_finds_what_no_signal_saw(watcher, watch_clock):
     Product.objects.update(slug="new")
     seen = []
