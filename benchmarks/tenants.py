@@ -3,6 +3,8 @@
 import re
 import statistics
 
+from django.db import connection
+
 from .measuring import build, clock, expect, timed, unpublish
 from .models import Page, Tenant
 from .serving import get, most_queries, seconds_a_request
@@ -59,6 +61,9 @@ def _publish(count):
             for number in range(PAGES)
         )
         build()
+        if connection.vendor == "postgresql":
+            # As autovacuum does within a minute. Until then, plans suit the tables' former size.
+            connection.cursor().execute("ANALYZE")
     return hosts
 
 
