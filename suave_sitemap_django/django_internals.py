@@ -178,6 +178,39 @@ def is_plain_relation(descriptor: Any, key: "ForeignKey[Any, Any]") -> bool:
     return type(descriptor) in kinds and descriptor.field is key
 
 
+def _is_filter_on(node: Any, label: str, key: object) -> bool:
+    field = getattr(getattr(node, "lhs", None), "target", None)
+    while isinstance(field, ForeignKey):
+        field = field.target_field
+    is_key = field is not None and field.primary_key and field.model._meta.label == label
+    return is_key and node.lookup_name == "exact" and node.rhs == key
+
+
+def _nodes_in(node: Any) -> Iterator[Any]:
+    yield node
+    if isinstance(node, Query):
+        below = [node.where, *node.annotations.values(), *node.combined_queries]
+    else:
+        below = getattr(node, "get_source_expressions", list)()
+    for each in below:
+        yield from _nodes_in(each)
+
+
+def filters_on(queryset: QuerySet[Any], label: str, key: object) -> bool:
+    """Whether it, or a subquery, asks for what belongs to that one row of that model."""
+    return any(_is_filter_on(node, label, key) for node in _nodes_in(queryset.query))
+
+
+def refiltered(queryset: QuerySet[Any], label: str, key: object, other: object) -> QuerySet[Any]:
+    """With `other` in place of `key` in its own filters. Those of subqueries stay."""
+    changed = queryset.all()
+    filters: list[Any] = changed.query.where.children
+    for at, node in enumerate(filters):
+        if _is_filter_on(node, label, key):
+            filters[at] = type(node)(node.lhs, other)
+    return changed
+
+
 def binding_cursor(connection: Any) -> Any:
     """In a transaction on psycopg 3, a cursor that sends values apart from the SQL. Else None."""
     if connection.vendor != "postgresql" or connection.Database.__name__ != "psycopg":

@@ -160,6 +160,15 @@ def test_site_id_follows_the_site_being_read_and_only_meanwhile():
     assert settings.SITE_ID == 1
 
 
+def test_filters_on_a_row():
+    rows = ROWS.filter(maker=1, pk=1)
+    moved = internals.refiltered(rows, "testapp.Maker", 1, 2)
+    assert str(moved.query) == str(ROWS.filter(maker=2, pk=1).query) != str(rows.query)
+    querysets = [rows, ROWS.filter(pk__in=rows), ROWS.union(rows), moved, ROWS.filter(maker__gt=1)]
+    found = [internals.filters_on(each, "testapp.Maker", 1) for each in querysets]
+    assert found == [True, True, True, False, False]
+
+
 def test_a_router_that_is_put_first_is_asked(monkeypatch):
     class ToTheReplica:
         def db_for_read(self, model, **hints):

@@ -1,3 +1,4 @@
+from django.contrib.sites.managers import CurrentSiteManager
 from django.db import models
 from django.urls import reverse
 
@@ -50,6 +51,18 @@ class Photo(models.Model):
 
     class Meta:
         ordering = ["position", "pk"]
+
+
+class Notice(models.Model):
+    site = models.ForeignKey("sites.Site", models.CASCADE, db_constraint=False)
+    product = models.ForeignKey(Product, models.DO_NOTHING, null=True, db_constraint=False)
+    path = models.CharField(max_length=100)
+
+    objects = models.Manager()
+    on_site = CurrentSiteManager()
+
+    def get_absolute_url(self):
+        return self.path
 
 
 class UuidPage(SitemapMediaMixin):

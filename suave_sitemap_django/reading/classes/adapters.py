@@ -22,6 +22,7 @@ from ...conf import Site
 from ...context import django_site
 from ...django_internals import LISTING_HOOKS, PAGING_HOOKS
 from ..declarations import QuerySetSitemap
+from ..site_filters import follow_this_site
 
 _WAGTAIL = ("wagtail.contrib.sitemaps", "Sitemap")
 _DJANGO_CMS = ("cms.sitemaps", "CMSSitemap")
@@ -88,6 +89,7 @@ def instantiate(section: Any, site: Site) -> Any:
     if getattr(sitemap, "request", None) is None:
         with suppress(AttributeError):  # a class that forbids it has no use for it
             sitemap.request = request
+    follow_this_site(sitemap)
     return sitemap
 
 

@@ -15,6 +15,7 @@ from ...django_internals import annotation_field, annotation_has_many_values, is
 from ...pages import Table
 from ..declarations import Columns, Media, is_expression
 from ..keys import bounds
+from ..site_filters import for_this_site
 from ..translated import in_language
 from .files import FileUrls
 from .rows import KINDS, Allowance, MediaRows, Row, columns_of
@@ -88,7 +89,7 @@ class DeclaredMedia:
         related: QuerySet[Any] = (
             model._default_manager.db_manager(items.db)
             if media.queryset is None
-            else media.queryset
+            else for_this_site(media.queryset)
         ).all()
         if not issubclass(related.model, model._meta.concrete_model) or is_sliced(related):
             raise ValueError(f"queryset= must be an unsliced queryset of {model._meta.label}")
