@@ -12,7 +12,7 @@ from ..models.state import database_time
 from ..publishing.history import recent_builds
 from ..publishing.report import label_of
 from .display import Moment
-from .missing_files import file_troubles
+from .missing_files import FileSearch
 from .sections import Configured, Trouble, live_sections, section_troubles, site_troubles
 
 _WORDS = {
@@ -34,6 +34,7 @@ class Health:
         self.now = database_time()
         self.builds = recent_builds()
         self._stale_after = stale_after
+        self._files = FileSearch.run()
         configured = Configured.read()
         self.never_built = configured.never_built
         sound = live_sections().filter(state="published")
@@ -42,7 +43,7 @@ class Health:
         named = {trouble.subject for trouble in configured.troubles}
         troubles = [
             *configured.troubles,
-            *file_troubles(),
+            *self._files.troubles,
             *(trouble for trouble in stored if trouble.subject not in named),
         ]
         troubles += self._watchers_export()
@@ -102,7 +103,7 @@ class Health:
 
     @property
     def line(self) -> str:
-        return " ".join([*self._about_troubles(), *self._about_builds()])
+        return " ".join([*self._about_troubles(), *self._about_builds(), *self._about_files()])
 
     @property
     def _running(self) -> Build | None:
@@ -142,6 +143,14 @@ class Health:
         yield gettext("The last complete check was %(age)s ago.") % age
         if any(map(_is_watching, self.builds)):
             yield gettext("The watcher is running.")
+
+    def _about_files(self) -> Iterator[str]:
+        if count := self._files.unsearched:
+            yield ngettext(
+                "There was no time to look for %(count)d stored file; check_sitemaps does.",
+                "There was no time to look for %(count)d stored files; check_sitemaps does.",
+                count,
+            ) % {"count": count}
 
     def _age(self, seconds: float) -> str:
         return Moment(seconds, self.now).age

@@ -1,10 +1,11 @@
 """Whether the published shards are still in their storage."""
 
 import posixpath
+import time
 from collections import defaultdict
-from collections.abc import Iterator
 from contextlib import suppress
-from itertools import islice
+from dataclasses import dataclass
+from typing import Self
 
 from django.utils.translation import gettext, ngettext
 
@@ -14,16 +15,28 @@ from ..publishing.folder import Folder
 from .sections import Trouble
 from .shard_files import is_missing, xml_of
 
-_FOLDERS_LISTED = 10
+SEARCH_SECONDS = 2
 
 
-def file_troubles() -> Iterator[Trouble]:
-    folders: dict[tuple[str, str], set[str]] = defaultdict(set)
-    for storage, path in Shard.objects.values_list("storage", "path"):
-        folders[storage, posixpath.dirname(path)].add(path)
-    for (storage, folder), paths in islice(folders.items(), _FOLDERS_LISTED):
-        if reason := _fault(Folder(storage, folder), paths):
-            yield Trouble(gettext("The stored files"), reason)
+@dataclass(frozen=True)
+class FileSearch:
+    troubles: list[Trouble]
+    unsearched: int
+    """The shards that there was no time to look for. Each site may have a folder of its own."""
+
+    @classmethod
+    def run(cls) -> Self:
+        folders: dict[tuple[str, str], set[str]] = defaultdict(set)
+        for storage, path in Shard.objects.values_list("storage", "path"):
+            folders[storage, posixpath.dirname(path)].add(path)
+        troubles, deadline = [], time.monotonic() + SEARCH_SECONDS
+        while folders:
+            place, paths = folders.popitem()
+            if reason := _fault(Folder(*place), paths):
+                troubles.append(Trouble(gettext("The stored files"), reason))
+            if time.monotonic() >= deadline:
+                break
+        return cls(troubles, sum(map(len, folders.values())))
 
 
 def _fault(folder: Folder, paths: set[str]) -> str:

@@ -16,9 +16,8 @@ from ..core.errors import describe
 from ..database import savepoints
 from ..models import Section
 from ..models.family import root_of
-from ..models.state import tenant_of_shared_tables
 from .listing import Listing, listing_of
-from .sections import live_sections, sites_sharing_the_admins_data
+from .sections import is_a_tenants, live_sections, sites_sharing_the_admins_data
 
 if TYPE_CHECKING:
     _ModelAdmin = ModelAdmin[Any]
@@ -77,7 +76,7 @@ class Panel:
         return self._admin_site.get_model_admin(Section).has_view_permission(self._request)
 
     def _is_allowed(self) -> bool:
-        if self._admin_site.is_registered(Section) and not tenant_of_shared_tables():
+        if self._admin_site.is_registered(Section) and not is_a_tenants(self._request):
             return self._may_see_the_status()
         return self._request.user.has_perm("suave_sitemap_django.view_section")
 

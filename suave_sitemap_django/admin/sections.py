@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
+from django.contrib.auth import get_user_model
+from django.db import router
 from django.db.models import BigIntegerField, Case, Q, QuerySet, Value, When
 from django.db.models.fields.json import KT
 from django.db.models.functions import Cast, Coalesce
@@ -17,6 +19,7 @@ from pydantic import ValidationError
 from ..conf import ConfigurationError, Site, slug_of
 from ..core import SitemapCode
 from ..models import Section, SiteIndex
+from ..models.state import state_database, tenant_of_shared_tables
 from ..pages import Failure, guarded
 from ..published import PublishedSite
 from ..publishing.report import Outcome, label_of
@@ -122,8 +125,24 @@ def published_site(index: SiteIndex) -> PublishedSite | None:
 
 
 def site_of_request(request: HttpRequest) -> PublishedSite | None:
+    return PublishedSite.at(_hosts_of(request))
+
+
+def _hosts_of(request: HttpRequest) -> list[str]:
     host = request.get_host().lower()
-    return PublishedSite.at([host, split_domain_port(host)[0]])
+    return [host, split_domain_port(host)[0]]
+
+
+def is_a_tenants(request: HttpRequest) -> bool:
+    """Whether its user is kept in a tenant's schema or database, beside our shared tables."""
+    if tenant_of_shared_tables():
+        return True
+    if router.db_for_write(get_user_model()) != state_database():
+        with suppress(ConfigurationError):
+            main, own = project().fixed_sites.main, site_of_request(request)
+            is_switched = bool(main.context or (own and own.site.context))
+            return is_switched and main.host not in _hosts_of(request)
+    return False
 
 
 def sites_sharing_the_admins_data(request: HttpRequest) -> list[Site]:

@@ -17,7 +17,7 @@ from ..auditing.lines import lines_in
 from ..conf import ConfigurationError
 from ..core import SitemapError
 from ..models import Shard, SiteIndex
-from ..models.state import database_time, tenant_of_shared_tables
+from ..models.state import database_time
 from ..pages import printable
 from ..published import PublishedSite
 from ..publishing.report import label_of
@@ -27,7 +27,7 @@ from .entries import ENTRIES_PER_PAGE, Entry, Place
 from .health import Health
 from .lookup import Lookup
 from .problems import MAX_PAGED, Namer, problems_of
-from .sections import live_sections, published_site, section_troubles, site_of_request
+from .sections import is_a_tenants, live_sections, published_site, section_troubles, site_of_request
 from .shard_files import xml_of
 
 _ROWS_PER_PAGE = 25
@@ -53,7 +53,7 @@ class StatusAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
 
     def has_view_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         # The pages show every site, and a tenant's staff give themselves their permissions.
-        return super().has_view_permission(request, obj) and not tenant_of_shared_tables()
+        return super().has_view_permission(request, obj) and not is_a_tenants(request)
 
     def has_add_permission(self, request: HttpRequest) -> bool:
         return False

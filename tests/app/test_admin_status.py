@@ -3,6 +3,8 @@ import signal
 from pathlib import Path
 
 import pytest
+from django.conf import settings
+from django.contrib.auth.models import User
 from django.core.management import call_command
 from django.core.management.base import SystemCheckError
 from django.db import connection
@@ -11,7 +13,7 @@ from django.urls import include, path
 from django.utils import translation
 
 from example_project.shop.models import Product as Ware
-from suave_sitemap_django.admin import problems
+from suave_sitemap_django.admin import missing_files, problems
 from suave_sitemap_django.api import build_sitemaps, mark_changed
 from suave_sitemap_django.models import Build, Export, FileChunk, Lease, Section, SiteIndex
 from suave_sitemap_django.publishing.history import Record
@@ -207,6 +209,42 @@ def test_missing_files_are_a_failure(client, configure, settings, storage):
     assert "not every shard could be read" in Page(client, f"{STATUS}lookup/", url="/a/").text()
     build_sitemaps()
     assert line(client).startswith("Healthy.")
+
+
+def test_every_sites_folder_is_searched_or_the_line_says_so(client, configure, monkeypatch):
+    entries = {f"s{n}": {"BASE_URL": f"https://s{n}.test", "PREFIX": f"s{n}"} for n in range(12)}
+    configure(SITES=entries)
+    add_products(1)
+    build_sitemaps()
+    monkeypatch.setattr(missing_files, "SEARCH_SECONDS", 0)
+    assert "no time to look for 12 stored files" in line(client)
+    monkeypatch.setattr(missing_files, "SEARCH_SECONDS", 600)
+    for folder in ("sitemaps", *entries):
+        shutil.rmtree(Path(settings.MEDIA_ROOT, folder))
+    assert line(client).endswith("12 more things need attention.")
+
+
+class UsersApart:
+    def db_for_write(self, model, **hints):
+        return "replica" if model is User else None
+
+
+@pytest.mark.parametrize(
+    ("context", "routers", "refused"),
+    [
+        ("contextlib.nullcontext", [UsersApart()], ["b.test", "unbuilt.test"]),
+        ("contextlib.nullcontext", [], []),
+        (None, [UsersApart()], []),
+    ],
+)
+def test_a_tenant_with_its_own_users_sees_no_other_site(
+    client, configure, settings, context, routers, refused
+):
+    configure(SITES={"b": {"BASE_URL": "https://b.test"}}, CONTEXT=context)
+    settings.DATABASE_ROUTERS = routers
+    for host in ("shop.test", "b.test", "unbuilt.test"):
+        status = client.get(STATUS, headers={"host": host}).status_code
+        assert status == (403 if host in refused else 200)
 
 
 def test_links_to_our_files_work_below_a_folder_and_change_with_them(client, settings):
