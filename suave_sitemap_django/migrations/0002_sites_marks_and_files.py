@@ -81,6 +81,13 @@ def _where_files_are(alias: str) -> str:
     return alias
 
 
+def keep_files_as_they_come(apps: StateApps, schema_editor: BaseDatabaseSchemaEditor) -> None:
+    """PostgreSQL would spend half of each INSERT trying to compress what is gzipped already."""
+    if schema_editor.connection.vendor == "postgresql":
+        table = apps.get_model("suave_sitemap_django", "FileChunk")._meta.db_table
+        schema_editor.execute(f'ALTER TABLE "{table}" ALTER COLUMN "data" SET STORAGE EXTERNAL')
+
+
 def store_once(apps: Any, schema_editor: Any) -> None:
     """Twins become one row. One whose values contradict it stays beside it, for an editor."""
     using = schema_editor.connection.alias
@@ -438,6 +445,9 @@ class Migration(migrations.Migration):
                 related_name="sections",
                 to="suave_sitemap_django.siteindex",
             ),
+        ),
+        migrations.RunPython(
+            keep_files_as_they_come, migrations.RunPython.noop, hints={"model_name": "filechunk"}
         ),
         migrations.RunPython(
             fill_in_the_state, migrations.RunPython.noop, hints={"model_name": "section"}

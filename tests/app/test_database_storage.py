@@ -90,3 +90,11 @@ def test_a_projects_test_builds_and_nothing_stays(settings):
         transaction.set_rollback(True)
     assert not FileChunk.objects.exists()
     assert list(Path(settings.MEDIA_ROOT).iterdir()) == []
+
+
+@pytest.mark.skipif(connection.vendor != "postgresql", reason="only PostgreSQL compresses values")
+def test_postgresql_compresses_no_file_again():
+    DatabaseStorage().save("zeros", ContentFile(bytes(100_000)))
+    with connection.cursor() as cursor:
+        cursor.execute(f"SELECT pg_column_size(data) FROM {FileChunk._meta.db_table}")
+        assert cursor.fetchall() == [(100_000,)]
