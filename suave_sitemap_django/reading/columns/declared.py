@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from datetime import timedelta
 from functools import cached_property, partial
-from operator import itemgetter
 from typing import Any
 
 from django.conf import settings
@@ -16,15 +15,14 @@ from ... import __version__
 from ...coercion import latest_lastmod
 from ...conf import Site
 from ...core.urls import host_of, normalize_url
-from ...pages import PageBatch, RowRef
+from ...pages import PageBatch, RowFailure, RowRef
 from ..base import Reader, Selection
 from ..keys import Keys
-from ..loading import Loaded
 from ..media.assembly import fetching_media, with_media
 from ..media.declared import declared_sources
-from ..media.rows import Allowance, Attached, MediaRows, Row, TooManyRows
+from ..media.rows import Allowance, Attached, MediaRows, TooManyRows
 from .digests import digest_of
-from .sources import Sources
+from .sources import Selected, Sources
 
 
 class DeclaredReader(Reader):
@@ -49,25 +47,26 @@ class DeclaredReader(Reader):
     def select(self, lower: Any, upper: Any, limit: int | None) -> Selection:
         with translation.override(self.language):
             head = self.keys.head(lower, upper, limit, self._sources.columns.select)
-            media, fingerprint = None, ""
+            selected = self._sources.columns.split(head.loaded.rows)
+            failures, media, fingerprint = head.loaded.failures, None, ""
             with suppress(TooManyRows):
-                media = self._media_of(lower, head.loaded.rows)
-                fingerprint = self._fingerprint(head.loaded, media)
+                media = self._media_of(lower, selected["pk"])
+                fingerprint = self._fingerprint(selected, failures, media)
         return Selection(
             head.count,
             head.last_key,
             fingerprint,
-            lambda: self._in_own_language(self._batches(lower, head.loaded, media)),
+            lambda: self._in_own_language(self._batches(lower, selected, failures, media)),
         )
 
     @cached_property
     def _attached(self) -> Attached:
         return Attached(self.keys.model)
 
-    def _media_of(self, lower: Any, rows: Sequence[Row]) -> list[MediaRows]:
-        if not (rows and (self._media or self._attached)):
+    def _media_of(self, lower: Any, keys: Sequence[Any]) -> list[MediaRows]:
+        if not (keys and (self._media or self._attached)):
             return []
-        return self._fetch_media(lower, [row[0] for row in rows], Allowance())
+        return self._fetch_media(lower, keys, Allowance())
 
     def _fetch_media(
         self, lower: Any, keys: Sequence[Any], allowance: Allowance
@@ -78,14 +77,18 @@ class DeclaredReader(Reader):
         return declared + self._attached.fetch(keys, allowance)
 
     def _batches(
-        self, lower: Any, loaded: Loaded, media: Sequence[MediaRows] | None
+        self,
+        lower: Any,
+        selected: Selected,
+        failures: Sequence[RowFailure],
+        media: Sequence[MediaRows] | None,
     ) -> Iterator[PageBatch]:
         """`media` is None if they are too many to hold at once."""
         size, label = self._sources.rows_per_batch, self.keys.model._meta.label
-        if loaded.failures:
-            yield PageBatch(len(loaded.failures), failures=loaded.failures)
-        for start in range(0, len(loaded.rows), size):
-            some = self._sources.columns.split(loaded.rows[start : start + size])
+        if failures:
+            yield PageBatch(len(failures), failures=failures)
+        for start in range(0, len(selected["pk"]), size):
+            some = {name: column[start : start + size] for name, column in selected.items()}
             pages = self._sources.pages(some["pk"], some, lambda key: RowRef(label, str(key)))
             keys, languages = pages.versions.spread(some["pk"]), pages.versions.languages
             if media is None:
@@ -94,7 +97,9 @@ class DeclaredReader(Reader):
             else:
                 yield from with_media(pages.batch, keys, languages, media)
 
-    def _fingerprint(self, loaded: Loaded, media: Sequence[MediaRows]) -> str:
+    def _fingerprint(
+        self, selected: Selected, failures: Sequence[RowFailure], media: Sequence[MediaRows]
+    ) -> str:
         """A hash of the very rows that would be written, and of all else that shapes the XML."""
         sources = self._sources.fingerprint()
         if sources is None or any(each.fingerprint is None for each in media):
@@ -102,26 +107,26 @@ class DeclaredReader(Reader):
         context = [
             [__version__, self.origin, self.site.base_url, self.max_urls, get_script_prefix()],
             [settings.LANGUAGE_CODE, settings.TIME_ZONE, settings.USE_TZ],
-            [self.keys.model._meta.label, repr(loaded.failures)],
-            [self._linked_sites(loaded.rows), self._day_if_it_matters(loaded.rows)],
+            [self.keys.model._meta.label, repr(failures)],
+            [self._linked_sites(selected), self._day_if_it_matters(selected)],
             sources,
         ]
-        columns: list[Sequence[Any]] = [context, loaded.rows]
+        columns: list[Sequence[Any]] = [context, *selected.values()]
         for at, each in enumerate(media):
             if each.owners:
                 columns += [[at, each.kind, each.fingerprint], each.owners, *each.columns.values()]
         return digest_of(columns)
 
-    def _linked_sites(self, rows: Sequence[Row]) -> list[str]:
+    def _linked_sites(self, selected: Selected) -> list[str]:
         """The project's other hosts that these rows name. Only such a host may be linked to."""
         if not self.multilingual:
             return []
         sources = self._sources
         urls: list[object] = [f"{sources.origin}/"]
         if not sources.is_routed:
-            selected, root = sources.columns.split(rows), f"{sources.origin}/"
+            root = f"{sources.origin}/"
             for language in sources.languages or ():
-                stored = sources.locations_in(language, selected, len(rows))
+                stored = sources.locations_in(language, selected, len(selected["pk"]))
                 urls += [url for url in stored if isinstance(url, str) and not url.startswith(root)]
         hosts = set()
         for url in urls:
@@ -129,11 +134,9 @@ class DeclaredReader(Reader):
                 hosts.add(host_of(normalize_url(url)))
         return sorted(filter(self.is_own_host, hosts - {self.site.host}))
 
-    def _day_if_it_matters(self, rows: Sequence[Row]) -> str:
+    def _day_if_it_matters(self, selected: Selected) -> str:
         """A lastmod that is too far ahead today will not be so for ever."""
-        names = self._sources.columns.names
-        lastmods = self._sources.lastmods(lambda name: [*map(itemgetter(names.index(name)), rows)])
-        newest = str(max(filter(None, lastmods), default=""))
+        newest = str(max(filter(None, self._sources.lastmods(selected)), default=""))
         # A day early, since it may be in another zone.
         horizon = str(latest_lastmod() - timedelta(days=1))
         return horizon if newest >= horizon else ""

@@ -157,9 +157,9 @@ class Sources:
             [routes, arguments, details, self._lastmod_is_text, inferred],
         ]
 
-    def lastmods(self, column: Callable[[str], Sequence[Any]]) -> Sequence[Any]:
+    def lastmods(self, selected: Selected) -> Sequence[Any]:
         name = self._details.get("lastmod")
-        return column(name) if name else [self._attributes["lastmod"]]
+        return selected[name] if name else [self._attributes["lastmod"]]
 
     def pages(
         self, items: Sequence[Any], selected: Selected, name_of: Callable[[Any], RowRef]
