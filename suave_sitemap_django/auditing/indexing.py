@@ -16,6 +16,7 @@ _ADDRESSEES = {"robots", *map(str.lower, CRAWLERS)}
 _RULES_WITH_A_VALUE = re.compile(r"max-[\w-]+|unavailable_after")
 _CANONICAL_HEADER = re.compile(r'<([^>]*)>[^<]*?;\s*rel\s*=\s*"?(?:[\w-]+ +)*canonical\b', re.I)
 _REFRESH = re.compile(r"""\s*[\d.]+\s*[;,]\s*(?:url\s*=\s*)?['"]?([^'"\s][^'"]*)""", re.I)
+_NOSCRIPT = re.compile(r"(</?)noscript(?=[\s/>])", re.I)
 _LEAVE_OUT = "or leave the page out of the sitemap"
 
 
@@ -31,15 +32,17 @@ def obstacles(url: str, answer: Answer) -> Iterator[SitemapError]:
     for target in _CANONICAL_HEADER.findall(answer.headers.get("Link", "")):
         yield from _other_canonical(url, url, target, "Link header")
     if "html" in answer.headers.get("Content-Type", "").lower():
-        yield from _in_html(url, LexborHTMLParser(answer.text))
+        yield from _in_html(url, answer.text)
 
 
-def _in_html(url: str, page: LexborHTMLParser) -> Iterator[SitemapError]:
-    for tag in page.css("meta[content]"):
+def _in_html(url: str, html: str) -> Iterator[SitemapError]:
+    for tag in LexborHTMLParser(html).css("meta[content]"):
         name, content = (tag.attributes.get("name") or "").lower(), tag.attributes["content"] or ""
         if name in _ADDRESSEES and _forbids_indexing(content):
             yield _noindex(f'<meta name="{name}"> tag')
-    for tag in page.css('meta[http-equiv="refresh" i][content]:not(noscript *)'):
+    # With scripts on, <noscript> holds mere text, as <noframes> does. Else its <img> ends the head.
+    page = LexborHTMLParser(_NOSCRIPT.sub(r"\1noframes", html))
+    for tag in page.css('meta[http-equiv="refresh" i][content]'):
         if target := _REFRESH.match(tag.attributes["content"] or ""):
             yield _redirect(target[1])
     base = page.css_first("base[href]")

@@ -68,6 +68,7 @@ def test_a_page_that_would_not_be_indexed_is_named():
         ),
         (html("<link rel=canonical href='http://shop.test/tee-ü/'>"), "NOT_CANONICAL"),
         (html("<link rel=canonical href='/tee-ü'>"), "NOT_CANONICAL"),
+        (html("<NoScript><img src=/p></noscript><link rel=canonical href=/b/>"), "NOT_CANONICAL"),
         (html("<link rel=canonical href='http://['>"), "NOT_CANONICAL"),
         (
             html(link='</a.css>; rel=preload, </b/>; rel="canonical"'),
