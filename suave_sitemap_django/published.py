@@ -127,7 +127,8 @@ class PublishedSite:
     def extra_urls(self) -> list[str]:
         paths = self.site.extra_sitemaps
         urls = (self.site.base_url + each if each.startswith("/") else each for each in paths)
-        return list(dict.fromkeys(urls))
+        own = {self.root + INDEX_NAME, self.index_url}  # an index may not list an index
+        return [url for url in dict.fromkeys(urls) if url not in own]
 
     def index_xml(self, root: str | None = None) -> bytes | None:
         """None if there is nothing to list. `root` is where the shards are, if not at ours."""

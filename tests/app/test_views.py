@@ -189,7 +189,9 @@ def test_extra_sitemaps_follow_the_shards_without_a_date_and_show_at_once(built,
 
 
 def test_an_index_may_list_only_extra_sitemaps_each_on_its_sites_host(client, configure):
-    configure(EXTRA_SITEMAPS=["/blog.xml"], SITES={"de": {"BASE_URL": "https://de.shop.test"}})
+    configure(
+        EXTRA_SITEMAPS=["/blog.xml", INDEX], SITES={"de": {"BASE_URL": "https://de.shop.test"}}
+    )
     build_sitemaps()
     (entry,) = parse_sitemap_index(client.get(INDEX, headers={"host": "de.shop.test"}).content)
     assert entry.loc == "https://de.shop.test/blog.xml"
