@@ -16,6 +16,7 @@ from ..context import site_context
 from ..core.markup import escape
 from ..core.urls import normalize_url
 from ..database import savepoints
+from ..django_internals import unsliced
 from ..models import KeyRange, Section, Shard
 from ..models.family import root_of
 from ..pages import Problem, guarded
@@ -24,6 +25,8 @@ from ..publishing.plan import positions_holding
 from ..publishing.render import Document, render
 from ..publishing.report import label_of
 from ..reading.classes.adapters import instantiate
+from ..reading.copies import limited_to
+from ..reading.declarations import is_declaration, with_methods
 from ..reading.keys import Keys
 from ..reading.languages import InLanguage
 from ..reading.opening import open_reader
@@ -125,8 +128,14 @@ def _likely_locs(instance: Model, site: Site, source: Any) -> list[str]:
     def loc_from(owner: object, method: str, *arguments: object) -> str:
         return normalize_url(absolute_url(str(getattr(owner, method)(*arguments)), origin))
 
+    def declared_loc() -> str:
+        rows = unsliced(sitemap.items()).filter(pk=instance.pk)
+        called = with_methods(limited_to(sitemap, rows.all))
+        return loc_from(called, "location", called.items()[0])
+
+    is_declared = is_declaration(getattr(sitemap, "location", None))
     found = [
-        guarded(loc_from, sitemap, "location", instance),
+        guarded(declared_loc) if is_declared else guarded(loc_from, sitemap, "location", instance),
         guarded(loc_from, instance, "get_absolute_url"),
     ]
     return list(dict.fromkeys(each for each in found if isinstance(each, str)))

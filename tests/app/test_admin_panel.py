@@ -1,5 +1,6 @@
 import pytest
 from django.contrib import admin
+from django.db.models import F
 from django.urls import path, reverse
 from django.utils import timezone
 
@@ -7,7 +8,7 @@ from example_project.shop.models import Product as Ware
 from suave_sitemap_django.admin import AttachedImageInline, SitemapListingMixin
 from suave_sitemap_django.api import build_sitemaps
 from suave_sitemap_django.models import AttachedImage, Build, Mark, Shard
-from suave_sitemap_django.sitemaps import NewsSitemap
+from suave_sitemap_django.sitemaps import NewsSitemap, Route
 from tests.support.admin import Page, section_url, staff
 from tests.support.shop import HOST, NOON, add_products, section, use
 from tests.testapp import urls
@@ -97,6 +98,15 @@ def test_a_news_section_shows_the_story_of_a_recent_article(panel):
     build_sitemaps()
     assert panel(1) == "latest: Not listed. It takes only the articles of the last two days."
     assert "News Oak Daily (en), " in panel(2)
+
+
+def test_a_news_section_with_a_route_finds_its_article(panel):
+    add_products(1, updated=timezone.now())
+    daily = {"publication_name": "Daily", "date_field": "updated"}
+    route = Route("slug", value=F("slug"))
+    use(latest=section(Product.objects.all(), NewsSitemap, location=route, **daily))
+    build_sitemaps()
+    assert panel(1).startswith("latest: Listed.")
 
 
 def test_another_tenants_key_is_not_taken_for_this_admins_object(panel, admin_client, configure):
