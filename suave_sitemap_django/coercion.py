@@ -92,7 +92,8 @@ def _plain(value: Any) -> Any:
     if isinstance(value, Promise):
         return str(value)
     if has_url(value):
-        return str(value.url) if value else None
+        url = value.url if value else None
+        return url if url is None or callable(url) else str(url)  # the library refuses a method
     return value
 
 

@@ -1,5 +1,6 @@
 """Every use of a part of Django that is not documented. Each has a test that pins it down."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -8,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 from django.conf import LazySettings, settings
 from django.db import router
-from django.db.models import F, Field, ForeignKey, Model, Prefetch, QuerySet
+from django.db.models import F, Field, ForeignKey, Func, Model, Prefetch, QuerySet
 from django.db.models.constants import LOOKUP_SEP
-from django.db.models.expressions import Col
+from django.db.models.expressions import Col, RawSQL
 from django.db.models.fields import related_descriptors
 from django.db.models.query import ModelIterable
 from django.db.models.query_utils import DeferredAttribute
@@ -37,6 +38,7 @@ QUERYSET_HOOKS = (
     "_values",
 )
 FIELD_HOOKS = ("from_db_value", "get_db_converters", "select_format", "get_col")
+_WINDOW_IN_SQL = re.compile(r"\)\s*over\b", re.IGNORECASE)
 
 
 def paging_of(sitemap: Any) -> dict[str, object]:
@@ -46,6 +48,28 @@ def paging_of(sitemap: Any) -> dict[str, object]:
 
 def is_evaluated(queryset: QuerySet[Any]) -> bool:
     return queryset._result_cache is not None
+
+
+def as_evaluated(queryset: QuerySet[Any], rows: list[Any]) -> QuerySet[Any]:
+    """A copy that gives these very instances."""
+    evaluated = queryset.all()
+    evaluated._result_cache = rows
+    return evaluated
+
+
+def loads_its_own_way(queryset: QuerySet[Any]) -> bool:
+    """Whether iterator() would skip what its class does to the rows, as django-parler's does."""
+    hooks = ("__iter__", "_fetch_all")
+    return any(getattr(type(queryset), name) is not getattr(QuerySet, name) for name in hooks)
+
+
+def models_of(queryset: QuerySet[Any]) -> set[type[Model]]:
+    """Its own, and those of the other parts of a union."""
+
+    def below(query: Any) -> set[type[Model]]:
+        return {query.model}.union(*map(below, query.combined_queries))
+
+    return below(queryset.query)
 
 
 def is_values(queryset: QuerySet[Any]) -> bool:
@@ -69,12 +93,25 @@ def rows_depend_on_each_other(queryset: QuerySet[Any]) -> bool:
     """Whether a further filter could change the rows that pass it, or is not allowed."""
     query = queryset.query
     merges_rows = is_values(queryset) and (query.distinct or isinstance(query.group_by, tuple))
-    has_window = query.where.contains_over_clause or any(
-        annotation.contains_over_clause for annotation in query.annotations.values()
+    has_window = (
+        query.where.contains_over_clause
+        or any(annotation.contains_over_clause for annotation in query.annotations.values())
+        or any(map(_WINDOW_IN_SQL.search, _handwritten_sql(query)))
     )
     return bool(
         query.is_sliced or query.combinator or query.distinct_fields or merges_rows or has_window
     )
+
+
+def _handwritten_sql(query: Any) -> Iterator[str]:
+    """That of extra(), RawSQL and Func, in what it selects."""
+    yield from (sql for sql, _ in query.extra.values())
+    for annotation in query.annotations.values():
+        for each in annotation.flatten():
+            if isinstance(each, RawSQL):
+                yield each.sql
+            elif isinstance(each, Func):
+                yield str(each.extra.get("template", each.template))
 
 
 def unsliced(queryset: QuerySet[Any]) -> QuerySet[Any]:

@@ -1,7 +1,7 @@
 """Joins a reader to the writer: the rows of one range become documents."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from django.urls import get_script_prefix
 
@@ -53,7 +53,7 @@ def render(
         rows += batch.rows
         on_batch(Tally(rows, documents.urls, documents.size))
     faults = writer.finish()
-    if needs_a_file and not (documents.urls or faults.bad_rows):
+    if needs_a_file and not documents.urls and (selection.is_a_filler or not faults.bad_rows):
         writer.write(PageBatch(0, [reader.origin + get_script_prefix()]))
-        return writer.finish()
-    return faults
+        faults = writer.finish()
+    return replace(faults, bad_rows=0) if selection.is_a_filler else faults

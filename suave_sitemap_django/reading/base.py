@@ -27,6 +27,8 @@ class Selection:
     fingerprint: str
     """Equal fingerprints mean equal output. Empty when only rendering can tell."""
     batches: Callable[[], Iterator[PageBatch]]
+    is_a_filler: bool = False
+    """Whether its rows only keep a file from being empty, so that a bad one fails nothing."""
 
 
 class Reader(ABC):
@@ -46,7 +48,8 @@ class Reader(ABC):
         self.protocol = str(getattr(sitemap, "protocol", None) or site.protocol)
         self.origin = f"{self.protocol}://{site.domain}"
         self.multilingual = lists_translations(sitemap)
-        self.max_urls = max(1, min(getattr(sitemap, "limit", None) or MAX_ENTRIES, MAX_ENTRIES))
+        limit = int(getattr(sitemap, "limit", None) or MAX_ENTRIES)
+        self.max_urls = max(1, min(limit, MAX_ENTRIES))
         self.rows_per_shard = min(site.rows_per_shard, self.max_urls)
         self.cache_seconds = _cache_seconds(getattr(sitemap, "cache_seconds", None))
 

@@ -8,6 +8,7 @@ from typing import Any
 from django.conf import settings
 from django.contrib.sitemaps import Sitemap
 from django.db.models import F, QuerySet
+from django.db.models.constants import LOOKUP_SEP
 from django.urls import reverse
 from django.utils import translation
 
@@ -30,6 +31,13 @@ class Route:
 
     def __repr__(self) -> str:
         return f"Route({self.name!r}, **{self.arguments!r})"
+
+    def check_present(self, name: str, value: object) -> object:
+        """A method that followed a NULL foreign key would raise, and not write "None"."""
+        given = self.arguments[name]
+        if value is None and isinstance(given, F) and LOOKUP_SEP in repr(given):
+            raise ValueError(f"{given!r} is NULL, and the URL needs it")
+        return value
 
 
 class Media:
@@ -188,7 +196,8 @@ def with_methods(sitemap: Any) -> Any:
         if isinstance(value, Route):
             arguments = {name: method(each) for name, each in value.arguments.items()}
             return lambda item: reverse(
-                value.name, kwargs={name: read(item) for name, read in arguments.items()}
+                value.name,
+                kwargs={n: value.check_present(n, read(item)) for n, read in arguments.items()},
             )
         if not is_expression(value):
             return lambda item: value

@@ -1,11 +1,14 @@
 """What items() returned, and which model row each item is."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+from django.core.paginator import Paginator
 from django.db.models import Model, QuerySet
 
-from ..django_internals import is_evaluated
+from ..core.protocol import MAX_ENTRIES
+from ..django_internals import is_evaluated, loads_its_own_way, models_of
+from ..models.family import root_of
 from ..pages import Failure, RowRef, guarded
 from .keys import Keys, has_usable_key
 from .loading import Loaded, load
@@ -27,19 +30,37 @@ def keys_of(items: object) -> Keys | None:
 
 
 def load_all(items: Iterable[Any]) -> Loaded:
-    if isinstance(items, QuerySet) and not is_evaluated(items):
-        # In one query: OFFSET would repeat or miss rows that the ordering does not tell apart.
-        return load(items, lambda rows: list(rows.iterator(_PREFETCHED_ROWS)))
-    return Loaded(list(items), [])
+    if not isinstance(items, QuerySet) or is_evaluated(items):
+        return Loaded(list(items), [])
+    # In one query: OFFSET would repeat or miss rows that the ordering does not tell apart.
+    if loads_its_own_way(items):
+        return load(items)
+    return load(items, lambda rows: list(rows.iterator(_PREFETCHED_ROWS)))
+
+
+def load_pages(paginator: Any) -> Iterator[Loaded]:
+    for number in range(1, paginator.num_pages + 1):
+        yield load_all(paginator.page(number).object_list)
+
+
+def load_in_pieces(sitemap: Any, items: Any) -> Iterator[Loaded]:
+    """All the rows that Django would list."""
+    if isinstance(items, QuerySet | Sequence) or getattr(sitemap, "i18n", False):
+        yield load_all(items)
+    else:  # a search engine's results, say, which give all their rows only when sliced
+        yield from load_pages(Paginator(items, getattr(sitemap, "limit", MAX_ENTRIES)))
 
 
 def model_of(items: object) -> type[Model] | None:
-    return items.model if isinstance(items, QuerySet) else None
+    """None also for a union of several models, where a key does not say whose it is."""
+    if isinstance(items, QuerySet) and len(set(map(root_of, models_of(items)))) == 1:
+        return items.model
+    return None
 
 
 def models_in(items: object) -> set[type[Model]]:
-    if model := model_of(items):
-        return {model}
+    if isinstance(items, QuerySet):
+        return models_of(items)
     kinds = set(map(type, items)) if isinstance(items, Sequence) else set()
     return {kind for kind in kinds if issubclass(kind, Model)}
 
@@ -47,7 +68,9 @@ def models_in(items: object) -> set[type[Model]]:
 def row_in(item: object, model: type[Model] | None) -> tuple[type[Model], Any] | None:
     """The model and the key of an instance, or of a values() row of `model`."""
     if isinstance(item, Model):
-        return model or type(item), item.pk
+        # A get_urls() may add the pages of another model.
+        is_own = model and (isinstance(item, model) or root_of(type(item)) is root_of(model))
+        return model if model and is_own else type(item), item.pk
     if model and isinstance(item, Mapping):
         for name in ("pk", model._meta.pk.attname):
             if name in item:

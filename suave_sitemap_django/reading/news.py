@@ -13,7 +13,14 @@ from django.utils import timezone, translation
 from ..conf import Site
 from ..core.fields import clean_news_language
 from ..core.protocol import MAX_NEWS_ENTRIES
-from ..django_internals import annotation_field, is_reversed, is_sliced, unsliced
+from ..django_internals import (
+    annotation_field,
+    as_evaluated,
+    is_evaluated,
+    is_reversed,
+    is_sliced,
+    unsliced,
+)
 from ..pages import PageBatch
 from .base import Reader, Selection
 from .classes.choice import class_reader
@@ -70,7 +77,10 @@ class NewsReader(Reader):
     def __init__(
         self, sitemap: NewsSitemap, site: Site, is_own_host: Callable[[str], bool]
     ) -> None:
-        self._rows = dated_rows(sitemap, sitemap.items())
+        items = model_rows(sitemap.items())
+        self._rows = dated_rows(sitemap, items)
+        # If items() has looped over its rows, it may have changed them.
+        self._loaded = {row.pk: row for row in items} if is_evaluated(items) else {}
         super().__init__(sitemap, site, is_own_host)
         self.rows_per_shard = self.max_urls = min(self.max_urls, MAX_NEWS_ENTRIES)
 
@@ -78,9 +88,6 @@ class NewsReader(Reader):
         return {self._rows.model}
 
     def select(self, lower: Any, upper: Any, limit: int | None) -> Selection:
-        return Selection(0, None, "", lambda: self._in_own_language(self._pages()))
-
-    def _pages(self) -> Iterator[PageBatch]:
         rows, now = self._newest_first(), timezone.now()
         start: date = now - WINDOW
         end: date = now
@@ -89,10 +96,10 @@ class NewsReader(Reader):
         past = rows.filter(**{f"{_PUBLISHED}__lte": end})
         window = past.filter(**{f"{_PUBLISHED}__gte": start})
         if window.exists():
-            yield from self._read(window)
-        else:
-            # A template gets the story all the same, or it would write an invalid one.
-            yield from map(_without_stories, self._read(past[:1]))
+            return Selection(0, None, "", lambda: self._in_own_language(self._read(window)))
+        # A template gets the story all the same, or it would write an invalid one.
+        newest = map(_without_stories, self._read(past[:1]))
+        return Selection(0, None, "", lambda: self._in_own_language(newest), is_a_filler=True)
 
     def _newest_first(self) -> QuerySet[Any]:
         rows = self._rows
@@ -106,10 +113,19 @@ class NewsReader(Reader):
         def around(inner: ToBatches) -> ToBatches:
             return partial(self._with_stories, inner)
 
-        fresh = partial(limited_to, self.sitemap, rows.all)
+        fresh = partial(limited_to, self.sitemap, partial(self._as_items_left_them, rows))
         reader = class_reader(fresh(), self.site, self.is_own_host, fresh, around)
         reader.keys = None  # so that the rows keep their order
-        return reader.select(None, None, None).batches()
+        yield from reader.select(None, None, None).batches()
+
+    def _as_items_left_them(self, rows: QuerySet[Any]) -> QuerySet[Any]:
+        if not self._loaded:
+            return rows.all()
+        dates = dict(rows.prefetch_related(None).values_list("pk", _PUBLISHED))
+        kept = [self._loaded[key] for key in dates if key in self._loaded]
+        for row in kept:
+            setattr(row, _PUBLISHED, dates[row.pk])
+        return as_evaluated(rows, kept)
 
     def _with_stories(
         self, to_batches: ToBatches, answer: Answer, media: ItemMedia, model: type[Model] | None

@@ -40,6 +40,12 @@ def test_evaluated():
     assert not internals.is_evaluated(rows)
     list(rows)
     assert internals.is_evaluated(rows)
+    assert list(internals.as_evaluated(ROWS, ["given"])) == ["given"]
+
+
+def test_the_models_of_a_union():
+    rows = ROWS.values("pk").union(Maker.objects.values("pk"))
+    assert (internals.models_of(rows), internals.models_of(ROWS)) == ({Product, Maker}, {Product})
 
 
 @pytest.mark.parametrize(

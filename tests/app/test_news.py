@@ -10,7 +10,7 @@ from django.db import connection
 from django.db.models import F
 from django.db.models.signals import post_init
 from django.test.utils import CaptureQueriesContext
-from django.utils.translation import gettext_lazy
+from django.utils.translation import get_language, gettext_lazy
 
 from suave_sitemap_django.api import build_sitemaps
 from suave_sitemap_django.publishing import watch
@@ -311,3 +311,39 @@ def test_what_two_emptied_sections_list_is_no_duplicate():
     Product.objects.all().delete()
     build_sitemaps()
     assert (locs(), command("check_sitemaps").status) == ([f"{HOST}/"] * 3, 0)
+
+
+@pytest.mark.parametrize("hours", [1, 100])
+def test_what_items_does_to_its_rows_is_kept(hours):
+    def items(self):
+        rows = Product.objects.all()
+        for row in rows:
+            row.slug = "changed"
+        return rows
+
+    add_aged({1: hours, 2: 200})
+    latest(items=items, lastmod=F("updated"))
+    assert problems(build_sitemaps()) == []
+    assert locs() == product_urls(1, slug="changed")
+
+
+def test_a_bad_old_article_does_not_keep_a_withdrawn_story_published():
+    add_aged({1: 1, 2: 100})
+    Product.objects.filter(pk=2).update(slug="")
+    build_sitemaps()
+    Product.objects.filter(pk=1).update(published=False)
+    report = build_sitemaps()
+    assert (report.ok, problems(report), locs()) == (True, [("2", "ROW_FAILED")], [f"{HOST}/"])
+
+
+@pytest.mark.parametrize("template", [None, "own.xml"])
+def test_a_language_that_raises_costs_only_that_version(settings, template):
+    def location(self, product):
+        assert (product.pk, get_language()) != (2, "de")
+        return f"/{get_language()}/{product.pk}/"
+
+    install(settings, {"own.xml": looping(LOC)})
+    add_aged({1: 1, 2: 2})
+    latest(i18n=True, languages=["en", "de"], location=location, template_name=template)
+    assert problems(build_sitemaps()) == [("2", "ROW_FAILED")]
+    assert locs() == [f"{HOST}/en/1/", f"{HOST}/de/1/", f"{HOST}/en/2/"]

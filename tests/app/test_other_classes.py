@@ -1,17 +1,21 @@
 """Classes that do more than Django's documentation shows."""
 
 import uuid
+from collections import namedtuple
+from types import SimpleNamespace
 
 import pytest
 from django.contrib.sitemaps import Sitemap
 from django.core import checks
 from django.core.cache import cache
 from django.db import connection
-from django.db.models import F
+from django.db.models import F, Func, IntegerField, QuerySet, Value
+from django.db.models.expressions import RawSQL
 from django.test import modify_settings
 
 from suave_sitemap_django.api import build_sitemaps
-from suave_sitemap_django.sitemaps import QuerySetSitemap, Route
+from suave_sitemap_django.models import AttachedImage
+from suave_sitemap_django.sitemaps import Media, QuerySetSitemap, Route
 from tests.support.shop import (
     HOST,
     add_products,
@@ -23,10 +27,12 @@ from tests.support.shop import (
     use,
     written,
 )
-from tests.testapp.models import Product, UuidPage
+from tests.support.templates import LOC, install, looping
+from tests.testapp.models import Maker, Product, UuidPage
 from tests.testapp.sitemaps import DeclaredProducts, Products
 
 ROWS = Product.objects.order_by("pk")
+NUMBER = IntegerField()
 sqlite_only = pytest.mark.skipif(
     connection.vendor != "sqlite", reason="only SQLite stores any text as a UUID"
 )
@@ -324,3 +330,130 @@ def test_a_classes_own_get_urls_gets_whatever_its_location_returns():
 
     use(products=section(ROWS, location=location, get_urls=get_urls))
     assert (problems(build_sitemaps()), locs()) == ([], [f"{HOST}/1/a", f"{HOST}/1/b"])
+
+
+class Renaming(QuerySet):
+    def _fetch_all(self):
+        super()._fetch_all()
+        for row in self._result_cache:
+            if isinstance(row, Product):
+                row.slug = "renamed"
+
+
+@pytest.mark.parametrize("rows", [slice(None), slice(8)])
+def test_what_a_queryset_does_to_its_rows_is_kept(rows):
+    use(products=section(Renaming(Product).order_by("pk")[rows]))
+    build_sitemaps()
+    assert locs() == product_urls(*range(1, 9), slug="renamed")
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        ROWS.annotate(place=RawSQL("row_number() OVER (ORDER BY id)", [], NUMBER) + 0),
+        ROWS.annotate(place=Func(template="row_number()over(order by id)", output_field=NUMBER)),
+        ROWS.extra(select={"place": "row_number() over (order by id)"}),
+    ],
+    ids=["RawSQL", "Func", "extra"],
+)
+def test_a_window_function_that_is_written_by_hand_sees_all_rows(rows):
+    use(top=section(rows, location=lambda self, row: f"/top/{row.place}/"))
+    build_sitemaps()
+    assert locs() == [f"{HOST}/top/{place}/" for place in range(1, 9)]
+
+
+class Hits:
+    """As a search engine's client gives them: a loop sees only the first few."""
+
+    def count(self):
+        return 8
+
+    def __getitem__(self, at):
+        return list(ROWS[at])
+
+    def __iter__(self):
+        return iter(self[0:2])
+
+
+@pytest.mark.parametrize(
+    "members",
+    [
+        {},
+        {"template_name": "own.xml"},
+        {"get_urls": lambda self, **given: Sitemap.get_urls(self, **given)},
+    ],
+    ids=["methods", "template", "get_urls"],
+)
+def test_items_that_give_all_their_rows_only_when_sliced(settings, members):
+    install(settings, {"own.xml": looping(LOC)})
+    Product.objects.filter(pk=2).update(slug="")
+    use(hits=section(None, items=lambda self: Hits(), limit="5", **members))
+    assert problems(build_sitemaps()) == [("2", "ROW_FAILED")]
+    assert locs() == product_urls(1, *range(3, 9))
+
+
+def test_get_urls_may_give_objects_in_place_of_dicts():
+    url = namedtuple("Url", "location changefreq")(f"{HOST}/a/", "daily")
+    use(pages=section(["/a/"], get_urls=lambda self, **given: [url]))
+    assert problems(build_sitemaps()) == []
+    assert [(each.loc, each.changefreq) for each in entries()] == [url]
+
+
+def images_by_path():
+    return {
+        url.loc.removeprefix(HOST): [image.loc.removeprefix(HOST) for image in url.images]
+        for url in entries()
+        if url.images
+    }
+
+
+@pytest.mark.parametrize("maker_has_one", [False, True])
+def test_the_page_of_another_model_gets_its_own_attachments(maker_has_one):
+    class Makers(QuerySetSitemap):
+        def items(self):
+            return Maker.objects.order_by("pk")
+
+        def location(self, maker):
+            return f"/makers/{maker.pk}/"
+
+        def get_urls(self, **given):
+            return super().get_urls(**given) + Products().get_urls(**given)
+
+    maker, expected = Maker.objects.create(pk=1, logo="m.png"), {"/products/1/stool/": ["/p.jpg"]}
+    AttachedImage.objects.attach(ROWS[0], loc="/p.jpg")
+    if maker_has_one:
+        AttachedImage.objects.attach(maker, loc="/m.jpg")
+        Makers.images, expected["/makers/1/"] = Media(loc=F("logo")), ["/media/m.png", "/m.jpg"]
+    use(makers=Makers)
+    build_sitemaps()
+    assert images_by_path() == expected
+
+
+def test_a_key_in_a_union_of_two_models_is_not_taken_for_the_first_ones():
+    Maker.objects.create(pk=1)
+    AttachedImage.objects.attach(ROWS[0], loc="/p.jpg")
+    makers = Maker.objects.values("id", kind=Value("makers"))
+    rows = Product.objects.values("id", kind=Value("products")).union(makers)
+    use(both=section(rows, location=lambda self, row: "/{kind}/{id}/".format(**row)))
+    build_sitemaps()
+    assert (len(locs()), images_by_path().get("/makers/1/")) == (9, None)
+    Maker.objects.create(pk=2)
+    build_sitemaps(objects=[(Maker, 2)])
+    assert f"{HOST}/makers/2/" in locs()
+
+
+def test_an_image_whose_url_is_none_or_a_method_is_not_listed():
+    photos = [SimpleNamespace(url=url) for url in (None, lambda: "/a.jpg", "/b.jpg")]
+    use(pages=section(["/a/"], images=lambda self, item: photos))
+    assert [code for _, code in problems(build_sitemaps())] == ["IMAGE_VALIDATION_FAILED"]
+    assert images_by_path() == {"/a/": ["/b.jpg"]}
+
+
+@pytest.mark.parametrize("template", [None, "own.xml"])
+def test_a_route_through_a_null_foreign_key_is_a_bad_row(settings, template):
+    install(settings, {"own.xml": looping(LOC)})
+    ROWS.exclude(pk=2).update(maker=Maker.objects.create(logo="acme"))
+    location = Route("product", pk=F("pk"), slug=F("maker__logo"))
+    use(products=section(ROWS, QuerySetSitemap, location=location, template_name=template))
+    assert problems(build_sitemaps()) == [("2", "ROW_FAILED")]
+    assert locs() == product_urls(1, *range(3, 9), slug="acme")

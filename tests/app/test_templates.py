@@ -355,3 +355,20 @@ def test_an_i18n_sections_own_link_to_another_domain_is_kept(settings, members):
     use(products=section(PRODUCTS, i18n=True, languages=["en"], **members))
     assert problems(build_sitemaps()) == []
     assert [link.href for link in entries()[0].alternates] == ["https://shop.fr/"]
+
+
+def test_a_template_may_write_nothing_without_rows(through):
+    source = '<?xml version="1.0"?>{% if urlset %}' + looping(LOC + TITLED) + "{% endif %}"
+    assert (through(source).ok, locs()) == (True, [])
+    add_products(1, cover="a.jpg")
+    add_products(2, cover="a&b.jpg")
+    assert [pk for pk, _ in problems(through(source))] == ["2"]
+    assert locs() == product_urls(1)
+
+
+def test_a_page_that_is_too_large_to_read_names_the_remedy(through, monkeypatch):
+    monkeypatch.setattr("suave_sitemap_django.core.compression.MAX_INFLATED_BYTES", 1000)
+    add_products(*range(1, 20))
+    source = looping(LOC + "{{ forloop.first|yesno:',' }}")
+    assert "Lower the section's limit" in through(source).sections[0].problems[0].reason
+    assert through(source, limit=5).ok

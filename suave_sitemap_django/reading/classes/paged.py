@@ -20,7 +20,7 @@ from ..base import Reader, Selection
 from ..columns.sources import Sources, attributes_of
 from ..copies import limited_to, with_members
 from ..declarations import with_methods
-from ..items import items_of, keys_of, load_all, model_of, models_in, name_of
+from ..items import items_of, keys_of, load_in_pieces, model_of, models_in, name_of
 from ..loading import narrow
 from ..media.assembly import ItemMedia
 from .batched import ROWS_PER_CALL, Rows
@@ -115,14 +115,15 @@ class _Suspects:
         self._reader = reader
         sitemap = reader.fresh()
         self._items = items = items_of(sitemap)
-        loaded = load_all(items)
-        self._rows = loaded.rows
+        pieces = list(load_in_pieces(sitemap, items))
+        self._rows = [row for loaded in pieces for row in loaded.rows]
+        unloaded = [failure for loaded in pieces for failure in loaded.failures]
         self._is_keyed = bool(keys_of(items)) and all(isinstance(r, Model) for r in self._rows)
-        self._unloadable = [failure.row.pk for failure in loaded.failures]
+        self._unloadable = [failure.row.pk for failure in unloaded]
         self._bad = self._by_their_methods(sitemap)
-        if not (self._bad or loaded.failures) or len(self._bad) == len(self._rows):
+        if not (self._bad or unloaded) or len(self._bad) == len(self._rows):
             self._bad = self._by_get_urls()
-        self.failures = loaded.failures + [
+        self.failures = unloaded + [
             RowFailure(name_of(self._rows[at], model_of(items)), failure)
             for at, failure in self._bad.items()
         ]

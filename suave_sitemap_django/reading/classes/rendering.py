@@ -26,6 +26,8 @@ from ..media.assembly import ItemMedia
 from .templates import Output, SectionTemplate
 from .urls import Answer, UrlInfo, no_caches
 
+_SMALLER_PAGES = "Lower the section's limit, or set batched = True if it treats every row alone"
+
 
 def rendered_batches(
     template: SectionTemplate, answer: Answer, media: ItemMedia, model: type[Model] | None
@@ -59,10 +61,11 @@ class _Rendering:
             else:
                 flaws.append(RowFlaw(self._row_at(loc), error, loc or None))
         yield PageBatch(len(failures), failures=failures, flaws=flaws)
+        may_have_media = self._answer.may_have_media(media)
         for start in range(0, len(output.entries), PAGES_PER_BATCH):
             entries = output.entries[start : start + PAGES_PER_BATCH]
             batch = _batch(entries, self._row_at)
-            if media.may_have_any:
+            if may_have_media:
                 owners = [self._owner_at(entry.url.loc) for entry in entries]
                 yield from media.add_to(batch, [o[0] for o in owners], [o[1] for o in owners])
             else:
@@ -92,6 +95,8 @@ class _Rendering:
         """For when no row can be to blame."""
         output = guarded(self._template.render, urlset)
         if isinstance(output, Failure):
+            if output.code == SitemapCode.TOO_LARGE:
+                output = Failure(output.code, f"{output.reason}. {_SMALLER_PAGES}")
             raise self._named(output).as_error()
         return output
 

@@ -14,6 +14,7 @@ from django.utils.functional import SimpleLazyObject
 from ...conf import Site
 from ...core.errors import SitemapError
 from ...core.fields import clean_text
+from ...core.markup import URLSET_END, URLSET_START
 from ...core.rewriting import WholeEntry, iter_whole_entries
 from ...pages import Failure, guarded
 from ..declarations import QuerySetSitemap
@@ -25,6 +26,7 @@ _DJANGOS_OWN = Path(django_sitemaps.__file__).parent / "templates" / DEFAULT_NAM
 
 _TAG = re.compile(r"\{[%{].*?[%}]\}", re.DOTALL)
 _PLAIN_LOOP = re.compile(r"\{%-?\s*for\s+\w+\s+in\s+urlset\s*-?%\}")
+_ELEMENT = re.compile(r"<\w")
 _URLSET = re.compile(r"\burlset\b")
 _HIDES_SOURCE = re.compile(r"\b(include|extends|load|import)\b")
 # Of Django's language and of Jinja2's: what remembers earlier rows, or hides part of the source.
@@ -106,6 +108,8 @@ class SectionTemplate:
     def render(self, urlset: Sequence[UrlInfo]) -> Output:
         """Raises what the template does, and SitemapError if its output is malformed."""
         xml = self._template.render({"urlset": list(urlset)}, SiteRequest(self._site))
+        if not (urlset or _ELEMENT.search(xml)):  # all of it stands inside {% if urlset %}
+            xml = URLSET_START + URLSET_END
         return Output(xml, self._site.base_url)
 
     def treats_rows_alone(self) -> bool:

@@ -34,7 +34,16 @@ def get_urls(reader: Reader, sitemap: Any, page: int) -> list[UrlInfo]:
         vars(sitemap)["location"] = lambda *args, **kwargs: _resolved(
             location(*args, **kwargs), reader.protocol
         )
-    return list(sitemap.get_urls(page=page, site=django_site(), protocol=reader.site.protocol))
+    urls = sitemap.get_urls(page=page, site=django_site(), protocol=reader.site.protocol)
+    return list(map(_as_dict, urls))
+
+
+def _as_dict(url: Any) -> UrlInfo:
+    """Django's template reads attributes as well as keys."""
+    if isinstance(url, Mapping) or not hasattr(url, "location"):
+        return url  # type: ignore[no-any-return]
+    public = {name: getattr(url, name) for name in dir(url) if not name.startswith("_")}
+    return {name: value for name, value in public.items() if not callable(value)}
 
 
 def _resolved(location: object, protocol: str) -> object:
@@ -104,11 +113,15 @@ class Answer:
             if isinstance(location, Failure) and _has_lost_its_location(url)
         ]
 
+    def may_have_media(self, media: ItemMedia) -> bool:
+        return media.may_have_any_for(self.owner(url)[0] for url in self.urls if "item" in url)
+
     def batches(self, media: ItemMedia, model: type[Model] | None) -> Iterator[PageBatch]:
+        may_have_media = self.may_have_media(media)
         for start in range(0, len(self.urls), PAGES_PER_BATCH):
             urls = self.urls[start : start + PAGES_PER_BATCH]
             batch = self._batch(urls, self.locations[start : start + len(urls)], model)
-            if media.may_have_any:
+            if may_have_media:
                 owners = list(map(self.owner, urls))
                 yield from media.add_to(batch, [o[0] for o in owners], [o[1] for o in owners])
             else:

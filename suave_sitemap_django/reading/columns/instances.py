@@ -1,18 +1,17 @@
 """Reads a section that has methods, and leaves get_urls() to Django."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
-from django.core.paginator import Paginator
-from django.db.models import Model, QuerySet
+from django.db.models import Model
 
 from ...conf import Site
 from ...django_internals import PAGING_HOOKS
 from ...pages import PageBatch
 from ..base import Reader, Selection
 from ..classes.adapters import overrides
-from ..items import keys_of, load_all, model_of, models_in, name_of
+from ..items import keys_of, load_in_pieces, load_pages, model_of, models_in, name_of
 from ..keys import Head, Keys
 from ..loading import Loaded, load
 from ..media.assembly import ItemMedia
@@ -55,18 +54,12 @@ class InstanceReader(Reader):
             lower = upper
 
     def _in_order(self) -> Iterator[Loaded]:
-        items = self._items
+        items, sources = self._items, self._sources
         if self._pages_itself:
-            paginator = self.sitemap.paginator
-        elif isinstance(items, QuerySet | Sequence) or self.sitemap.i18n:
-            yield load_all(
-                self._sources.columns.onto_instances(items) if self._sources.has_columns else items
-            )
-            return
-        else:  # a search engine's results, say, which give all their rows only when sliced
-            paginator = Paginator(items, self.sitemap.limit)
-        for number in range(1, paginator.num_pages + 1):
-            yield load_all(paginator.page(number).object_list)
+            yield from load_pages(self.sitemap.paginator)
+        else:
+            annotated = sources.columns.onto_instances(items) if sources.has_columns else items
+            yield from load_in_pieces(self.sitemap, annotated)
 
     def _batches(self, loads: Iterator[Loaded]) -> Iterator[PageBatch]:
         return self._in_own_language(self._pages(loads))

@@ -261,7 +261,8 @@ class Sources:
             for name, each in self._arguments.items()
         }
         if self.route:
-            return self._filler(self.route, language).locations(arguments, rows)
+            filled = self._filler(self.route, language).locations(arguments, rows)
+            return _without_nulls(self.route, arguments, filled)
         paths = arguments.get("", [self._attributes["location"]] * rows)
         return [guarded(absolute, path, self.origin) for path in paths]
 
@@ -295,6 +296,15 @@ class Sources:
         if self._sitemap.x_default and settings.LANGUAGE_CODE in by_language:
             return {**by_language, "x-default": x_defaults(by_language[settings.LANGUAGE_CODE])}
         return by_language
+
+
+def _without_nulls(
+    route: Route, arguments: Selected, filled: Sequence[Location]
+) -> Sequence[Location]:
+    for name, column in arguments.items():
+        if isinstance(failure := guarded(route.check_present, name, None), Failure):
+            filled = [failure if v is None else url for v, url in zip(column, filled, strict=True)]
+    return filled
 
 
 def _describe(constant: Same) -> list[str]:

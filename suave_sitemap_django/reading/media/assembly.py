@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cache, partial
@@ -172,6 +172,11 @@ class ItemMedia:
         has_none = self._model and not self._attached_to(self._model)
         return bool(self._methods or self._declared(()) or not has_none)
 
+    def may_have_any_for(self, items: Iterable[object]) -> bool:
+        """As `may_have_any`, for items that need not be among the section's own."""
+        others = {kind for kind in set(map(type, items)) if issubclass(kind, Model)}
+        return self.may_have_any or any(map(self._attached_to, others))
+
     def add_to(
         self, batch: PageBatch, items: Sequence[object], languages: Sequence[str | None]
     ) -> Iterator[PageBatch]:
@@ -209,7 +214,8 @@ class ItemMedia:
             keys_by_model[model].append(key)
         fetched = []
         for model, keys in keys_by_model.items():
-            own = [each.fetch(self._items.filter(pk__in=keys), allowance) for each in declared]
+            sources = declared if model is self._model else ()
+            own = [each.fetch(self._items.filter(pk__in=keys), allowance) for each in sources]
             for source in [*own, *self._attached_to(model).fetch(keys, allowance)]:
                 fetched.append(replace(source, owners=[(model, key) for key in source.owners]))
         return fetched
