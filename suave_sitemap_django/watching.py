@@ -1,20 +1,23 @@
 """WATCH: marks the objects that the project's models say have changed."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
 from django.apps import apps
 from django.core.exceptions import FieldDoesNotExist
 from django.core.signals import setting_changed
+from django.db import connections
 from django.db.models import ForeignKey, Model, QuerySet, signals
 from django.dispatch import receiver
 
 from .conf import ConfigurationError, mistake_in
 from .core.errors import describe
-from .models import AttachedImage, AttachedVideo
+from .models import AttachedImage, AttachedVideo, Mark
 from .models.family import root_of
+from .models.state import state_database
 from .publishing import marks
 from .sites import project
 
@@ -22,6 +25,7 @@ Listed = tuple[type[Model], Any]
 
 # Where an instance carries, from before its save to after it, the object that it pointed at.
 _FORMER = "_suave_sitemap_former"
+_is_migrating = ContextVar("suave_sitemap_is_migrating", default=False)
 
 
 @dataclass(frozen=True)
@@ -40,9 +44,9 @@ class Watch:
         )
         return is_parent or issubclass(sender, concrete)
 
-    def listed_by(self, instance: Model, using: str) -> list[Listed]:
+    def listed_by(self, instance: Model, using: str) -> Sequence[Model | Listed]:
         if self.link is None:
-            return [(self.model, instance.pk)]
+            return [instance]
         target, value = self.link.related_model, getattr(instance, self.link.attname)
         if value is None or self.link.target_field.primary_key:
             return [] if value is None else [(target, value)]
@@ -118,8 +122,16 @@ def _reconnect(setting: str, **_: object) -> None:
         connect()
 
 
+@receiver([signals.pre_migrate, signals.post_migrate])
+def _note_migration(signal: object, **_: object) -> None:
+    _is_migrating.set(signal is signals.pre_migrate)
+
+
 def _mark(objects: marks.Objects, using: str) -> None:
-    marks.save_after(marks.marks_for(objects, None), [using])
+    # A project's migration may load a fixture before ours has made the table.
+    tables = connections[state_database()].introspection.table_names
+    if not _is_migrating.get() or Mark._meta.db_table in tables():
+        marks.save_after(marks.marks_for(objects, None), [using])
 
 
 def _note_former_owner(
@@ -160,20 +172,36 @@ def _on_relation_change(
     own = _by_sender.get(type(instance), ())
     listed = [each for watch in own for each in watch.listed_by(instance, using)]
     for watch in _by_sender.get(model, ()):
-        keys = _linked_keys(sender, instance, model, using) if pk_set is None else pk_set
+        if pk_set is None:
+            keys = _linked_keys(sender, instance, model, using)
+        else:
+            keys = _as_primary_keys(pk_set, sender, model, using)
         listed += watch.listed_by_keys(keys, using)
     _mark(listed, using)
 
 
+def _as_primary_keys(
+    values: set[Any], through: type[Model], other: type[Model], using: str
+) -> set[Any]:
+    """Django gives the values of `to_field`, if the through model has one."""
+    targets = {key.target_field for key in _links_of(through, other)}
+    if all(field.primary_key for field in targets):
+        return values
+    rows = other._base_manager.using(using).values_list("pk", flat=True)
+    return {key for field in targets for key in rows.filter(**{f"{field.name}__in": values})}
+
+
+def _links_of(through: type[Model], model: type[Model]) -> list["ForeignKey[Any]"]:
+    keys = [field for field in through._meta.fields if isinstance(field, ForeignKey)]
+    return [key for key in keys if root_of(key.related_model) is root_of(model)]
+
+
 def _linked_keys(through: type[Model], instance: Model, other: type[Model], using: str) -> set[Any]:
-    links = [field for field in through._meta.fields if isinstance(field, ForeignKey)]
     rows: QuerySet[Any] = through._base_manager.using(using)
     return {
         key
-        for ours in links
-        for theirs in links
+        for ours in _links_of(through, type(instance))
+        for theirs in _links_of(through, other)
         if ours is not theirs
-        and root_of(type(instance)) is root_of(ours.related_model)
-        and root_of(other) is root_of(theirs.related_model)
         for key in rows.filter(**{ours.name: instance}).values_list(f"{theirs.name}__pk", flat=True)
     }

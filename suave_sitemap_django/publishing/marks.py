@@ -56,7 +56,7 @@ def marks_for(
     common = {"site": site or "", "created": time.time(), "is_awaited": is_awaited}
     return [
         Mark(model=label, key=key, section=section, **common)
-        for label, key in dict.fromkeys(map(_label_and_key, objects))
+        for label, key in dict.fromkeys(map(_label_and_key, _with_parents(objects)))
         for section in sections
     ]
 
@@ -129,6 +129,9 @@ class Marks:
         """None among them stands for every row."""
         return {mark.key for group in self._groups(site, section, models) for mark in group}
 
+    def have_failed_in(self, site: str, section: str) -> bool:
+        return any(mark.failures for group in self._groups(site, section, None) for mark in group)
+
     def _groups(
         self, site: str, section: str, models: Collection[str] | None
     ) -> Iterator[list[Mark]]:
@@ -169,6 +172,15 @@ class Marks:
             }
             for key in keys:
                 yield Mark(model=model, key=key, site=where.site, section=where.section, **common)
+
+
+def _with_parents(objects: Objects) -> Iterator[object]:
+    """With several concrete parents, an instance has another key in each."""
+    for given in objects:
+        yield given
+        if isinstance(given, Model):
+            for parent in given._meta.get_parent_list():
+                yield parent, getattr(given, parent._meta.pk.attname)
 
 
 def _label_and_key(given: object) -> tuple[str, str]:

@@ -80,3 +80,21 @@ class PairPage(models.Model):
     shelf = models.IntegerField()
     place = models.CharField(max_length=20)
     slug = models.CharField(max_length=100)
+
+
+class Work(models.Model):
+    work_id = models.AutoField(primary_key=True)
+    code = models.CharField(max_length=20, unique=True)
+
+
+class Review(Maker, Work):
+    """It has a key in each parent."""
+
+
+class Shelf(models.Model):
+    works = models.ManyToManyField(Work, through="Placing")
+
+
+class Placing(models.Model):
+    shelf = models.ForeignKey(Shelf, models.CASCADE)
+    work = models.ForeignKey(Work, models.CASCADE, to_field="code")
