@@ -183,6 +183,15 @@ def test_a_429_delays_the_next_attempt(endpoint):
     assert announced(endpoint) == product_urls(50)
 
 
+def test_after_a_429_no_other_site_is_sent_in_that_build(endpoint, configure):
+    configure(SITES={"de": {"BASE_URL": "https://de.test"}})
+    build_sitemaps()
+    endpoint.statuses = [429]
+    touch(10)
+    build_sitemaps()
+    assert (len(endpoint.posts), PendingUrl.objects.count()) == (1, 2)
+
+
 def test_25000_changes_go_in_three_requests_and_none_is_lost(endpoint, configure):
     configure(ROWS_PER_SHARD=10_000)
     paths = ["/first/"]

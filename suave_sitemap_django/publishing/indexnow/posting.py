@@ -41,7 +41,7 @@ class _Paused(Exception):
 
 def post_queues(sites: Sequence[Site], report: BuildReport) -> None:
     """Posts until each queue is empty or its endpoint refuses. Never raises."""
-    unreachable: dict[str, OSError] = {}
+    unreachable: dict[str, Exception] = {}
     for site in sites:
         assert site.indexnow
         endpoint, poster = site.indexnow.endpoint, _Poster(site, site.indexnow)
@@ -51,7 +51,8 @@ def post_queues(sites: Sequence[Site], report: BuildReport) -> None:
                     raise unreachable[endpoint]
                 poster.post_all()
         except Exception as error:
-            if isinstance(error, OSError):
+            is_busy = isinstance(error, _Refusal) and error.status == HTTPStatus.TOO_MANY_REQUESTS
+            if is_busy or isinstance(error, OSError):
                 unreachable[endpoint] = error
             reason = str(error) if isinstance(error, _Refusal | _Paused) else describe(error)
             poster.warn(poster.outcome.pending, f"wait for the next build: {reason}")
