@@ -415,3 +415,11 @@ def test_the_checks_of_a_project_without_our_urls(configure, settings, keys, exp
     settings.ROOT_URLCONF = "tests.testapp.bare_urls"
     configure(**keys)
     assert [each.id[-4:] for each in checks.run_checks(tags=["suave_sitemap"])] == expected
+
+
+def test_the_export_of_a_site_that_has_left_with_its_alias_is_forgotten(configure, settings):
+    configure(EXPORT=None, SITES={"de": GERMAN["de"] | {"EXPORT": {"STORAGE": "public"}}})
+    build_sitemaps()
+    configure(SITES={})
+    settings.STORAGES = {k: v for k, v in settings.STORAGES.items() if k != "public"}
+    assert (build_sitemaps().ok, Export.objects.count()) == (True, 0)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from django.conf import settings
 from django.db import connections
 from django.db.models import F, Q, QuerySet
 
@@ -94,7 +95,8 @@ class Exporter:
     def _update(self, export: Export, hold: Hold) -> None:
         published = _site_in(export)
         keys = published.site.export if published else None
-        if published and (keys is None or keys.storage != export.storage):
+        has_other_alias = published and (keys is None or keys.storage != export.storage)
+        if has_other_alias or not (published or export.storage in settings.STORAGES):
             # The files stay: the new alias may lead to them, or another release still export.
             export.delete()
             return
