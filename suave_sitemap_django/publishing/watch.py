@@ -1,6 +1,7 @@
 """The watch loop: marks as they come, and between them a slow scan of everything."""
 
 import logging
+import re
 import threading
 import time
 from collections import defaultdict, deque
@@ -37,6 +38,8 @@ NEWS_SECONDS = 60
 _SLICE_SECONDS = 0.5
 _MOST_RANGES_A_SLICE = 50
 _LONGEST_PAUSE_SECONDS = 10
+_VARYING = re.compile("[0-9a-f]{8,}")
+"""In the name of a file that is written anew with each try."""
 
 
 @dataclass(frozen=True)
@@ -192,8 +195,8 @@ class Watcher:
         """Logs a trouble when it begins and when it ends, not at every turn."""
         known = self._complaints.pop(subject, None)
         if trouble:
-            self._complaints[subject] = trouble
-            if trouble != known:
+            self._complaints[subject] = _VARYING.sub("", trouble)
+            if self._complaints[subject] != known:
                 logger.error("%s: %s", subject, trouble)
         elif known:
             logger.info("%s: working again.", subject)

@@ -129,6 +129,15 @@ def test_a_failing_section_is_logged_once_tried_again_later_and_holds_up_no_othe
     ]
 
 
+def test_a_trouble_is_logged_once_though_it_names_a_new_file_each_time(watcher, caplog):
+    Watched.hook = lambda call: call == "save" and 1 / 0
+    for key in (1, 2, 3):
+        edit(key)
+        settle(watcher)
+    lines = [r.getMessage() for r in caplog.records if r.name == watch.logger.name]
+    assert len([line for line in lines if "could not write" in line]) == 1
+
+
 def test_it_outlives_a_storage_outage(watcher):
     Watched.hook = lambda call: 1 / 0
     edit(1)
