@@ -86,7 +86,8 @@ def build_sitemaps(
 
 def _whole(sites: Sites, site: str | None, sections: list[str] | None) -> Scope:
     # Only a build of everything covers every mark.
-    find_marks = partial(Marks.matching, marks.ALL) if (site, sections) == (None, None) else Marks
+    is_everything = sections is None and (site is None or sites.names == [site])
+    find_marks = partial(Marks.matching, marks.ALL) if is_everything else Marks
     return Scope(sites, site, sections, True, find_marks, discovers=sections is None)
 
 

@@ -67,7 +67,9 @@ def _url_or_path(value: str) -> str:
 
 
 class _Keys(BaseModel):
-    model_config = ConfigDict(alias_generator=str.upper, extra="forbid", frozen=True, strict=True)
+    model_config = ConfigDict(
+        alias_generator=str.upper, extra="forbid", frozen=True, strict=True, allow_inf_nan=False
+    )
 
 
 K = TypeVar("K", bound=_Keys)

@@ -4,17 +4,19 @@ import copy
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from contextvars import ContextVar
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from operator import or_
 from types import SimpleNamespace
 from typing import Any
 
+import idna
 from django.apps import apps
 from django.conf import settings
 from django.conf.urls.i18n import is_language_prefix_patterns_used
 from django.contrib.sites.requests import RequestSite
 from django.db import router
-from django.db.models import Model
+from django.db.models import Model, Q
 from django.urls import get_script_prefix, get_urlconf, set_script_prefix, set_urlconf
 from django.utils import timezone, translation
 from django.utils.module_loading import import_string
@@ -32,7 +34,6 @@ class NoCurrentSite(SitemapError):
 class _Reading:
     site: Site
     from_primary: bool
-    models: set[type[Model]] = field(default_factory=set)
 
     @cached_property
     def site_row(self) -> Any:
@@ -42,14 +43,19 @@ class _Reading:
         rows = import_string("django.contrib.sites.models.Site").objects
         host, name = self.site.host, self.site.host.rsplit(":", 1)[0]
         # The exact spelling first, since only that has an index.
-        lookups: list[dict[str, Any]] = [
-            {"domain": host},
-            {"domain__iexact": host},
-            {"domain__iexact": name},
-        ]
+        lookups = [Q(domain=host), _spelt_like(host, self.site.domain), _spelt_like(name)]
         if self.site.name == MAIN_SITE and (site_id := django_internals.own_site_id()):
-            lookups.append({"pk": site_id})
-        return next(filter(None, (rows.filter(**lookup).first() for lookup in lookups)), None)
+            lookups.append(Q(pk=site_id))
+        return next(filter(None, (rows.filter(lookup).first() for lookup in lookups)), None)
+
+
+def _spelt_like(*hosts: str) -> Q:
+    """The domains that BASE_URL would make into one of these."""
+    names = set(hosts)
+    for name, colon, port in (host.partition(":") for host in hosts if "xn--" in host):
+        with suppress(idna.IDNAError):
+            names.add(idna.decode(name) + colon + port)
+    return reduce(or_, (Q(domain__iexact=name + end) for name in names for end in ("", "/")))
 
 
 _reading: ContextVar[_Reading | None] = ContextVar("suave_sitemap_reading", default=None)
@@ -58,11 +64,6 @@ _reading: ContextVar[_Reading | None] = ContextVar("suave_sitemap_reading", defa
 def current_site() -> Site:
     """The site being built, with its `name`, `host` and `base_url`."""
     return _current().site
-
-
-def models_read() -> set[type[Model]]:
-    """Those that have been queried since the context was entered."""
-    return _current().models
 
 
 def django_site() -> Any:
@@ -149,11 +150,9 @@ class _Router:
     """Stands before the project's own, and has a say only on a thread that is reading a site."""
 
     def db_for_read(self, model: type[Model], **hints: Any) -> str | None:
-        if (reading := _reading.get()) is None:
-            return None
-        reading.models.add(model)
-        with suppress(Exception):  # a router may refuse to write a read-only model
-            return router.db_for_write(model, **hints) if reading.from_primary else None
+        if (reading := _reading.get()) and reading.from_primary:
+            with suppress(Exception):  # a router may refuse to write a read-only model
+                return router.db_for_write(model, **hints)
         return None
 
 

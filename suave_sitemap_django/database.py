@@ -1,13 +1,15 @@
 """Keeps database connections healthy through a long build."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from functools import wraps
+from functools import cache, wraps
 from typing import Any, ParamSpec, TypeVar
 
 from django import db
+from django.apps import apps
 from django.db import connections, transaction
-from django.db.models import QuerySet
+from django.db.models import Model, QuerySet
 from django.utils.module_loading import import_string
 
 P = ParamSpec("P")
@@ -15,6 +17,7 @@ T = TypeVar("T")
 
 # Keeps a write within SQLite's variables and MySQL's packet.
 ROWS_PER_QUERY = 200
+_NAME = re.compile(r"[\w$-]+")
 
 FATAL: tuple[type[Exception], ...] = (db.Error, MemoryError)
 """Errors that say nothing about the row at hand, and so fail its section."""
@@ -59,6 +62,27 @@ def savepoints() -> Iterator[None]:
         for alias in open_transactions():
             stack.enter_context(transaction.atomic(alias))
         yield
+
+
+@contextmanager
+def noting_models() -> Iterator[set[type[Model]]]:
+    """Gathers the models whose tables this thread's queries name, raw ones too."""
+    found: set[type[Model]] = set()
+
+    def note(execute: Callable[..., Any], sql: object, *rest: object) -> Any:
+        found.update(filter(None, map(_models_by_table().get, _NAME.findall(str(sql)))))
+        return execute(sql, *rest)
+
+    with ExitStack() as stack:
+        for connection in connections.all():
+            stack.enter_context(connection.execute_wrapper(note))
+        yield found
+
+
+@cache
+def _models_by_table() -> dict[str, type[Model]]:
+    # A table's name may come with its schema.
+    return {_NAME.findall(model._meta.db_table)[-1]: model for model in apps.get_models()}
 
 
 def forget_queries() -> None:

@@ -8,11 +8,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 from urllib.parse import quote
 
 from django.conf import settings
-from django.db.models import QuerySet
+from django.db.models import QuerySet, Subquery, Value
+from django.db.models.functions import Coalesce
 from django.urls import NoReverseMatch, reverse
 
 from .conf import MAIN_SITE, SLUG_PATTERN, Site
@@ -47,6 +48,7 @@ class PublishedSite:
         self.site = site
         self.index = index if index and index.modified is not None else None
         """None until the site is first published."""
+        self._stored_name = index.name if index else site.name
 
     @classmethod
     def of(cls, site: Site) -> Self:
@@ -55,12 +57,12 @@ class PublishedSite:
     @classmethod
     def at(cls, hosts: Sequence[str]) -> Self | None:
         """The site of the first of these hosts that has one."""
-        if site := _sure_site_at(hosts):
-            return cls.of(site)
+        if site := sure_site_at(hosts):
+            return cls(site, SiteIndex.objects.filter(name=_name_served_for(site)).first())
         found = {index.host: index for index in SiteIndex.objects.filter(host__in=hosts)}
         if index := next((found[host] for host in hosts if host in found), None):
             return cls.stored(index)
-        return cls(site, None) if (site := fixed_site_at(hosts)) else None
+        return cls(site, None) if (site := _fixed_site_at(hosts)) else None
 
     @classmethod
     def stored(cls, index: SiteIndex) -> Self:
@@ -121,7 +123,7 @@ class PublishedSite:
 
     def shards(self) -> QuerySet[Shard]:
         """In the order of the index. `storage.shards` reads their bytes."""
-        return _shards().filter(section__site=self.site.name).order_by("section", "number")
+        return _shards().filter(section__site=self._stored_name).order_by("section", "number")
 
     @property
     def extra_urls(self) -> list[str]:
@@ -138,7 +140,7 @@ class PublishedSite:
                 loc=root + shard_name(section, number),
                 lastmod=datetime.fromtimestamp(modified, UTC),
             )
-            for section, number, modified in listing(self.site.name)
+            for section, number, modified in listing(self._stored_name)
         ]
         entries += [SitemapIndexEntry(loc=url) for url in self.extra_urls]
         return index_document(entries).encode() if entries else None
@@ -173,13 +175,10 @@ class PublishedShard:
     def at(cls, hosts: Sequence[str], section: str, number: int) -> Self | None:
         """Finds the site too, in the same query."""
         shards = _shards().select_related("section__site").filter(section__name=section)
-        if site := _sure_site_at(hosts):
-            shards = shards.filter(section__site=site.name)
-        else:
-            shards = shards.filter(section__site__host__in=hosts)
-        # Compared again, since MySQL ignores case. The longer host is the one with the port.
-        found = [each for each in shards.filter(number=number) if each.section.name == section]
-        shard = max(found, key=lambda each: len(each.section.site.host), default=None)
+        site = sure_site_at(hosts)
+        shards = shards.filter(section__site=_name_served_for(site) if site else _holder_of(hosts))
+        # Compared again, since MySQL ignores case.
+        shard = next((s for s in shards.filter(number=number) if s.section.name == section), None)
         return cls(PublishedSite.stored(shard.section.site), shard) if shard else None
 
     @property
@@ -188,7 +187,7 @@ class PublishedShard:
         return self.site.site.cache_seconds if own is None else own
 
 
-def fixed_site_at(hosts: Sequence[str]) -> Site | None:
+def _fixed_site_at(hosts: Sequence[str]) -> Site | None:
     """The site that the settings give these hosts. None means that only the database can tell."""
     sites = project().fixed_sites
     for host in hosts:
@@ -197,9 +196,21 @@ def fixed_site_at(hosts: Sequence[str]) -> Site | None:
     return None if project().sites_callable else sites.get(MAIN_SITE)
 
 
-def _sure_site_at(hosts: Sequence[str]) -> Site | None:
+def sure_site_at(hosts: Sequence[str]) -> Site | None:
     """A callable's site may be at another port of the main site's host."""
-    return fixed_site_at(hosts[:1] if project().sites_callable else hosts)
+    return _fixed_site_at(hosts[:1] if project().sites_callable else hosts)
+
+
+def _name_served_for(site: Site) -> Any:
+    """A site that is renamed, or takes another's host, has that set until it is published."""
+    if site.name == MAIN_SITE:
+        return site.name
+    return Coalesce(_holder_of([site.host]), Value(site.name))
+
+
+def _holder_of(hosts: Sequence[str]) -> Subquery:
+    # A host with its port sorts after the same without.
+    return Subquery(SiteIndex.objects.filter(host__in=hosts).order_by("-host").values("name")[:1])
 
 
 def _shards() -> QuerySet[Shard]:

@@ -1,6 +1,7 @@
 """The project's sites. The settings are validated once; a callable SITES is asked by each build."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -54,13 +55,10 @@ class Sites:
     def _validate(self, name: str) -> Site:
         where, entry = f"SITES[{name!r}]", self._entries[name]
         if name == _IMPOSTOR:
-            raise _bad_entry(f"SITES[{MAIN_SITE!r}] has a taken name.")
+            raise taken_name(MAIN_SITE)
         if not _NAME.fullmatch(name):
             hint = "Use up to 100 letters, digits, '.', ':', '-' and '_'."
             raise ConfigurationError(Mistake(8, f"{where} has a bad name.", hint))
-        # MySQL and MariaDB take names that differ only by case for one.
-        if self._first_spellings[name.lower()] != name:
-            raise _bad_entry(f"{where} has a taken name.")
         if not isinstance(entry, Mapping):
             raise _bad_entry(f"{where} is not a dict.")
         site = validated(Site, {**self._shared, **entry, "(name)": name}, where)
@@ -68,9 +66,16 @@ class Sites:
             raise _bad_entry(f"{where} repeats {site.host}.")
         return site
 
+    def spellings_of(self, name: str) -> list[str]:
+        """MySQL and MariaDB take names that differ only by case for one."""
+        return self._spellings[name.lower()]
+
     @cached_property
-    def _first_spellings(self) -> dict[str, str]:
-        return {name.lower(): name for name in reversed(self.names)}
+    def _spellings(self) -> dict[str, list[str]]:
+        found = defaultdict(list)
+        for name in self.names:
+            found[name.lower()].append(name)
+        return found
 
     @cached_property
     def by_host(self) -> dict[str, Site]:
@@ -91,10 +96,16 @@ class Sites:
         for name in self._entries:
             try:
                 site = self._validate(name)
+                if self.spellings_of(name)[0] != name:
+                    raise taken_name(name)
                 if self.by_host[site.host].name != name:
                     raise _bad_entry(f"SITES[{name!r}] repeats {site.host}.")
             except ConfigurationError as error:
                 yield from error.mistakes
+
+
+def taken_name(name: str) -> ConfigurationError:
+    return _bad_entry(f"SITES[{name!r}] has a taken name.")
 
 
 def _bad_entry(message: str) -> ConfigurationError:

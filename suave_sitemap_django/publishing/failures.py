@@ -6,7 +6,7 @@ import traceback
 from pathlib import Path
 
 from ..core.errors import SitemapCode, SitemapError, describe
-from ..pages import Problem
+from ..pages import Problem, printable
 from .report import label_of
 
 logger = logging.getLogger(__name__)
@@ -21,7 +21,7 @@ _LIBRARIES = (
 
 
 def as_problem(error: Exception, site: str, section: str) -> Problem:
-    logger.error("Sitemap %s failed", label_of(site, section), exc_info=error)
+    logger.error("Sitemap %s failed", printable(label_of(site, section)), exc_info=error)
     if isinstance(error, SitemapError):
         return Problem(code=error.code.value, reason=error.message)
     frames = traceback.extract_tb(error.__traceback__)

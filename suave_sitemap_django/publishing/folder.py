@@ -83,6 +83,7 @@ class Folders:
     def __init__(self, main: Site, schema: str | None) -> None:
         self.installation = _installation(main, schema)
         self.used: dict[tuple[str, str], Folder] = {}
+        self.have_strays = False
 
     def of(self, site: Site) -> Folder:
         place = (DATABASE, _IN_THE_DATABASE)

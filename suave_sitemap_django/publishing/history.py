@@ -97,6 +97,14 @@ def recent_builds() -> list[Build]:
 
 
 @reconnecting
+def start_of_unfinished_build(before: int) -> float:
+    """That of the last full build before this token, if it was stopped or killed. Else 0."""
+    last = Build.objects.filter(kind=Build.Kind.FULL, token__lt=before).order_by("-pk").first()
+    was_cut_short = last and last.status in (Build.Status.INTERRUPTED, Build.Status.LOST)
+    return last.started if last and was_cut_short else 0
+
+
+@reconnecting
 def _mark_the_lost(but: int) -> None:
     """Whoever holds the lease knows that no other build does."""
     silent = Build.objects.filter(status=Build.Status.RUNNING, alive_until__lt=database_time())

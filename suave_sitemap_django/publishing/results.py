@@ -1,13 +1,13 @@
 """What building a section or a site comes to, before it is committed."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Self
 
 from ..conf import Site
 from ..models import Section, SiteIndex
-from ..pages import MAX_LISTED, Problem
+from ..pages import MAX_LISTED, Problem, printable
 from . import shrink
 from .layout import RangeData, problems_of, shards_of
 from .report import Outcome, SectionReport
@@ -50,14 +50,8 @@ class SectionResult:
         return replace(self, after=None, rejected=self.after, failure=failure)
 
     def change(self, now: float) -> shrink.Change:
-        before = after = counts_of(self.row)
-        if self.after is not None:
-            shards = shards_of(self.after)
-            after = {
-                "URLs": sum(shard.urls for shard in shards),
-                "images": sum(shard.images for shard in shards),
-                "videos": sum(shard.videos for shard in shards),
-            }
+        before = counts_of(self.row)
+        after = before if self.after is None else counts_in(self.after)
         return shrink.Change(self.row.peaks, before, after, now)
 
     @property
@@ -108,6 +102,15 @@ def counts_of(row: Section) -> shrink.Counts:
     return {"URLs": row.urls, "images": row.images, "videos": row.videos}
 
 
+def counts_in(ranges: Iterable[RangeData]) -> shrink.Counts:
+    shards = shards_of(ranges)
+    return {
+        "URLs": sum(shard.urls for shard in shards),
+        "images": sum(shard.images for shard in shards),
+        "videos": sum(shard.videos for shard in shards),
+    }
+
+
 @dataclass(frozen=True)
 class SiteResult:
     index: SiteIndex
@@ -149,4 +152,5 @@ class SiteResult:
         if self.failure is None:
             return [each.report() for each in self.sections]
         failed = {"outcome": Outcome.FAILED, "problems": [self.failure], "problem_count": 1}
-        return [SectionReport.model_validate({"site": self.index.name, "section": "", **failed})]
+        name = printable(self.index.name)  # which may be just what is wrong
+        return [SectionReport.model_validate({"site": name, "section": "", **failed})]

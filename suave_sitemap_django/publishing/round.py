@@ -116,7 +116,7 @@ class _Publisher:
         if result.site and result.site.indexnow:
             self._announcing.append(result.site)
         if result.failure:
-            self._unpublished.append(Unpublished(result.index.name[:100], "", None))
+            self._unpublished.append(Unpublished(printable(result.index.name)[:100], "", None))
         for each in result.sections:
             if each.warning:
                 label = label_of(result.index.name, each.row.label)
@@ -132,7 +132,8 @@ class _Publisher:
         went_well = self._has_finished and self._report.ok and not hold.took_over
         strays_up_to = None
         # Looking for strays lists whole folders, which a small build does only with a reason.
-        if not went_well or (scope.site is None and not scope.is_partial):
+        is_whole = scope.site is None and not scope.is_partial
+        if is_whole or self._folders.have_strays or not went_well:
             self._folders.of(scope.sites.main)
             # A COMMIT whose answer was lost may yet land. Whoever next gets the lease knows.
             strays_up_to = hold.token - 1 if hold.commit_is_in_doubt else hold.token

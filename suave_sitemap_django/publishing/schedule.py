@@ -9,9 +9,10 @@ from django.db import transaction
 from ..conf import MAIN_SITE, ConfigurationError, Site, mistake_in
 from ..database import forget_queries, reconnecting
 from ..models import Section, SiteIndex
-from ..sites import project
+from ..sites import project, taken_name
 from .departures import departures
 from .failures import as_problem
+from .history import start_of_unfinished_build
 from .marks import Unpublished
 from .results import SiteResult
 from .scope import Round
@@ -89,8 +90,17 @@ class Schedule:
                     self._keep_marks_of(rows)
         if scope.is_partial:
             names = list(filter(self._is_concerned, names))
-        # The quick ones first, so that a slow site delays only those that are slower.
-        return sorted(names, key=lambda name: self._index_of(name).seconds)
+        return self._slowest_last(names)
+
+    def _slowest_last(self, names: list[str]) -> list[str]:
+        """So that a slow site delays only those that are slower. A new one may be the slowest."""
+        indexes = sorted(map(self._index_of, names), key=lambda i: (not i.last_built, i.seconds))
+        if self._round.scope.reads_all and len(names) > 1:
+            # The first site that such a build did not finish may be the one that hangs.
+            since = start_of_unfinished_build(before=self._round.token)
+            missed = [index for index in indexes if index.last_built < since]
+            indexes = [index for index in indexes if index.last_built >= since] + missed[::-1]
+        return [index.name for index in indexes]
 
     def _is_as_published(self, name: str) -> bool:
         """If not, building it could undo a later move, or take a host from its new site."""
@@ -133,7 +143,7 @@ class Schedule:
     def _start(self, name: str) -> SiteBuild | SiteResult:
         site, started = None, time.perf_counter()
         try:
-            site = self._claim_host(self._sites.get(name))
+            site = self._claim_host(self._sites.get(self._claim_name(name)))
             self._adopt_other_spelling(name)
             return SiteBuild(self._round, site, self._index_of(name), self._rows[name])
         except Exception as error:
@@ -142,6 +152,16 @@ class Schedule:
             failure = as_problem(error, name, "")
             seconds = time.perf_counter() - started
             return SiteResult(SiteIndex(name=name), site, failure=failure, seconds=seconds)
+
+    @reconnecting
+    def _claim_name(self, name: str) -> str:
+        """Of two names that differ only by case, the one that is published keeps it."""
+        if len(spellings := self._sites.spellings_of(name)) > 1:
+            published = SiteIndex.objects.filter(name__in=spellings).exclude(host="")
+            holders = set(published.values_list("name", flat=True))
+            if name != next((each for each in spellings if each in holders), spellings[0]):
+                raise taken_name(name)
+        return name
 
     @reconnecting
     def _claim_host(self, site: Site) -> Site:

@@ -6,9 +6,9 @@ from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
 from ..conf import Site
-from ..context import models_read, site_context
+from ..context import site_context
 from ..core.errors import SitemapCode, SitemapError
-from ..database import forget_queries, reconnecting, savepoints
+from ..database import forget_queries, noting_models, reconnecting, savepoints
 from ..models import Section
 from ..models.family import root_of
 from ..pages import Problem
@@ -19,7 +19,7 @@ from .failures import as_problem
 from .folder import Folder
 from .jobs import Job
 from .layout import RangeData, load_ranges, shards_of
-from .results import SectionResult, Traits
+from .results import SectionResult, Traits, counts_in
 from .runners.base import Work
 from .scope import Round
 
@@ -74,6 +74,7 @@ class SectionBuild:
                 reader, self._plan(reader, traits, result.before, marked)
             )
             if reader.keys:
+                ranges = yield from self._confirm_fall(reader, result.before, ranges)
                 ranges = yield from self._merge_thin(reader, plan.without_empty(ranges))
             result = self._judged(replace(result, after=ranges))
         except _WorkFailed as stop:
@@ -89,10 +90,11 @@ class SectionBuild:
     @reconnecting
     def _open(self) -> tuple[Reader, Traits]:
         with site_context(self._site, from_primary=self._from_primary), savepoints():
-            reader = open_reader(self._site, self._sitemap, self._round.scope.sites.has_host)
-            labels = {root_of(model)._meta.label for model in reader.models()}
+            with noting_models() as queried:
+                reader = open_reader(self._site, self._sitemap, self._round.scope.sites.has_host)
+                labels = {root_of(model)._meta.label for model in reader.models()}
             if not reader.keys:  # a list may have no row of a model just now
-                labels.update(root_of(model)._meta.label for model in models_read())
+                labels.update(root_of(model)._meta.label for model in queried)
                 labels.update(self._row.model_labels)
             key_kind = reader.keys.kind if reader.keys else ""
         return reader, Traits(key_kind, sorted(labels), reader.cache_seconds, reader.is_news)
@@ -127,11 +129,35 @@ class SectionBuild:
         is_released = hold_is_over(self._row, self._round.started)
         return self._whole or None in marked or lists_another_host or is_released
 
+    def _confirm_fall(
+        self, reader: Reader, before: Sequence[RangeData], ranges: list[RangeData]
+    ) -> Steps[list[RangeData]]:
+        """A sharp fall in a few ranges may be that of all, and must not be published bit by bit."""
+        round, row = self._round, self._row
+        unread = {each.id for each in ranges if not each.is_read}
+        if not unread or round.options.force:
+            return ranges
+        was = counts_in(each for each in before if each.id not in unread)
+        change = shrink.Change([], was, counts_in(r for r in ranges if r.is_read), round.started)
+        objection = change.objection("This part of the section", self._site.max_shrink)
+        if objection and row.first_held:  # the rest was read when it was held
+            raise _WorkFailed(objection)
+        # A watcher reads a held section whole anyway, once a period.
+        may_end_a_hold = row.first_held and self._retries_marks and not round.options.is_watching
+        if not (objection or may_end_a_hold):
+            return ranges
+        return (yield from self._read(reader, [_Planned(r, not r.is_read) for r in ranges]))
+
+    @property
+    def _retries_marks(self) -> bool:
+        return self._round.marks.have_failed_in(self._site.name, self._row.name)
+
     def _merge_thin(self, reader: Reader, ranges: list[RangeData]) -> Steps[list[RangeData]]:
         planned = []
         for run in plan.thin_runs(reader, ranges):
             if len(run) > 1 and any(each.is_read for each in run):
                 planned.append(_Planned(plan.merged(run)))
+                self._round.folders.have_strays = True  # what was just written for its parts
             else:
                 planned += [_Planned(each, is_wanted=False) for each in run]
         return plan.without_empty((yield from self._read(reader, planned)))

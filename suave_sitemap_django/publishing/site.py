@@ -7,14 +7,16 @@ from typing import Any
 
 from django.db import connections
 
-from ..conf import Site, slug_of
+from ..conf import MAIN_SITE, Site, slug_of
 from ..context import site_context
 from ..core.errors import SitemapCode, SitemapError
 from ..core.protocol import MAX_ENTRIES
+from ..core.urls import host_of
 from ..database import reconnecting, savepoints
 from ..models import Section, SiteIndex
 from ..models.state import state_database
 from ..pages import Problem, printable
+from ..sites import project
 from .failures import as_problem
 from .layout import load_ranges, shards_of
 from .report import Outcome
@@ -121,7 +123,8 @@ class SiteBuild:
             untouched=[row for row in self._rows if row.name not in touched],
             seconds=time.perf_counter() - self._started if read_all else None,
         )
-        return self._within_the_index(self._as_a_successor(self._guarded(result)))
+        result = self._as_a_successor(self._moved_whole(self._guarded(result)))
+        return self._within_the_index(result)
 
     def _guarded(self, result: SiteResult) -> SiteResult:
         now = self._round.started
@@ -136,6 +139,19 @@ class SiteBuild:
         ]
         return replace(result, sections=sections)
 
+    def _moved_whole(self, result: SiteResult) -> SiteResult:
+        """What a section keeps would list the old host, which may now be another customer's."""
+        site, kept = self._site, [each.row for each in result.sections if each.after is None]
+        behind = [
+            row.label
+            for row in (*kept, *result.untouched)
+            if row.shard_count and host_of(row.base_url) != site.host
+        ]
+        if not behind or site.name == MAIN_SITE or not project().sites_callable:
+            return result
+        reason = f"The site moves to {site.host} only when {behind[0]!r} is built for it too."
+        return result.with_all_kept(Problem(code=SitemapCode.SECTION_FAILED.value, reason=reason))
+
     def _as_a_successor(self, result: SiteResult) -> SiteResult:
         """A site that takes the host of one that has left may be the same one renamed."""
         if self._index.host == self._site.host or any(s.passes_the_guard for s in result.sections):
@@ -147,6 +163,8 @@ class SiteBuild:
         change = replace(result.change(self._round.started), before=total(map(counts_of, former)))
         objection = change.objection("The host", self._site.max_shrink)
         cause = next((each.failure for each in result.sections if each.failure), objection)
+        if not result.sections and not self._round.options.force:
+            return replace(result, failure=cause)
         return result.with_all_kept(cause) if cause else result
 
     def _within_the_index(self, result: SiteResult) -> SiteResult:

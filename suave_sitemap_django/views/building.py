@@ -11,7 +11,7 @@ from ..database import savepoints
 from ..models import RequestedBuild
 from ..models.state import database_time
 from ..published import PublishedSite
-from ..publishing.lease import BuildInProgress
+from ..publishing.lease import BuildInProgress, running_token
 
 logger = logging.getLogger(__name__)
 
@@ -40,7 +40,8 @@ def build_if_due(published: PublishedSite) -> bool:
 
 def _take_the_turn(name: str, seconds: float, last_built: float) -> bool:
     now = database_time()
-    if abs(now - last_built) < seconds:
+    # A full build would wait for a partial one, and so would this request.
+    if abs(now - last_built) < seconds or running_token(now) is not None:
         return False
     turn, is_new = RequestedBuild.objects.get_or_create(site=name, defaults={"tried": now})
     if is_new or abs(now - turn.tried) < seconds:

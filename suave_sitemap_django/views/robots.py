@@ -9,7 +9,7 @@ from django.template import TemplateDoesNotExist
 from django.template.loader import get_template
 
 from ..core import SitemapError
-from ..published import PublishedSite, fixed_site_at
+from ..published import PublishedSite, sure_site_at
 from .access import for_crawlers, hosts_of
 
 logger = logging.getLogger(__name__)
@@ -35,7 +35,7 @@ def _index_url(request: HttpRequest) -> str | None:
     """The rules are served even without one: a 404 allows all, and a 503 stops all crawling."""
     try:
         hosts = hosts_of(request)
-        site = fixed_site_at(hosts)
+        site = sure_site_at(hosts)
         published = PublishedSite(site, None) if site else PublishedSite.at(hosts)
     except (SitemapError, db.Error):
         logger.exception("Could not name the sitemap in %s", request.path)

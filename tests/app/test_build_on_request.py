@@ -10,7 +10,7 @@ from django.urls import get_script_prefix
 from django.utils import translation
 
 from suave_sitemap_django.api import build_sitemaps
-from suave_sitemap_django.models import Build, Lease, SiteIndex
+from suave_sitemap_django.models import Build, FileChunk, Lease, Mark, SiteIndex
 from suave_sitemap_django.models.state import database_time
 from tests.support.shop import add_products, let_time_pass, locs, product_urls, use
 from tests.testapp.models import Product
@@ -190,3 +190,23 @@ def test_inside_a_tests_transaction_it_builds_and_nothing_stays(client):
         assert locs() == product_urls(1)
         transaction.set_rollback(True)
     assert not SiteIndex.objects.exists()
+
+
+def test_a_request_does_not_wait_for_a_partial_build():
+    assert locs() == product_urls(1)
+    add_products(2)
+    let_time_pass(601)
+    Lease.objects.filter(pk=Lease.TO_COMMIT).update(expires=database_time() + 45)
+    assert locs() == product_urls(1)
+    Lease.objects.update(expires=0)
+    assert locs() == product_urls(1, 2)
+
+
+def test_a_project_that_builds_only_on_request_cleans_up(configure):
+    configure(ROWS_PER_SHARD=10, GRACE_SECONDS=0, WATCH=["testapp.Product"])
+    add_products(*range(2, 31))
+    assert len(locs()) == 30
+    Product.objects.exclude(pk__in=[1, 11, 21]).delete()
+    let_time_pass(601)
+    assert locs() == product_urls(1, 11, 21)
+    assert (FileChunk.objects.count(), Mark.objects.count()) == (1, 0)

@@ -248,6 +248,17 @@ def test_a_host_without_a_site_row_never_gets_the_main_sites_pages(configure):
     assert "no Site for de.test" in pages.problems[0].reason
 
 
+@pytest.mark.parametrize(
+    ("domain", "host"),
+    [("bücher.test", "xn--bcher-kva.test"), ("T2.test:443", "t2.test"), ("t2.test/", "t2.test")],
+)
+def test_the_row_is_found_however_its_domain_is_spelt(domain, host):
+    add_tenants(2)
+    Site.objects.filter(pk=2).update(domain=domain)
+    assert build_sitemaps().ok
+    assert locs(host)[0].endswith("/t2/terms/")
+
+
 def test_a_site_reverses_in_its_own_urlconf(configure):
     docs = {"BASE_URL": "https://docs.test", "URLCONF": __name__}
     configure(SITES={"docs": docs}, SITEMAPS="tests.testapp.sitemaps.current")

@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from django.contrib.sitemaps import Sitemap
+from django.core.management.sql import emit_post_migrate_signal, emit_pre_migrate_signal
 from django.db import connection, connections, transaction
 from django.db.models.deletion import Collector
 from django.test.utils import CaptureQueriesContext
@@ -29,7 +30,7 @@ from tests.support.shop import (
     wait_until,
     written,
 )
-from tests.testapp.models import Book, Maker, Offer, PairPage, Photo, Product
+from tests.testapp.models import Book, Maker, Offer, PairPage, Photo, Product, Review, Shelf
 from tests.testapp.sitemaps import About, DeclaredProducts, Products
 from tests.testapp.storages import Watched
 
@@ -406,3 +407,42 @@ def test_partial_builds_do_not_put_off_the_build_on_request(configure, client):
         let_time_pass(3000)
         found = locs()
     assert "https://shop.test/about/" in found
+
+
+def test_watch_marks_the_key_in_each_parent_and_behind_a_to_field(configure):
+    configure(WATCH=["testapp.Work"])
+    review = Review.objects.create(id=7, work_id=21, code="AB-1")
+    assert marked() == ["Maker 7", "Work 21"]
+    shelf = Shelf.objects.create()
+    for change in (shelf.works.add, shelf.works.remove):
+        change(review.work_ptr)
+        assert marked() == ["Work 21"]
+
+
+def test_a_migration_may_save_a_watched_row_before_our_table_exists(configure, monkeypatch):
+    configure(WATCH=["testapp.Product"])
+    emit_pre_migrate_signal(0, False, "default")
+    with monkeypatch.context() as patch:
+        patch.setattr(Mark._meta, "db_table", "not_made_yet")
+        Product.objects.create(pk=50)
+    Product.objects.create(pk=51)
+    emit_post_migrate_signal(0, False, "default")
+    assert marked() == ["Product 51"]
+
+
+@pytest.mark.parametrize(
+    "slugs",
+    [
+        lambda: list(Product.objects.using("default").values_list("slug", flat=True)),
+        lambda: list(Photo.objects.values_list("product__slug", flat=True)),
+        lambda: [row.slug for row in Maker.objects.raw("SELECT id, slug FROM testapp_product")],
+    ],
+    ids=["using", "join", "raw"],
+)
+def test_a_list_is_concerned_however_its_query_reaches_the_table(slugs):
+    Photo.objects.create(product_id=1)
+    use(slugs=section([], items=lambda self: [f"/{slug}/" for slug in slugs()]))
+    build_sitemaps()
+    Product.objects.filter(pk=1).update(slug="new")
+    build_sitemaps(objects=[(Product, 1)])
+    assert "https://shop.test/new/" in locs()

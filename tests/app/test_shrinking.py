@@ -3,10 +3,22 @@
 import pytest
 from django.db.models import F
 
-from suave_sitemap_django.api import build_sitemaps
-from suave_sitemap_django.models import PendingUrl
+from suave_sitemap_django.api import build_sitemaps, mark_changed
+from suave_sitemap_django.models import PendingUrl, Section
+from suave_sitemap_django.publishing.scope import Options
+from suave_sitemap_django.publishing.watch import Watcher
 from suave_sitemap_django.sitemaps import Media
-from tests.support.shop import VIDEO, add_products, command, let_time_pass, problems, section, use
+from tests.support.shop import (
+    VIDEO,
+    add_products,
+    command,
+    let_time_pass,
+    locs,
+    problems,
+    section,
+    use,
+)
+from tests.support.watching import settle
 from tests.testapp.models import Product
 from tests.testapp.sitemaps import About, DeclaredProducts
 
@@ -133,3 +145,38 @@ def test_a_renamed_section_whose_first_build_fails_leaves_the_old_one(client):
     assert client.get("/sitemap.xml").content == index
     use(goods=DeclaredProducts)
     assert outcomes() == [("goods", "updated", 3000), ("products", "retired", 0)]
+
+
+@pytest.fixture
+def large_ranges(configure):
+    """Three, each of which can fall by 1,000 alone."""
+    configure(ROWS_PER_SHARD=1000)
+    use(goods=DeclaredProducts)
+    assert build_sitemaps().ok
+
+
+def test_the_watcher_does_not_publish_an_empty_query_bit_by_bit(large_ranges, watch_clock):
+    watcher = Watcher(900, Options())
+    settle(watcher)
+    leave(0)
+    for _ in range(5):
+        watch_clock.now += 220
+        settle(watcher)
+        assert len(locs()) == 3000
+    assert Section.objects.get(name="goods").first_held
+
+
+def test_a_sharp_fall_in_one_range_alone_is_published(large_ranges):
+    Product.objects.filter(pk__lte=1000).delete()
+    assert outcomes(objects=[(Product, 1)]) == [("goods", "updated", 2000)]
+
+
+def test_a_hold_of_marks_ends_with_their_retry(large_ranges):
+    leave(0)
+    mark_changed((Product, 1))
+    assert not build_sitemaps(pending=True).ok
+    leave(3000)
+    assert build_sitemaps(pending=True).ok
+    let_time_pass(2 * DAY)
+    leave(0)
+    assert outcomes(objects=[(Product, 1)]) == [("goods", "failed", 3000)]

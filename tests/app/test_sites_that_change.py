@@ -16,6 +16,7 @@ from suave_sitemap_django.sitemaps import current_site
 from tests.support.shop import (
     add_products,
     command,
+    let_time_pass,
     locs,
     use,
 )
@@ -236,3 +237,95 @@ def test_a_site_that_fails_slowly_goes_last(platform, configure):
     ORDER.clear()
     build_sitemaps()
     assert list(dict.fromkeys(ORDER))[-1] == "a"
+
+
+@pytest.mark.parametrize("hangs", ["new", "a"])
+def test_a_site_that_never_finishes_does_not_keep_the_others_waiting(platform, hangs):
+    class Hanging(Own):
+        def items(self):
+            if current_site().name == hangs:
+                raise KeyboardInterrupt  # the scheduler's time limit
+            return [f"{current_site().name}-edited"]
+
+    HOSTS.update(a="a.test", b="b.test")
+    build_sitemaps()
+    SiteIndex.objects.filter(name="a").update(seconds=0)
+    let_time_pass(60)
+    HOSTS.update(new="new.test")
+    use(own=Hanging)
+    for _ in range(1 if hangs == "new" else 2):
+        assert command("build_sitemaps").status != 0
+    assert locs() + locs("b.test") == [
+        *("https://shop.test/of-default-edited/", "https://b.test/of-b-edited/")
+    ]
+
+
+def test_a_name_that_differs_only_by_case_does_not_displace_a_published_site(platform):
+    HOSTS.update(acme="a.test")
+    build_sitemaps()
+    HOSTS.clear()
+    HOSTS.update(Acme="b.test", acme="a.test")
+    failed = [each.site for each in build_sitemaps().sections if not each.ok]
+    assert (failed, locs("a.test"), locs("b.test")) == (["Acme"], ["https://a.test/of-acme/"], [])
+
+
+def test_a_site_moves_only_with_all_its_sections(platform):
+    use(own=Own, about=About)
+    HOSTS.update(a="a.test", b="b.test")
+    build_sitemaps()
+    HOSTS.update(a="b.test", b="a.test")
+    BROKEN.add("a")
+    assert not build_sitemaps().ok
+    assert not build_sitemaps(["about"], site="a").ok
+    assert (locs("a.test")[0], locs("b.test")) == ("https://a.test/of-b/", [])
+    BROKEN.clear()
+    assert build_sitemaps().ok
+    assert locs("b.test") == ["https://b.test/of-a/", "https://b.test/about/"]
+
+
+def test_a_site_that_is_renamed_in_the_settings_answers_throughout(platform, configure):
+    configure(SITES={"de": {"BASE_URL": "https://de.test"}})
+    build_sitemaps()
+    configure(SITES={"germany": {"BASE_URL": "https://de.test"}})
+    assert locs("de.test") == ["https://de.test/of-de/"]
+    BROKEN.add("germany")
+    build_sitemaps()
+    assert locs("de.test") == ["https://de.test/of-de/"]
+    BROKEN.clear()
+    build_sitemaps()
+    assert locs("de.test") == ["https://de.test/of-germany/"]
+
+
+no_sections = {}
+
+
+def test_a_successor_without_sections_is_held(platform, configure):
+    configure(ROWS_PER_SHARD=5000, SITES={"de": {"BASE_URL": "https://de.test"}})
+    add_products(*range(1, 1001))
+    use(products=DeclaredProducts)
+    build_sitemaps()
+    empty = {"BASE_URL": "https://de.test", "SITEMAPS": f"{__name__}.no_sections"}
+    configure(SITES={"germany": empty})
+    assert (build_sitemaps().ok, len(locs("de.test"))) == (False, 1000)
+    assert (build_sitemaps(force=True).ok, locs("de.test")) == (True, [])
+
+
+def test_sites_on_two_ports_of_a_host_get_none_of_each_others_answers(platform, client):
+    HOSTS.update(a="x.test", b="x.test:8443", c="shop.test:8443")
+    BROKEN.add("b")
+    use(own=Own, about=About)
+    build_sitemaps()
+    assert client.get("/sitemap-own-1.xml", headers={"host": "x.test:8443"}).status_code == 404
+    assert client.get("/sitemap-own-1.xml", headers={"host": "x.test:8000"}).status_code == 200
+    robots = client.get("/robots.txt", headers={"host": "shop.test:8443"})
+    assert b"https://shop.test:8443/sitemap.xml" in robots.content
+
+
+@pytest.mark.parametrize(
+    ("name", "keys"), [("a\0", {}), ("a\udcff", {}), ("a", {"GRACE_SECONDS": float("inf")})]
+)
+def test_an_entry_that_cannot_be_stored_costs_only_itself(platform, monkeypatch, name, keys):
+    entries = {name: {"BASE_URL": "https://a.test", **keys}, "b": {"BASE_URL": "https://b.test"}}
+    monkeypatch.setattr(f"{__name__}.sites", lambda: entries)
+    mark_changed((Product, 1))
+    assert (build_sitemaps().ok, locs("b.test")) == (False, ["https://b.test/of-b/"])
