@@ -4,7 +4,6 @@ import errno
 import gzip
 import signal
 import threading
-import time
 from itertools import count
 from urllib.parse import urlsplit
 from urllib.request import urlopen
@@ -16,6 +15,7 @@ from django.db import connection, connections, transaction
 from suave_sitemap_django.api import build_sitemaps
 from suave_sitemap_django.core import parse_sitemap, parse_sitemap_index
 from suave_sitemap_django.models import Lease, Section
+from suave_sitemap_django.models.state import database_time
 from suave_sitemap_django.publishing import lease
 from suave_sitemap_django.signals import sitemaps_published
 from tests.core.samples import refused
@@ -62,8 +62,9 @@ def published_signals():
 
 
 def let_the_lease_run_out():
-    assert Lease.objects.get(pk=Lease.TO_COMMIT).expires <= time.time() + 60
-    Lease.objects.update(expires=time.time())
+    now = database_time()  # SQLite's clock counts milliseconds, so Python's may be ahead of it
+    assert Lease.objects.get(pk=Lease.TO_COMMIT).expires <= now + 60
+    Lease.objects.update(expires=now)
 
 
 def assert_the_next_build_finishes_the_job(slug, sections=None):
