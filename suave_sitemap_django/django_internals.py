@@ -38,6 +38,7 @@ QUERYSET_HOOKS = (
     "_values",
 )
 FIELD_HOOKS = ("from_db_value", "get_db_converters", "select_format", "get_col")
+_ROWS_PER_FETCH = 50_000
 _WINDOW_IN_SQL = re.compile(r"\)\s*over\b", re.IGNORECASE)
 
 
@@ -61,6 +62,15 @@ def loads_its_own_way(queryset: QuerySet[Any]) -> bool:
     """Whether iterator() would skip what its class does to the rows, as django-parler's does."""
     hooks = ("__iter__", "_fetch_all")
     return any(getattr(type(queryset), name) is not getattr(QuerySet, name) for name in hooks)
+
+
+def fetch_tuples(queryset: QuerySet[Any]) -> list[Any]:
+    """As list(), which asks the driver for only 100 rows at a time. It makes no prefetches."""
+    if loads_its_own_way(queryset):
+        return list(queryset)
+    # iterator() takes a size too, but opens a cursor on PostgreSQL's server.
+    rows: Any = queryset._iterable_class(queryset, chunk_size=_ROWS_PER_FETCH)
+    return list(rows)
 
 
 def models_of(queryset: QuerySet[Any]) -> set[type[Model]]:

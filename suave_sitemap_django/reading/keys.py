@@ -8,7 +8,7 @@ from typing import Any, TypeGuard
 from django.db import connections
 from django.db.models import Count, IntegerField, Max, QuerySet
 
-from ..django_internals import is_reversed, rows_depend_on_each_other
+from ..django_internals import fetch_tuples, is_reversed, rows_depend_on_each_other
 from ..models.family import root_of
 from .loading import Loaded, load
 
@@ -70,18 +70,21 @@ class Keys:
 
         `select` makes the rows tuples that start with the key.
         """
-        rows = select(self.between(lower, upper).prefetch_related(None))
-        loaded = load(rows[: limit + 1] if limit else rows)
+
+        def tuples(rows: QuerySet[Any], most: int | None = None) -> Loaded:
+            return load(select(rows.prefetch_related(None))[:most], fetch_tuples)
+
+        loaded = tuples(self.between(lower, upper), limit + 1 if limit else None)
         is_cut = limit is not None and len(loaded.rows) + len(loaded.failures) >= limit
         if is_cut and loaded.failures:
             # They stand at unknown places, so bound the rows by the last key that is known.
             last = loaded.rows[-1][0] if loaded.rows else upper
-            loaded = load(select(self.between(lower, last).prefetch_related(None)))
+            loaded = tuples(self.between(lower, last))
         elif limit and len(loaded.rows) > limit:
             extra, last = loaded.rows.pop()[0], loaded.rows[-1][0]
             if extra == last:
                 before = [row for row in loaded.rows if row[0] != last]
-                joined = load(select(self.queryset.filter(pk=last).prefetch_related(None)))
+                joined = tuples(self.queryset.filter(pk=last))
                 loaded = Loaded(before + joined.rows, joined.failures)
         count = len(loaded.rows) + len(loaded.failures)
         if not loaded.rows:

@@ -2,13 +2,24 @@
 
 import inspect
 import re
+from uuid import uuid4
 
 import pytest
 from django.conf import settings
 from django.contrib.sitemaps import Sitemap
 from django.contrib.sites.models import Site
 from django.db import connection, router, transaction
-from django.db.models import Count, F, FilteredRelation, JSONField, Max, Prefetch, Value, Window
+from django.db.models import (
+    Count,
+    F,
+    FilteredRelation,
+    JSONField,
+    Max,
+    Prefetch,
+    QuerySet,
+    Value,
+    Window,
+)
 from django.db.models.functions import Concat, RowNumber
 from django.http import HttpResponse
 from django.urls import ResolverMatch
@@ -16,6 +27,7 @@ from django.urls import ResolverMatch
 from suave_sitemap_django import django_internals as internals
 from suave_sitemap_django.context import site_context
 from suave_sitemap_django.sites import project
+from tests.support.shop import add_products
 from tests.testapp.models import Maker, Photo, Product
 
 ROWS = Product.objects.all()
@@ -41,6 +53,18 @@ def test_evaluated():
     list(rows)
     assert internals.is_evaluated(rows)
     assert list(internals.as_evaluated(ROWS, ["given"])) == ["given"]
+
+
+def test_fetched_tuples_are_those_of_a_list(monkeypatch):
+    class Backwards(QuerySet):
+        def __iter__(self):
+            return reversed(list(super().__iter__()))
+
+    monkeypatch.setattr(internals, "_ROWS_PER_FETCH", 2)
+    add_products(1, 2, 3, code=uuid4())
+    for rows in (ROWS, ROWS.none(), Backwards(Product)):
+        tuples = rows.order_by("pk").annotate(one=Value(1)).values_list("one", "code", "pk")
+        assert internals.fetch_tuples(tuples) == list(tuples.all())
 
 
 def test_the_models_of_a_union():
