@@ -181,7 +181,8 @@ def _workers(urls):
 
 
 def _large(declared, urls):
-    large = ours("declared", urls)
+    # Repeated like the smaller build, or only this one would read its table from a cold disk.
+    large = ours("declared", urls, repeats=3)
     return [
         Target("Ten times the rows / declared", large, declared, AT_MOST, 11),
         Target(f"Megabytes at {urls:,} URLs", large, None, AT_MOST, 150, "megabytes"),
