@@ -201,8 +201,8 @@ def wait_until(condition):
 def wait_for_the_waiting_row():
     """The id of the process that has reached the row whose slug is "wait"."""
     marker = Path(settings.MEDIA_ROOT, "waiting")
-    wait_until(marker.exists)
-    return int(marker.read_text())
+    wait_until(marker.is_symlink)
+    return int(marker.readlink().name)
 
 
 def let_the_waiting_row_go():

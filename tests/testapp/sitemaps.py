@@ -2,6 +2,7 @@ import multiprocessing
 import os
 import signal
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from django.conf import settings
@@ -49,13 +50,13 @@ class Temperamental(Products):
             os.kill(os.getpid(), signal.SIGKILL)
         if product.slug == "slow":
             time.sleep(1)
-        marker = Path(settings.MEDIA_ROOT, "waiting")
-        if product.slug == "wait" and not marker.exists():
-            marker.with_suffix(".new").write_text(str(os.getpid()))
-            marker.with_suffix(".new").rename(marker)
-            deadline = time.monotonic() + 60
-            while not marker.with_name("go").exists() and time.monotonic() < deadline:
-                time.sleep(0.02)
+        if product.slug == "wait":
+            with suppress(FileExistsError):
+                # Made in one step, so that of two processes that come at once only one waits.
+                Path(settings.MEDIA_ROOT, "waiting").symlink_to(str(os.getpid()))
+                deadline = time.monotonic() + 60
+                while not Path(settings.MEDIA_ROOT, "go").exists() and time.monotonic() < deadline:
+                    time.sleep(0.02)
         return super().location(product)
 
 
