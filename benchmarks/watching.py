@@ -18,9 +18,9 @@ from django.test import Client
 from django.test.utils import CaptureQueriesContext
 from zlib_ng import gzip_ng
 
+from suave_sitemap_django.live.watcher import Watcher
 from suave_sitemap_django.models import FileChunk, KeyRange, RetiredFile, Shard
 from suave_sitemap_django.publishing.scope import Options
-from suave_sitemap_django.publishing.watch import Watcher
 
 from .measuring import expect, peak_megabytes, publish
 from .models import Product

@@ -11,11 +11,12 @@ from django.db.models import Model
 from .conf import ConfigurationError, slug_of
 from .core import metrics
 from .core.errors import SitemapCode, SitemapError
+from .live import marks, recording
+from .live.marks import Marks
+from .live.recording import Objects
 from .models import Build
-from .publishing import marks
 from .publishing.build import run_build
 from .publishing.history import Record
-from .publishing.marks import Marks, Objects
 from .publishing.report import BuildReport, Outcome, SectionReport
 from .publishing.runners.choice import choose_runner, refusal
 from .publishing.scope import Options, Progress, Scope
@@ -31,7 +32,7 @@ def mark_changed(*objects: Model | tuple[type[Model], Any], site: str | None = N
     """Have the next build publish these objects. One INSERT, in the caller's transaction."""
     if site is not None and not project().sites_callable:
         _check_known("site", [site], project().fixed_sites.names)
-    marks.save_after(marks.marks_for(objects, site), map(_database_of, objects))
+    recording.save_after(recording.marks_for(objects, site), map(_database_of, objects))
 
 
 def _database_of(given: Model | tuple[type[Model], Any]) -> str:
@@ -95,10 +96,10 @@ def _mark(
     sites: Sites, objects: Objects, site: str | None, sections: list[str] | None, dry_run: bool
 ) -> Scope:
     slugs = [""] if sections is None else list(map(slug_of, sections))
-    found = marks.marks_for(objects, site, slugs, is_awaited=True)
+    found = recording.marks_for(objects, site, slugs, is_awaited=True)
     if dry_run:
         return Scope(sites, find_marks=partial(Marks, found))
-    marks.save(found)
+    recording.save(found)
     return Scope(sites, find_marks=partial(Marks.matching, marks.FRESH))
 
 

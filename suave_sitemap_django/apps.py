@@ -9,8 +9,8 @@ class SuaveSitemapConfig(AppConfig):
     default_auto_field = "django.db.models.BigAutoField"
 
     def ready(self) -> None:
-        from . import watching
         from .checks import TAG, check_configuration
+        from .live import receivers
 
         checks.register(check_configuration, TAG)
-        watching.connect()
+        receivers.connect()

@@ -66,6 +66,10 @@ def _url_or_path(value: str) -> str:
     return clean_loc(origin + value).removeprefix(origin)
 
 
+def _host(value: str) -> str:
+    return host_of(_origin(value if "://" in value else f"https://{value}"))
+
+
 class _Keys(BaseModel):
     model_config = ConfigDict(
         alias_generator=str.upper, extra="forbid", frozen=True, strict=True, allow_inf_nan=False
@@ -112,6 +116,7 @@ class Site(_Keys):
     extra_sitemaps: tuple[Annotated[str, AfterValidator(_url_or_path)], ...] = Field(
         default=(), strict=False
     )
+    other_hosts: tuple[Annotated[str, AfterValidator(_host)], ...] = Field(default=(), strict=False)
     urlconf: str | None = None
     context: str | None = None
 
@@ -169,6 +174,7 @@ HINTS = {
     "EXPORT": (12, 'Give {"STORAGE": an alias in STORAGES}, and optionally "URL".'),
     "WATCH": (13, 'Give a list such as ["shop.Product", "shop.Photo.product"].'),
     "EXTRA_SITEMAPS": (14, "Give a list of full URLs, or of paths that start with '/'."),
+    "OTHER_HOSTS": (17, 'Give a list of hosts, such as ["help.shop.example"].'),
     "URLCONF": (15, 'Give the dotted path of a URLconf, such as "shop.urls".'),
     "CONTEXT": (15, "Give the dotted path of a context manager that takes the site."),
 }

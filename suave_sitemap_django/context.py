@@ -21,7 +21,7 @@ from django.urls import get_script_prefix, get_urlconf, set_script_prefix, set_u
 from django.utils import timezone, translation
 from django.utils.module_loading import import_string
 
-from . import django_internals
+from .compat import patches
 from .conf import MAIN_SITE, Site, unloadable
 from .core.errors import SitemapCode, SitemapError
 
@@ -44,7 +44,7 @@ class _Reading:
         host, name = self.site.host, self.site.host.rsplit(":", 1)[0]
         # The exact spelling first, since only that has an index.
         lookups = [Q(domain=host), _spelt_like(host, self.site.domain), _spelt_like(name)]
-        if self.site.name == MAIN_SITE and (site_id := django_internals.own_site_id()):
+        if self.site.name == MAIN_SITE and (site_id := patches.own_site_id()):
             lookups.append(Q(pk=site_id))
         return next(filter(None, (rows.filter(lookup).first() for lookup in lookups)), None)
 
@@ -89,8 +89,8 @@ def site_context(site: Site, *, from_primary: bool = False) -> Iterator[None]:
     """
     # Imported first, or a queryset made on import would keep this site's SITE_ID for all.
     _load("SITEMAPS", site.sitemaps)
-    django_internals.let_site_id_follow(_site_id)
-    django_internals.put_router_first(_ROUTER)
+    patches.let_site_id_follow(_site_id)
+    patches.put_router_first(_ROUTER)
     with urls_of(site):
         token = _reading.set(_Reading(site, from_primary))
         try:
@@ -140,7 +140,7 @@ def _site_id() -> object:
         return None
     if reading.site_row is not None:
         return reading.site_row.pk
-    if reading.site.name == MAIN_SITE or django_internals.own_site_id() is None:
+    if reading.site.name == MAIN_SITE or patches.own_site_id() is None:
         return None
     # The project's own would put the main site's pages on this host.
     raise LookupError(f"django.contrib.sites has no Site for {reading.site.host}; add one.")

@@ -11,12 +11,12 @@ from django.utils.translation import gettext
 
 from ..auditing.lines import ENTRY_START, lines_in, loc_of
 from ..coercion import absolute_url
+from ..compat.querysets import unsliced
 from ..conf import Site
 from ..context import site_context
 from ..core.markup import escape
 from ..core.urls import normalize_url
 from ..database import savepoints
-from ..django_internals import unsliced
 from ..models import KeyRange, Section, Shard
 from ..models.family import root_of
 from ..pages import Problem, guarded

@@ -12,12 +12,12 @@ from urllib.parse import urlsplit
 from django.http.response import ResponseHeaders
 from django.urls import ResolverMatch, get_script_prefix
 
+from ..compat.requests import steered_client
 from ..conf import Site
 from ..context import site_context
 from ..core.compression import MAX_INFLATED_BYTES
 from ..core.errors import describe
 from ..database import forget_queries
-from ..django_internals import steered_client
 from ..pages import Failure, guarded
 
 USER_AGENT = "suave-sitemap-django (check_sitemaps)"

@@ -11,9 +11,9 @@ from django.utils.module_loading import import_string
 
 from ..conf import ConfigurationError, Mistake, Site, unloadable
 from ..core.errors import describe
+from ..live.receivers import watches
 from ..models.state import state_database
 from ..sites import project
-from ..watching import watches
 from .messages import error, errors_of, warning
 
 

@@ -9,7 +9,8 @@ from django.core.management.base import OutputWrapper
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TimeElapsedColumn
 
-from ..publishing import scope, watch
+from ..live import watcher as watch
+from ..publishing import scope
 from ..publishing.report import BuildReport, Outcome, SectionReport, label_of
 
 _HEADINGS = ("Section", "Outcome", "URLs", "Written", "Unchanged", "Retired", "Problems", "Seconds")

@@ -9,12 +9,12 @@ from django.db.models import Q
 
 from ..conf import MAIN_SITE
 from ..core.errors import SitemapError, describe
+from ..live import marks
+from ..live.marks import Marks
 from ..models import Build, Mark, Section
 from ..sites import Sites
-from . import marks
 from .history import Record
 from .lease import BuildInProgress
-from .marks import Marks
 from .report import BuildReport, Outcome, SectionReport
 from .round import on_commit, run_round
 from .runners.local import LocalRunner

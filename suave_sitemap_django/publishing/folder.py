@@ -11,12 +11,12 @@ from functools import cached_property
 from django.db import connections, transaction
 from django.utils.text import slugify
 
+from ..compat.vendors import waiting_for_writers
 from ..conf import Site
 from ..database import reconnecting
 from ..models.state import database_time, state_database
 from ..storage.adapter import DjangoStorageAdapter
 from ..storage.shards import DATABASE, StoredShard, using_storage
-from .vendors import waiting_for_writers
 
 # Cloud storages inflate a name that ends in .gz. The adapter's temporary file adds the rest.
 _SUFFIX = ".xmlgz"

@@ -12,11 +12,11 @@ from contextlib import contextmanager, nullcontext, suppress
 from django import db
 from django.db import connections, transaction
 
+from ..compat.vendors import dropped_when_idle, is_locked, waiting_for_writers
 from ..core.errors import SitemapCode, SitemapError
 from ..database import reconnecting
 from ..models import Lease
 from ..models.state import database_time, state_database, state_schema
-from .vendors import dropped_when_idle, is_locked, waiting_for_writers
 
 LEASE_SECONDS = 45
 RENEW_SECONDS = 10

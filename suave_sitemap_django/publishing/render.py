@@ -43,6 +43,7 @@ def render(
     site = Locations(
         reader.origin,
         reader.site.host,
+        reader.site.other_hosts,
         reader.is_own_host,
         reader.multilingual,
         reader.has_own_links,

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from django.db import transaction
 
 from ..conf import Site
+from ..live.marks import Unpublished
 from ..models.state import database_time, state_database
 from ..pages import printable
 from ..signals import sitemaps_published
@@ -18,7 +19,6 @@ from .history import Record
 from .indexnow import posting, queue
 from .indexnow.differences import differences_of
 from .lease import Hold, lease
-from .marks import Unpublished
 from .report import BuildReport, Outcome, SectionReport, label_of
 from .results import SiteResult
 from .schedule import Schedule

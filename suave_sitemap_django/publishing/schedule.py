@@ -8,12 +8,12 @@ from django.db import transaction
 
 from ..conf import MAIN_SITE, ConfigurationError, Site, mistake_in
 from ..database import forget_queries, reconnecting
+from ..live.marks import Unpublished
 from ..models import Section, SiteIndex
 from ..sites import project, taken_name
 from .departures import departures
 from .failures import as_problem
 from .history import start_of_unfinished_build
-from .marks import Unpublished
 from .results import SiteResult
 from .scope import Round
 from .site import SiteBuild, may_be_marked

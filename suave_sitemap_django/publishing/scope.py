@@ -3,9 +3,9 @@
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 
+from ..live.marks import Marks
 from ..sites import Sites
 from .folder import Folders
-from .marks import Marks
 from .runners.base import MakeRunner, Runner
 from .runners.local import LocalRunner
 

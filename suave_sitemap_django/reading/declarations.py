@@ -12,7 +12,7 @@ from django.db.models.constants import LOOKUP_SEP
 from django.urls import reverse
 from django.utils import translation
 
-from ..django_internals import is_evaluated, is_union, is_values
+from ..compat.querysets import is_evaluated, is_union, is_values
 from ..pages import DETAILS
 from .copies import with_members
 from .translated import in_language

@@ -6,8 +6,8 @@ from typing import Any
 from django.core.paginator import Paginator
 from django.db.models import Model, QuerySet
 
+from ..compat.querysets import is_evaluated, loads_its_own_way, models_of
 from ..core.protocol import MAX_ENTRIES
-from ..django_internals import is_evaluated, loads_its_own_way, models_of
 from ..models.family import root_of
 from ..pages import Failure, RowRef, guarded
 from .keys import Keys, has_usable_key

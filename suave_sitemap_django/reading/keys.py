@@ -8,7 +8,7 @@ from typing import Any, TypeGuard
 from django.db import connections
 from django.db.models import Count, IntegerField, Max, QuerySet
 
-from ..django_internals import fetch_tuples, is_reversed, rows_depend_on_each_other
+from ..compat.querysets import fetch_tuples, is_reversed, rows_depend_on_each_other
 from ..models.family import root_of
 from .loading import Loaded, load
 

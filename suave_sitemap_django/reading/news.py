@@ -10,10 +10,7 @@ from typing import Any
 from django.db.models import DateField, DateTimeField, F, Model, QuerySet
 from django.utils import timezone, translation
 
-from ..conf import Site
-from ..core.fields import clean_news_language
-from ..core.protocol import MAX_NEWS_ENTRIES
-from ..django_internals import (
+from ..compat.querysets import (
     annotation_field,
     as_evaluated,
     is_evaluated,
@@ -21,6 +18,9 @@ from ..django_internals import (
     is_sliced,
     unsliced,
 )
+from ..conf import Site
+from ..core.fields import clean_news_language
+from ..core.protocol import MAX_NEWS_ENTRIES
 from ..pages import PageBatch
 from .base import Reader, Selection
 from .classes.choice import class_reader

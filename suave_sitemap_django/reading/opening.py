@@ -6,8 +6,8 @@ from typing import Any
 from django.contrib.sitemaps import Sitemap
 from django.utils import translation
 
+from ..compat.querysets import LISTING_HOOKS, PAGING_HOOKS, ROW_HOOKS
 from ..conf import Site
-from ..django_internals import LISTING_HOOKS, PAGING_HOOKS, ROW_HOOKS
 from .base import Reader
 from .classes.adapters import has_own_listing, instantiate, overrides, treats_rows_alone
 from .classes.choice import class_reader

@@ -11,8 +11,8 @@ from uuid import UUID
 from django.urls import NoReverseMatch, converters, reverse
 from django.utils.http import RFC3986_SUBDELIMS, escape_leading_slashes
 
+from ..compat.urlconf import Pattern, patterns_named
 from ..core.markup import interleave
-from ..django_internals import Pattern, patterns_named
 from ..pages import Location, guarded
 
 _SLUG = (string.ascii_letters + string.digits + "_-").encode()

@@ -8,8 +8,9 @@ from django.conf import settings
 from django.contrib.sites.managers import CurrentSiteManager
 from django.db.models import QuerySet
 
+from ..compat.patches import own_site_id
+from ..compat.querysets import filters_on, refiltered
 from ..core.errors import SitemapCode, SitemapError
-from ..django_internals import filters_on, own_site_id, refiltered
 
 _SITE = "sites.Site"
 

@@ -10,8 +10,8 @@ from django.db.models import QuerySet, Sum
 from django.db.models.functions import Length
 from django.utils.deconstruct import deconstructible
 
+from ..compat.vendors import binding_cursor
 from ..database import reconnecting
-from ..django_internals import binding_cursor
 from ..models import FileChunk
 from ..models.state import state_database
 

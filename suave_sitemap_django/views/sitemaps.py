@@ -6,9 +6,9 @@ from functools import wraps
 from django import db
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 
+from ..compat.requests import keep_out_of_the_site_cache
 from ..converters import ShardName
 from ..core import SitemapError, compress_sitemap_index, generate_compression_headers
-from ..django_internals import keep_out_of_the_site_cache
 from ..published import PublishedShard, PublishedSite
 from ..storage.shards import read_shard, read_shard_xml
 from .access import View, for_crawlers, hosts_of

@@ -1,6 +1,6 @@
 """Which URLs a site may list, and which it may link to."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, TypeGuard
 
 from ..core.errors import SitemapCode, SitemapError, excerpt
@@ -41,6 +41,7 @@ class Locations:
         self,
         origin: str,
         host: str,
+        other_hosts: Collection[str],
         is_own_host: Callable[[str], bool],
         multilingual: bool,
         has_own_links: bool,
@@ -49,8 +50,9 @@ class Locations:
         self._multilingual = multilingual
         self.links_are_versions = multilingual and not has_own_links
         """Whether the pages' links lead to the section's own pages, in other languages."""
-        self.is_own_host = is_own_host
+        self.is_own_host = lambda host: host in other_hosts or is_own_host(host)
         self._host = host
+        self._other_hosts = other_hosts
         self._root = f"{origin}/" if self._is_ours(origin) else None
 
     def _is_ours(self, origin: str) -> bool:
@@ -70,10 +72,11 @@ class Locations:
         if self._root and url.startswith(self._root):
             return url
         host = host_of(url)
-        if host == self._host:
+        if host == self._host or host in self._other_hosts:
             return url
         if self._multilingual and self.is_own_host(host):
             return None
         message = f"{excerpt(url)} is not on {self._host}, the host of BASE_URL."
         message += " If a CMS makes the URL, check the host and port in its site settings."
+        message += " To list another host on purpose, add it to OTHER_HOSTS."
         raise SitemapError(SitemapCode.FOREIGN_HOST, message)

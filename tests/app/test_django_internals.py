@@ -24,7 +24,8 @@ from django.db.models.functions import Concat, RowNumber
 from django.http import HttpResponse
 from django.urls import ResolverMatch
 
-from suave_sitemap_django import django_internals as internals
+from suave_sitemap_django.compat import patches, requests, urlconf, vendors
+from suave_sitemap_django.compat import querysets as internals
 from suave_sitemap_django.context import site_context
 from suave_sitemap_django.sites import project
 from tests.support.shop import add_products
@@ -174,19 +175,19 @@ def test_plain_descriptors():
 
 
 def test_patterns():
-    (nested,) = internals.patterns_named("inner:item")
+    (nested,) = urlconf.patterns_named("inner:item")
     assert [name for name, _ in nested.converters] == ["pk", "value"]
     assert "/in/" in nested.regex
     assert (nested.may_take({"pk", "value"}), nested.may_take({"pk"})) == (True, False)
-    assert [each.has_raw_groups for each in internals.patterns_named("regex")] == [True]
-    assert len(internals.patterns_named("either")) == 2
+    assert [each.has_raw_groups for each in urlconf.patterns_named("regex")] == [True]
+    assert len(urlconf.patterns_named("either")) == 2
 
 
 def test_site_id_follows_the_site_being_read_and_only_meanwhile():
     Site.objects.update(domain="other.test")
     Site.objects.create(pk=7, domain="shop.test")
     with site_context(project().fixed_sites.main):
-        assert (settings.SITE_ID, internals.own_site_id()) == (7, 1)
+        assert (settings.SITE_ID, patches.own_site_id()) == (7, 1)
     assert settings.SITE_ID == 1
 
 
@@ -205,20 +206,20 @@ def test_a_router_that_is_put_first_is_asked(monkeypatch):
             return "replica"
 
     monkeypatch.setitem(vars(router), "routers", router.routers)
-    internals.put_router_first(ToTheReplica())
+    patches.put_router_first(ToTheReplica())
     assert Product.objects.all().db == "replica"
 
 
 def test_a_steered_client_gets_the_view_that_is_chosen_for_it():
     views = iter([None, ResolverMatch(lambda request: HttpResponse(status=204), (), {})])
-    client = internals.steered_client(lambda request: next(views))
+    client = requests.steered_client(lambda request: next(views))
     assert [client.get("/nowhere/").status_code for _ in range(2)] == [404, 204]
 
 
 def test_a_binding_cursor_is_psycopgs_alone_and_shares_the_transaction():
     with transaction.atomic():
         Product.objects.create(pk=7)
-        cursor = internals.binding_cursor(connection)
+        cursor = vendors.binding_cursor(connection)
         assert (cursor is not None) == (connection.vendor == "postgresql")
         if cursor is not None:
             with cursor:

@@ -11,9 +11,9 @@ from django.test.utils import CaptureQueriesContext
 
 from suave_sitemap_django.api import build_sitemaps
 from suave_sitemap_django.core import parse_sitemap, parse_sitemap_index
+from suave_sitemap_django.live import watcher as watch
 from suave_sitemap_django.models import Build, Export, ExportedFile, Lease, Shard
 from suave_sitemap_django.published import PublishedSite
-from suave_sitemap_django.publishing import watch
 from suave_sitemap_django.publishing.indexnow import posting
 from suave_sitemap_django.publishing.scope import Options
 from tests.support.needs import assert_valid

@@ -10,8 +10,8 @@ from django.db.models.deletion import Collector
 from django.test.utils import CaptureQueriesContext
 
 from suave_sitemap_django.api import build_sitemaps, mark_changed
+from suave_sitemap_django.live import recording
 from suave_sitemap_django.models import AttachedImage, Lease, Mark, Section
-from suave_sitemap_django.publishing import marks
 from tests.core.samples import refused
 from tests.support.shop import (
     add_products,
@@ -184,8 +184,8 @@ def test_marks_outlast_a_kill(for_children):
 
 
 def test_marks_that_nobody_publishes_stay_bounded_and_lose_nothing(monkeypatch):
-    monkeypatch.setattr(marks, "MAX_MARKS", 20)
-    monkeypatch.setattr(marks, "MARKS_BETWEEN_COUNTS", 5)
+    monkeypatch.setattr(recording, "MAX_MARKS", 20)
+    monkeypatch.setattr(recording, "MARKS_BETWEEN_COUNTS", 5)
     edit(9)
     for key in range(100):
         mark_changed((Maker, key))

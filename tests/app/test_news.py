@@ -13,7 +13,7 @@ from django.test.utils import CaptureQueriesContext
 from django.utils.translation import get_language, gettext_lazy
 
 from suave_sitemap_django.api import build_sitemaps
-from suave_sitemap_django.publishing import watch
+from suave_sitemap_django.live import watcher as watch
 from suave_sitemap_django.publishing.scope import Options
 from suave_sitemap_django.sitemaps import Media, NewsSitemap, Route
 from tests.support.needs import assert_valid

@@ -4,9 +4,9 @@ import pytest
 from django.db.models import F
 
 from suave_sitemap_django.api import build_sitemaps, mark_changed
+from suave_sitemap_django.live.watcher import Watcher
 from suave_sitemap_django.models import PendingUrl, Section
 from suave_sitemap_django.publishing.scope import Options
-from suave_sitemap_django.publishing.watch import Watcher
 from suave_sitemap_django.sitemaps import Media
 from tests.support.shop import (
     VIDEO,

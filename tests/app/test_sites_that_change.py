@@ -8,9 +8,9 @@ from django.contrib.sitemaps import Sitemap
 from django.urls import include, path
 
 from suave_sitemap_django.api import build_sitemaps, mark_changed
+from suave_sitemap_django.live.watcher import Watcher
 from suave_sitemap_django.models import PendingUrl, SiteIndex
 from suave_sitemap_django.publishing.scope import Options
-from suave_sitemap_django.publishing.watch import Watcher
 from suave_sitemap_django.signals import sitemaps_published
 from suave_sitemap_django.sitemaps import current_site
 from tests.support.shop import (

@@ -10,11 +10,11 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from suave_sitemap_django.api import build_sitemaps, mark_changed
+from suave_sitemap_django.live import watcher as watch
+from suave_sitemap_django.live.watcher import Watcher
 from suave_sitemap_django.models import Build, FileChunk, KeyRange, Lease, Mark
-from suave_sitemap_django.publishing import watch
 from suave_sitemap_django.publishing.history import recent_builds
 from suave_sitemap_django.publishing.scope import Options
-from suave_sitemap_django.publishing.watch import Watcher
 from tests.support.proxy import database_proxy
 from tests.support.shop import (
     add_products,

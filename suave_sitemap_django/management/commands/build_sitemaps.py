@@ -10,14 +10,14 @@ from django.core.management.base import BaseCommand, CommandError, SystemCheckEr
 
 from ...api import BuildReport, Outcome, build_sitemaps
 from ...checks import TAG
+from ...compat.vendors import is_locked
 from ...core.errors import SitemapError, describe
+from ...live.watcher import Watcher
 from ...models import Build
 from ...publishing.history import Record
 from ...publishing.lease import BuildInProgress
 from ...publishing.runners.choice import choose_runner
 from ...publishing.scope import Options
-from ...publishing.vendors import is_locked
-from ...publishing.watch import Watcher
 from .. import display, stopping
 from ..explaining import explanations
 

@@ -5,6 +5,7 @@ from functools import lru_cache
 
 from pydantic import BaseModel
 
+from ...compat.vendors import waiting_for_writers
 from ...context import site_context
 from ...core.errors import SitemapCode, SitemapError
 from ...database import reconnecting
@@ -15,7 +16,6 @@ from ...sites import Sites, project
 from .. import lease
 from ..failures import as_problem
 from ..jobs import Job
-from ..vendors import waiting_for_writers
 from .base import Built, Work
 from .local import run_jobs
 from .signature import signature

@@ -18,9 +18,9 @@ from django.utils import translation
 from django.utils.functional import SimpleLazyObject
 from django.utils.module_loading import import_string
 
+from ...compat.querysets import LISTING_HOOKS, PAGING_HOOKS
 from ...conf import Site
 from ...context import django_site
-from ...django_internals import LISTING_HOOKS, PAGING_HOOKS
 from ..declarations import QuerySetSitemap
 from ..site_filters import follow_this_site
 

@@ -5,9 +5,9 @@ from typing import Any
 
 from django.db.models import Model
 
+from ...compat.querysets import LISTING_HOOKS, PAGING_HOOKS, paging_of
 from ...conf import Site
 from ...core.protocol import MAX_ENTRIES
-from ...django_internals import LISTING_HOOKS, PAGING_HOOKS, paging_of
 from ...pages import PAGES_PER_BATCH, Failure, PageBatch, RowFailure, RowRef, guarded
 from ..base import Reader, Selection
 from ..copies import limited_to, with_members

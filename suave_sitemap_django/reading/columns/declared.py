@@ -106,6 +106,7 @@ class DeclaredReader(Reader):
             return ""
         context = [
             [__version__, self.origin, self.site.base_url, self.max_urls, get_script_prefix()],
+            self.site.other_hosts,
             [settings.LANGUAGE_CODE, settings.TIME_ZONE, settings.USE_TZ],
             [self.keys.model._meta.label, repr(failures)],
             [self._linked_sites(selected), self._day_if_it_matters(selected)],

@@ -6,8 +6,8 @@ from typing import Any
 
 from django.db.models import Model
 
+from ...compat.querysets import PAGING_HOOKS
 from ...conf import Site
-from ...django_internals import PAGING_HOOKS
 from ...pages import PageBatch
 from ..base import Reader, Selection
 from ..classes.adapters import overrides

@@ -7,7 +7,7 @@ from django.db import connections
 from django.db.models import DateTimeField, F, QuerySet, TextField
 from django.db.models.functions import Cast
 
-from ...django_internals import column_field
+from ...compat.querysets import column_field
 
 
 def as_text(expression: Any, queryset: QuerySet[Any]) -> Any:

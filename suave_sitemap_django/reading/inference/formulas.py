@@ -15,7 +15,7 @@ from typing import Any
 from django.urls import NoReverseMatch, reverse
 from django.utils import translation
 
-from ...django_internals import patterns_named
+from ...compat.urlconf import patterns_named
 from ...pages import Failure
 from ..loading import narrow
 from ..routes import RouteFiller

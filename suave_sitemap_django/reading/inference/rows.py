@@ -8,7 +8,7 @@ from django.db import models, router
 from django.db.models import Field, ForeignKey, Model, OneToOneField, QuerySet, signals
 from django.db.models.constants import LOOKUP_SEP
 
-from ... import django_internals as internals
+from ...compat import querysets as internals
 from .doubt import Doubt
 
 TEXT_FIELDS = (models.CharField, models.TextField, models.IntegerField, models.UUIDField)

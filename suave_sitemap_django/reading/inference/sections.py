@@ -8,9 +8,9 @@ from django.db import DatabaseError
 from django.db.models import F, QuerySet
 from django.utils import translation
 
+from ...compat.querysets import PAGING_HOOKS
 from ...core.errors import excerpt
 from ...database import savepoints
-from ...django_internals import PAGING_HOOKS
 from ...pages import Failure, guarded
 from ..classes.adapters import overrides
 from ..declarations import Columns

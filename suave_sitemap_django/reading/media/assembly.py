@@ -14,8 +14,8 @@ from django.utils import translation
 from django.utils.functional import Promise
 
 from ...coercion import has_url, media_values
+from ...compat.querysets import unsliced
 from ...core.values import Value
-from ...django_internals import unsliced
 from ...pages import BYTES_PER_BATCH, PageBatch, Tags, guarded
 from ..items import model_of, row_in
 from .declared import DeclaredMedia, declared_media, declared_sources

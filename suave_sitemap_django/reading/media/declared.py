@@ -10,8 +10,8 @@ from django.db.models.constants import LOOKUP_SEP
 from django.utils import translation
 from django.utils.functional import Promise
 
+from ...compat.querysets import annotation_field, annotation_has_many_values, is_sliced, ordering_of
 from ...core.values import Value
-from ...django_internals import annotation_field, annotation_has_many_values, is_sliced, ordering_of
 from ...pages import Table
 from ..declarations import Columns, Media, is_expression
 from ..keys import bounds

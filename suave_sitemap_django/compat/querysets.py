@@ -1,14 +1,9 @@
-"""Every use of a part of Django that is not documented. Each has a test that pins it down."""
+"""Undocumented parts of querysets, models and Sitemap. Each has a test that pins it down."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
-from contextvars import ContextVar
-from dataclasses import dataclass
-from functools import cache, lru_cache
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from django.conf import LazySettings, settings
-from django.db import router
 from django.db.models import F, Field, ForeignKey, Func, Model, Prefetch, QuerySet
 from django.db.models.constants import LOOKUP_SEP
 from django.db.models.expressions import Col, RawSQL
@@ -16,12 +11,9 @@ from django.db.models.fields import related_descriptors
 from django.db.models.query import ModelIterable
 from django.db.models.query_utils import DeferredAttribute
 from django.db.models.sql import Query
-from django.http import HttpRequest, HttpResponseBase
-from django.urls import ResolverMatch, URLResolver, get_resolver, get_urlconf
-from django.utils import translation
 
 if TYPE_CHECKING:
-    from django.test import Client
+    pass
 
 # The members of Sitemap through which a class can change what get_urls() gives.
 LISTING_HOOKS = ("get_urls", "_urls")
@@ -256,115 +248,3 @@ def refiltered(queryset: QuerySet[Any], label: str, key: object, other: object) 
         if _is_filter_on(node, label, key):
             filters[at] = type(node)(node.lhs, other)
     return changed
-
-
-def binding_cursor(connection: Any) -> Any:
-    """In a transaction on psycopg 3, a cursor that sends values apart from the SQL. Else None."""
-    if connection.vendor != "postgresql" or connection.Database.__name__ != "psycopg":
-        return None
-    return connection.make_cursor(connection.Database.Cursor(connection.connection))
-
-
-@dataclass(frozen=True)
-class Pattern:
-    """A pattern, joined with those of the includes that lead to it."""
-
-    regex: str = ""
-    converters: tuple[tuple[str, Any], ...] = ()
-    defaults: frozenset[str] = frozenset()
-    has_raw_groups: bool = False
-
-    def followed_by(self, pattern: Any, defaults: Mapping[str, Any]) -> "Pattern":
-        return Pattern(
-            self.regex + pattern.regex.pattern,
-            (*self.converters, *pattern.converters.items()),
-            self.defaults.union(defaults),
-            self.has_raw_groups or pattern.regex.groups > len(pattern.converters),
-        )
-
-    def may_take(self, names: set[str]) -> bool:
-        return self.has_raw_groups or names ^ dict(self.converters).keys() <= self.defaults
-
-
-def _patterns(resolver: URLResolver, path: list[str], so_far: Pattern) -> Iterator[Pattern]:
-    for entry in resolver.url_patterns:
-        if not isinstance(entry, URLResolver):
-            if [entry.name] == path:
-                yield so_far.followed_by(entry.pattern, entry.default_args)
-            continue
-        inside = so_far.followed_by(entry.pattern, entry.default_kwargs)
-        if not entry.app_name:
-            yield from _patterns(entry, path, inside)
-        elif path[0] in (entry.namespace, entry.app_name) and path[1:]:
-            yield from _patterns(entry, path[1:], inside)
-
-
-def patterns_named(name: str) -> list[Pattern]:
-    """Those of the active URLconf that reverse() would choose from."""
-    return list(_patterns_in(get_resolver(get_urlconf()), name, translation.get_language()))
-
-
-@lru_cache(maxsize=1024)
-def _patterns_in(resolver: URLResolver, name: str, language: str | None) -> list[Pattern]:
-    # Each section asks, and a URLconf may be long. Django keeps its own by resolver and language.
-    return list(_patterns(resolver, name.split(":"), Pattern()))
-
-
-# The rest gives one thread its own site and database. Other threads see no change.
-
-_wants_own: ContextVar[bool] = ContextVar("suave_sitemap_wants_own_site_id", default=False)
-
-
-@cache
-def let_site_id_follow(site_id: Callable[[], object]) -> None:
-    """`settings.SITE_ID` becomes what `site_id` returns, whenever that is not None."""
-
-    def read(self: LazySettings) -> object:
-        found = None if _wants_own.get() else site_id()
-        if found is not None:
-            return found
-        try:
-            return vars(self)["SITE_ID"]
-        except KeyError:
-            raise AttributeError("SITE_ID") from None  # Django then looks it up, and caches it
-
-    setattr(LazySettings, "SITE_ID", property(read))  # noqa: B010 - it is no declared attribute
-
-
-def own_site_id() -> object:
-    token = _wants_own.set(True)
-    try:
-        return getattr(settings, "SITE_ID", None)
-    finally:
-        _wants_own.reset(token)
-
-
-def put_router_first(first: object) -> None:
-    if first not in router.routers:
-        # A new list, since another thread may be walking the old one.
-        vars(router)["routers"] = [first, *router.routers]
-
-
-def keep_out_of_the_site_cache(request: HttpRequest) -> None:
-    """Django's cache middleware then stores no response to it, whatever its headers say."""
-    vars(request)["_cache_update_cache"] = False
-
-
-def steered_client(steer: Callable[[HttpRequest], ResolverMatch | None]) -> "Client":
-    """`steer` gets each request before the middleware, and may give the view that answers it."""
-    from django.test.client import Client, ClientHandler  # which a web server need not load
-
-    class Handler(ClientHandler):
-        def get_response(self, request: HttpRequest) -> HttpResponseBase:
-            self.view = steer(request)
-            return super().get_response(request)
-
-        def resolve_request(self, request: HttpRequest) -> ResolverMatch:
-            if self.view is None:
-                return super().resolve_request(request)
-            request.resolver_match = self.view
-            return self.view
-
-    client = Client(raise_request_exception=False)
-    client.handler = Handler()
-    return client

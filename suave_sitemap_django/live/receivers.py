@@ -13,13 +13,13 @@ from django.db import connections
 from django.db.models import ForeignKey, Model, QuerySet, signals
 from django.dispatch import receiver
 
-from .conf import ConfigurationError, mistake_in
-from .core.errors import describe
-from .models import AttachedImage, AttachedVideo, Mark
-from .models.family import root_of
-from .models.state import state_database
-from .publishing import marks
-from .sites import project
+from ..conf import ConfigurationError, mistake_in
+from ..core.errors import describe
+from ..models import AttachedImage, AttachedVideo, Mark
+from ..models.family import root_of
+from ..models.state import state_database
+from ..sites import project
+from . import recording
 
 Listed = tuple[type[Model], Any]
 
@@ -127,11 +127,11 @@ def _note_migration(signal: object, **_: object) -> None:
     _is_migrating.set(signal is signals.pre_migrate)
 
 
-def _mark(objects: marks.Objects, using: str) -> None:
+def _mark(objects: recording.Objects, using: str) -> None:
     # A project's migration may load a fixture before ours has made the table.
     tables = connections[state_database()].introspection.table_names
     if not _is_migrating.get() or Mark._meta.db_table in tables():
-        marks.save_after(marks.marks_for(objects, None), [using])
+        recording.save_after(recording.marks_for(objects, None), [using])
 
 
 def _note_former_owner(

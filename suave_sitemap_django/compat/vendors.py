@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from typing import Any
 
 from django import db
 from django.db import connections
@@ -53,3 +54,10 @@ def _changed(ask: str, change: str, value: int) -> Iterator[None]:
         # A connection that is lost takes the setting with it.
         with suppress(db.Error), connection.cursor() as cursor:
             cursor.execute(change.format(int(before)))
+
+
+def binding_cursor(connection: Any) -> Any:
+    """In a transaction on psycopg 3, a cursor that sends values apart from the SQL. Else None."""
+    if connection.vendor != "postgresql" or connection.Database.__name__ != "psycopg":
+        return None
+    return connection.make_cursor(connection.Database.Cursor(connection.connection))

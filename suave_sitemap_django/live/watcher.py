@@ -15,19 +15,19 @@ from ..core.errors import describe
 from ..database import forget_queries
 from ..models import Build, KeyRange, Mark
 from ..models.state import database_time, state_schema
+from ..publishing.export.exporter import Exporter
+from ..publishing.folder import Folders
+from ..publishing.history import Record
+from ..publishing.indexnow import posting
+from ..publishing.lease import BuildInProgress
+from ..publishing.report import BuildReport, Outcome, label_of
+from ..publishing.round import run_round
+from ..publishing.runners.local import LocalRunner
+from ..publishing.scope import Options, Scope
+from ..publishing.sweep import sweep
 from ..sites import Sites, project
 from . import marks
-from .export.exporter import Exporter
-from .folder import Folders
-from .history import Record
-from .indexnow import posting
-from .lease import BuildInProgress
 from .marks import Marks
-from .report import BuildReport, Outcome, label_of
-from .round import run_round
-from .runners.local import LocalRunner
-from .scope import Options, Scope
-from .sweep import sweep
 
 logger = logging.getLogger(__name__)
 

@@ -1,0 +1,1 @@
+"""Live updates: the marks that edits leave, and the watcher that publishes them."""
