@@ -15,7 +15,7 @@ from ..core.errors import describe
 from ..database import forget_queries
 from ..models import Build, KeyRange, Mark
 from ..models.state import database_time, state_schema
-from ..publishing.export.exporter import Exporter
+from ..outputs.export import Exporter
 from ..publishing.folder import Folders
 from ..publishing.history import Record
 from ..publishing.indexnow import posting
@@ -160,7 +160,7 @@ class Watcher:
         self._chores_are_due = time.monotonic() + CHORE_SECONDS
         if self._sites:
             folders = Folders(self._sites.main, state_schema())
-            errors = Exporter(folders).export_without_the_lease()
+            errors = Exporter(folders.installation).export_without_the_lease()
             self._complain("The export", " ".join(errors) or None)
             warnings = sweep(self._sites, folders, None)
             self._complain("The sweep", " ".join(warnings) or None)

@@ -10,10 +10,10 @@ from django.db import transaction
 from ..conf import Site
 from ..live.marks import Unpublished
 from ..models.state import database_time, state_database
+from ..outputs.export import Exporter
 from ..pages import printable
 from ..signals import sitemaps_published
 from .commit import write_site
-from .export.exporter import Exporter
 from .folder import Folders
 from .history import Record
 from .indexnow import posting, queue
@@ -66,7 +66,9 @@ class _Publisher:
         self._hold = hold
         self._report = report
         self._folders = Folders(scope.sites.main, hold.schema)
-        self._exporter = Exporter(self._folders, force=options.force, verifies=not scope.is_partial)
+        self._exporter = Exporter(
+            self._folders.installation, force=options.force, verifies=not scope.is_partial
+        )
         self._unpublished: list[Unpublished] = []
         self._announcing: list[Site] = []
         self._has_finished = False
@@ -102,7 +104,9 @@ class _Publisher:
                 now = database_time()
                 for each, changed in zip(sites, differences, strict=True):
                     write_site(each.result, each.reports, now)
-                    self._exporter.note_commit(each.result, each.reports)
+                    outcomes = {report.outcome for report in each.reports}
+                    has_changed = bool(outcomes & {Outcome.UPDATED, Outcome.RETIRED})
+                    self._exporter.note_commit(each.result.index, each.result.site, has_changed)
                     self._report.warnings += changed.warnings
                     if each.result.site and (urls := changed.urls):
                         self._report.warnings += queue.add(each.result.site, urls)

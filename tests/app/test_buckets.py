@@ -109,7 +109,7 @@ def headers_of(storage, name):
 @each_kind
 def test_export_edit_lose_a_file_and_delete(storage, kind, configure, monkeypatch):
     # So that three files are listed, as many would be.
-    monkeypatch.setattr("suave_sitemap_django.publishing.export.folder.QUESTIONS_BEFORE_LISTING", 2)
+    monkeypatch.setattr("suave_sitemap_django.outputs.export.folder.QUESTIONS_BEFORE_LISTING", 2)
     sites = {"de": {"BASE_URL": "https://de.test"}}
     configure(STORAGE=None, EXPORT={"STORAGE": "shards"}, GRACE_SECONDS=0, SITES=sites)
     add_products(*range(1, 8))

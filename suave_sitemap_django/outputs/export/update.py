@@ -12,7 +12,7 @@ from ...database import ROWS_PER_QUERY, forget_queries, update_where_in
 from ...models import Export, ExportedFile
 from ...models.state import database_time
 from ...published import INDEX_NAME, SHARD_NAME
-from ..lease import Hold, is_current
+from ...publishing.lease import Hold, is_current
 from .contents import PlainFile, digest_of
 from .folder import PublicFolder
 

@@ -9,7 +9,8 @@ from django.core.files.storage import FileSystemStorage
 from ...storage.adapter import DjangoStorageAdapter, meant_name
 from ...storage.labels import labelling
 from ...storage.shards import read_file, using_storage
-from ..folder import QUESTIONS_BEFORE_LISTING
+
+QUESTIONS_BEFORE_LISTING = 20
 
 
 class PublicFolder:

@@ -1,21 +1,17 @@
 """Decides what to export, and when. An export runs under the lease, so no two run at once."""
 
-from collections.abc import Sequence
-
 from django.conf import settings
 from django.db import connections
 from django.db.models import F, Q, QuerySet
 
+from ...conf import Site
 from ...core.errors import SitemapCode, SitemapError
 from ...database import reconnecting
 from ...models import Export, ExportedFile, SiteIndex
 from ...models.state import database_time, state_database
 from ...published import PublishedSite, export_folder
+from ...publishing.lease import BuildInProgress, Hold, lease
 from ...sites import project
-from ..folder import Folders
-from ..lease import BuildInProgress, Hold, lease
-from ..report import Outcome, SectionReport
-from ..results import SiteResult
 from .contents import contents_of
 from .update import LeaseLost, Update
 
@@ -23,9 +19,9 @@ from .update import LeaseLost, Update
 class Exporter:
     """One round's exports. The methods that export return their errors."""
 
-    def __init__(self, folders: Folders, *, force: bool = False, verifies: bool = False) -> None:
+    def __init__(self, installation: str, *, force: bool = False, verifies: bool = False) -> None:
         """`verifies` looks for lost files, also where nothing has changed."""
-        self._folders = folders
+        self._installation = installation
         self._force = force
         self._verifies = verifies
         self._waiting: list[int] = []
@@ -34,11 +30,9 @@ class Exporter:
         self.is_postponed = False
         """Whether there is work left for `export_without_the_lease`."""
 
-    def note_commit(self, result: SiteResult, reports: Sequence[SectionReport]) -> None:
+    def note_commit(self, index: SiteIndex, site: Site | None, has_changed: bool) -> None:
         """Inside the commit, so that whichever build comes next finishes what this one does not."""
-        index, site = result.index, result.site
-        has_changed = any(each.outcome in (Outcome.UPDATED, Outcome.RETIRED) for each in reports)
-        is_due = has_changed or result.has_left
+        is_due = has_changed or site is None
         if site and site.export and index.host:
             export, is_new = Export.objects.get_or_create(
                 folder=export_folder(index.name, index.host),
@@ -102,7 +96,7 @@ class Exporter:
             return
         update = Update(export, contents_of(published) if published else {}, hold)
         force = self._force and export.pk in self._committed
-        if not update.claim(self._folders.installation, force=force):
+        if not update.claim(self._installation, force=force):
             if published:
                 raise _foreign()
             export.delete()

@@ -1,0 +1,1 @@
+"""What follows a commit and leaves the database: exported files, and IndexNow."""
