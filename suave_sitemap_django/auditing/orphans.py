@@ -1,7 +1,6 @@
 """Attached media whose object is gone. They are only counted: the object may come back."""
 
 from contextlib import suppress
-from itertools import islice
 
 from django.contrib.contenttypes.models import ContentType
 from django.core.exceptions import ValidationError
@@ -19,10 +18,12 @@ def count_orphans() -> int:
         for content_type in attachments.values_list("content_type", flat=True).distinct():
             model = ContentType.objects.get_for_id(content_type).model_class()
             of_type = attachments.filter(content_type=content_type)
-            ids = of_type.values_list("object_id", flat=True).iterator()
-            while batch := list(islice(ids, _BATCH)):
-                existing = _existing(model, batch) if model else set()
-                orphans += sum(object_id not in existing for object_id in batch)
+            # Not iterator(): pgbouncer loses its cursor between two transactions.
+            rows = unread = of_type.order_by("pk").values_list("pk", "object_id")
+            while batch := dict(unread[:_BATCH]):
+                existing = _existing(model, list(batch.values())) if model else set()
+                orphans += sum(object_id not in existing for object_id in batch.values())
+                unread = rows.filter(pk__gt=max(batch))
                 forget_queries()
     return orphans
 

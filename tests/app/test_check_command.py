@@ -1,10 +1,12 @@
 import gzip
 
 import pytest
+from django.contrib.contenttypes.models import ContentType
 from django.db import OperationalError, connection
 
 from suave_sitemap_django.api import build_sitemaps
 from suave_sitemap_django.core import SitemapGenerator, SitemapIndexGenerator
+from suave_sitemap_django.models import AttachedImage
 from suave_sitemap_django.sitemaps import NewsSitemap
 from tests.support.shop import (
     HOST,
@@ -215,3 +217,15 @@ def test_missing_tables_get_advice_in_place_of_a_traceback():
     with connection.execute_wrapper(fail):
         done = command("check_sitemaps")
     assert (done.status, "manage.py migrate" in done.err) == (1, True)
+
+
+def test_media_without_an_object_are_counted_without_a_cursor_on_the_server(monkeypatch):
+    (product,) = add_products(1)
+    build_sitemaps()
+    kind = ContentType.objects.get_for_model(product)
+    AttachedImage.objects.bulk_create(
+        AttachedImage(content_type=kind, object_id=str(1 + n % 2), loc=f"{HOST}/{n}.jpg")
+        for n in range(2000)
+    )
+    monkeypatch.setattr(connection, "chunked_cursor", lambda: pytest.fail("pgbouncer loses it"))
+    assert "whose object is gone: 1,000." in command("check_sitemaps", "--visit", "1").out
