@@ -2,11 +2,11 @@
 
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 from django.core.exceptions import ValidationError
-from django.db import transaction
+from django.db import connections, transaction
 from django.db.models import Model
 
 from ..core.errors import SitemapCode, SitemapError, excerpt
@@ -15,10 +15,9 @@ from ..database import (
     open_transactions,
 )
 from ..models import Mark
-from ..models.family import root_of
+from ..models.family import key_as_text, root_of
 from ..models.media import Attachment
 from ..models.state import state_database
-from ..reading.keys import Keys
 
 Objects = Iterable[Model | tuple[type[Model], Any]]
 
@@ -46,6 +45,14 @@ def save_after(marks: Sequence[Mark], edited_databases: Iterable[str]) -> None:
         transaction.on_commit(partial(save, marks), waited_for.pop())
     else:
         save(marks)
+
+
+def save_collected() -> None:
+    """Write the marks that this thread has collected and not yet recorded."""
+    for connection in connections.all(initialized_only=True):
+        for _, callback, _ in connection.run_on_commit:
+            if isinstance(callback, partial) and callback.func is save:
+                callback()
 
 
 def save(marks: Sequence[Mark]) -> None:
@@ -86,7 +93,7 @@ def _label_and_key(given: object) -> tuple[str, str]:
         case (type() as model, key) if issubclass(model, Model) and key is not None:
             root = root_of(model)
             try:
-                return root._meta.label, _keys_of(root).dump(_as_key(root._meta.pk, key))
+                return root._meta.label, key_as_text(root, _as_key(root._meta.pk, key))
             except (ValidationError, TypeError, ValueError):
                 pass
     raise SitemapError(
@@ -95,11 +102,6 @@ def _label_and_key(given: object) -> tuple[str, str]:
         "delete() clears an instance's key, so note the pair before it.",
         {"field": "objects"},
     )
-
-
-@cache
-def _keys_of(model: type[Model]) -> Keys:
-    return Keys(model._base_manager.all())
 
 
 def _as_key(field: Any, key: Any) -> Any:

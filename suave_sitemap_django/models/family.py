@@ -1,5 +1,8 @@
 """A model, its proxies and its multi-table relatives are one object to a sitemap."""
 
+from types import SimpleNamespace
+from typing import Any
+
 from django.apps import apps
 from django.contrib.contenttypes.models import ContentType
 from django.db.models import Model
@@ -11,6 +14,13 @@ def root_of(model: type[Model]) -> type[Model]:
     if link and link.parent_link:
         return root_of(link.model)
     return model._meta.concrete_model or model
+
+
+def key_as_text(model: type[Model], key: object) -> str:
+    """Spell a primary key as marks and the bounds of ranges store it."""
+    field: Any = model._meta.pk
+    text: str = field.value_to_string(SimpleNamespace(**{field.attname: key}))
+    return text
 
 
 def content_types_of(model: type[Model]) -> list[int]:

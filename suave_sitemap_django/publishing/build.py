@@ -9,7 +9,7 @@ from django.db.models import Q
 
 from ..conf import MAIN_SITE
 from ..core.errors import SitemapError, describe
-from ..live import marks
+from ..live import marks, recording
 from ..live.marks import Marks
 from ..models import Build, Mark, Section
 from ..sites import Sites
@@ -22,6 +22,7 @@ from .scope import Options, Scope
 
 
 def run_build(scope: Scope, options: Options) -> BuildReport:
+    recording.save_collected()
     record = Record(Build.Kind.FULL if scope.reads_all else Build.Kind.PARTIAL)
     # A build of one site or section leaves older marks to a build that is about them.
     late = marks.AWAITED | marks.made_from_now_on() if scope.is_narrowed else marks.FRESH

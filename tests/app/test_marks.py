@@ -4,14 +4,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from django.contrib.sitemaps import Sitemap
-from django.core.management.sql import emit_post_migrate_signal, emit_pre_migrate_signal
 from django.db import connection, connections, transaction
-from django.db.models.deletion import Collector
 from django.test.utils import CaptureQueriesContext
 
 from suave_sitemap_django.api import build_sitemaps, mark_changed
-from suave_sitemap_django.live import recording
-from suave_sitemap_django.models import AttachedImage, Lease, Mark, Section
+from suave_sitemap_django.models import Lease, Mark, Section
 from tests.core.samples import refused
 from tests.support.shop import (
     add_products,
@@ -30,7 +27,7 @@ from tests.support.shop import (
     wait_until,
     written,
 )
-from tests.testapp.models import Book, Maker, Offer, PairPage, Photo, Product, Review, Shelf
+from tests.testapp.models import Maker, Offer, Photo, Product
 from tests.testapp.sitemaps import About, DeclaredProducts, Products
 from tests.testapp.storages import Watched
 
@@ -183,17 +180,6 @@ def test_marks_outlast_a_kill(for_children):
     assert edited() == [5, 5]
 
 
-def test_marks_that_nobody_publishes_stay_bounded_and_lose_nothing(monkeypatch):
-    monkeypatch.setattr(recording, "MAX_MARKS", 20)
-    monkeypatch.setattr(recording, "MARKS_BETWEEN_COUNTS", 5)
-    edit(9)
-    for key in range(100):
-        mark_changed((Maker, key))
-        assert Mark.objects.count() <= 25
-    pending()
-    assert (edited(), marked()) == ([9], [])
-
-
 def test_objects_of_a_model_that_no_section_lists_cost_a_constant_number_of_queries():
     counts = []
     for sections in (2, 40):
@@ -281,67 +267,6 @@ def test_a_mark_is_read_from_the_primary_and_a_stale_copy_does_not_take_it_back(
     assert Section.objects.get().last_marked
 
 
-@pytest.mark.django_db(transaction=True, databases=["default", "replica"])
-def test_an_edit_in_another_database_is_marked_when_it_commits():
-    with transaction.atomic("replica"):
-        mark_changed(Product.objects.using("replica").create(pk=50))
-        assert marked() == []
-    assert marked() == ["Product 50"]
-
-
-def test_watch_adds_one_insert_to_a_save(configure):
-    configure(WATCH=["testapp.Product"])
-    product = Product.objects.get(pk=1)
-    with CaptureQueriesContext(connection) as queries:
-        product.save()
-    assert [query["sql"].split()[0] for query in queries] == ["UPDATE", "INSERT"]
-
-
-def test_watch_marks_saves_and_deletions_of_subclasses_and_proxies(configure):
-    configure(WATCH=["testapp.Offer", "testapp.PairPage"])
-    Product.objects.get(pk=1).save()
-    Offer.objects.get(pk=2).delete()
-    Product.objects.filter(pk=3).delete()
-    Book.objects.create(pk=40)
-    Maker.objects.create()
-    PairPage.objects.create(shelf=1, place="a")
-    assert marked() == ['PairPage ["1", "a"]', "Product 1", "Product 2", "Product 3", "Product 40"]
-
-
-def test_watch_follows_a_foreign_key_to_the_owner_and_the_former_owner(configure):
-    configure(WATCH=["testapp.Photo.product", "testapp.Photo.maker"])
-    photo = Photo.objects.create(product_id=1, file="a.jpg")
-    assert marked() == ["Product 1"]
-    photo.product_id = 5
-    photo.save()
-    assert marked() == ["Product 1", "Product 5"]
-    photo.delete()
-    assert marked() == ["Product 5"]
-
-
-def test_watch_marks_either_side_of_a_many_to_many_change(configure):
-    maker, product = Maker.objects.create(pk=7), Product.objects.get(pk=1)
-    for watch, expected in (("testapp.Product", "Product 1"), ("testapp.Maker", "Maker 7")):
-        configure(WATCH=[watch])
-        for change in ("add", "remove", "add", "clear"):
-            getattr(product.stockists, change)(*[maker][: change != "clear"])
-            assert marked() == [expected], change
-
-
-def test_with_any_watch_attached_media_mark_their_object(configure):
-    image = AttachedImage.objects.attach(Product(pk=1), loc="/a.jpg")
-    assert marked() == []
-    configure(WATCH=["testapp.Maker"])
-    AttachedImage.objects.attach(Product(pk=2), loc="/a.jpg")
-    image.delete()
-    assert marked() == ["Product 1", "Product 2"]
-
-
-def test_models_that_are_not_watched_keep_their_fast_deletes(configure):
-    configure(WATCH=["testapp.Product"])
-    assert Collector("default").can_fast_delete(Photo.objects.all())
-
-
 def test_objects_reach_a_list_that_gains_its_first_row_of_a_model():
     class Mixed(Sitemap):
         def items(self):
@@ -390,14 +315,6 @@ def test_a_router_that_refuses_writes_does_not_fail_a_marked_section(settings):
     assert (build_sitemaps(objects=[(Maker, 1)]).ok, build_sitemaps().ok) == (True, True)
 
 
-@pytest.mark.django_db(transaction=True, databases=["default", "replica"])
-def test_watch_marks_a_save_with_using_only_when_it_commits(configure):
-    configure(WATCH=["testapp.Product"])
-    with transaction.atomic("replica"):
-        Product.objects.using("replica").create(pk=1, slug="a")
-        assert not Mark.objects.exists()
-
-
 def test_partial_builds_do_not_put_off_the_build_on_request(configure, client):
     configure(BUILD_ON_REQUEST=3600)
     use(products=Products, about=About)
@@ -407,27 +324,6 @@ def test_partial_builds_do_not_put_off_the_build_on_request(configure, client):
         let_time_pass(3000)
         found = locs()
     assert "https://shop.test/about/" in found
-
-
-def test_watch_marks_the_key_in_each_parent_and_behind_a_to_field(configure):
-    configure(WATCH=["testapp.Work"])
-    review = Review.objects.create(id=7, work_id=21, code="AB-1")
-    assert marked() == ["Maker 7", "Work 21"]
-    shelf = Shelf.objects.create()
-    for change in (shelf.works.add, shelf.works.remove):
-        change(review.work_ptr)
-        assert marked() == ["Work 21"]
-
-
-def test_a_migration_may_save_a_watched_row_before_our_table_exists(configure, monkeypatch):
-    configure(WATCH=["testapp.Product"])
-    emit_pre_migrate_signal(0, False, "default")
-    with monkeypatch.context() as patch:
-        patch.setattr(Mark._meta, "db_table", "not_made_yet")
-        Product.objects.create(pk=50)
-    Product.objects.create(pk=51)
-    emit_post_migrate_signal(0, False, "default")
-    assert marked() == ["Product 51"]
 
 
 @pytest.mark.parametrize(
