@@ -1,4 +1,4 @@
-"""Values as a Django project holds them, to values that the library takes."""
+"""Converts values as a Django project holds them to values that the library takes."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -32,7 +32,7 @@ _EXPIRY = re.compile(
 
 
 def latest_lastmod() -> date:
-    """A lastmod after this day, in UTC, is a mistake."""
+    """Return the last day, in UTC, that is a plausible lastmod."""
     return timezone.now().astimezone(UTC).date() + timedelta(days=366)
 
 
@@ -62,7 +62,7 @@ def absolute_url(url: str, origin: str) -> str:
 
 
 def media_values(data: Mapping[str, Any], origin: str) -> dict[str, Any]:
-    """The fields of an image or video, with absolute URLs and without the blank ones."""
+    """Return the fields of an image or video, with absolute URLs and without the blank ones."""
     values = {}
     for field, given in data.items():
         value = _plain(given)
@@ -82,7 +82,7 @@ def media_values(data: Mapping[str, Any], origin: str) -> dict[str, Any]:
 
 
 def has_url(value: object) -> bool:
-    """A file field, a thumbnail or a rendition. A blank file field has a `url` that raises."""
+    """Whether it is a file, a thumbnail or a rendition. A blank file's `url` raises."""
     return hasattr(type(value), "url") or hasattr(value, "url")
 
 

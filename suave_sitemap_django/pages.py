@@ -1,11 +1,16 @@
 """All that passes from a reader to the writer, and what the writer reports."""
 
+import sys
+import traceback
 from bisect import bisect_left
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from datetime import tzinfo
+from functools import lru_cache
+from pathlib import PurePath
 from typing import Annotated, Any, NamedTuple, Self, TypeVar
 
-from pydantic import AfterValidator, BaseModel, ConfigDict
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from .core.errors import SitemapCode, SitemapError, describe
 from .core.values import SitemapNews
@@ -24,9 +29,14 @@ MAX_LISTED = 100
 MAX_STORED = 1000
 """Problems kept for each range."""
 
+_LIBRARIES = {*sys.stdlib_module_names, "django", __name__.partition(".")[0]}
+
 
 def printable(text: str) -> str:
+    """Shorten a text to one line, and escape what is not printable."""
     # PostgreSQL cannot store a NUL, and a terminal obeys an escape code.
+    if text.isprintable():
+        return text[:2100]
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text[:2100])
 
 
@@ -44,6 +54,17 @@ class Problem(BaseModel):
     pk: Line | None = None
     url: Line | None = None
     """The page's URL, where there is one."""
+    traceback: str = Field(default="", repr=False)
+    """For the log. In each range, only the first row whose code raised has one."""
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Problem) and self._compared() == other._compared()
+
+    def __hash__(self) -> int:
+        return hash(self._compared())
+
+    def _compared(self) -> tuple[str | None, ...]:
+        return self.code, self.reason, self.model, self.pk, self.url
 
 
 @dataclass(frozen=True)
@@ -52,18 +73,54 @@ class Failure:
 
     code: SitemapCode
     reason: str
+    place: str = ""
+    """The file and line in the project's code, such as "shop/models.py, line 40"."""
+    traceback: str = field(default="", compare=False, repr=False)
 
     @classmethod
     def of(cls, error: Exception) -> Self:
         code = error.code if isinstance(error, SitemapError) else SitemapCode.ROW_FAILED
-        return cls(code, describe(error).rstrip("."))
+        reason = describe(error).rstrip(".")
+        frames = [
+            (
+                frame.f_globals.get("__name__", ""),
+                frame.f_code.co_filename,
+                line,
+                frame.f_code.co_name,
+            )
+            for frame, line in traceback.walk_tb(error.__traceback__)
+        ]
+        place, stack = _place_and_stack(tuple(frames))
+        return cls(code, reason, place, f"{stack}{printable(reason)}")
+
+    @property
+    def message(self) -> str:
+        return f"{self.reason} ({self.place})" if self.place else self.reason
 
     def as_error(self) -> SitemapError:
-        return SitemapError(self.code, f"{self.reason}.")
+        return SitemapError(self.code, f"{self.message}.", {"traceback": self.traceback})
+
+
+@lru_cache(maxsize=64)
+def _place_and_stack(frames: tuple[tuple[str, str, int, str], ...]) -> tuple[str, str]:
+    """Find the innermost line of the project's code, and format the traceback's lines.
+
+    Each frame is a module, a file, a line and a function. Bad rows mostly fail at the same line,
+    so the cache formats only the first few.
+    """
+    place = ""
+    callers = [frame for frame in frames if frame[0].partition(".")[0] not in _LIBRARIES]
+    # An installed package is named only if it was not called from the project.
+    if callers := [frame for frame in callers if "-packages" not in frame[1]] or callers:
+        module, file, line, _ = callers[-1]
+        depth = module.count(".") + 1 + file.endswith("__init__.py")
+        place = f"{'/'.join(PurePath(file).parts[-depth:])}, line {line}"
+    lines = traceback.format_list([(file, line, name, None) for _, file, line, name in frames])
+    return place, "".join(["Traceback (most recent call last):\n", *lines])
 
 
 def guarded(call: Callable[..., T], *arguments: object) -> T | Failure:
-    """The one guard around the project's code: what it raises for a row costs only that row."""
+    """Call the project's code, and return what it raises as a Failure, which costs only one row."""
     try:
         return call(*arguments)
     except FATAL:
@@ -116,13 +173,15 @@ class Same:
 
 
 @dataclass(frozen=True)
-class UtcTexts:
-    """Times as the database prints them. One without a zone is in UTC."""
+class TimeTexts:
+    """Times as the database prints them."""
 
     texts: Sequence[str | None]
+    zone: tzinfo
+    """The zone of a time that is printed without one."""
 
 
-Detail = Sequence[object] | Same | UtcTexts
+Detail = Sequence[object] | Same | TimeTexts
 
 
 @dataclass(frozen=True)
@@ -168,7 +227,7 @@ class PageBatch:
     """Each page's elements of other namespaces, as the parser has written them again."""
 
     def part(self, start: int, stop: int) -> "PageBatch":
-        """Some of the pages, with their share of the rows. The rest goes with the first part."""
+        """Take some pages, with their share of the rows. Failures go with the first part."""
         pages = len(self.locations)
         if (start, stop) == (0, pages):
             return self
@@ -185,6 +244,6 @@ class PageBatch:
 
 
 def _part(detail: Detail, kept: slice) -> Detail:
-    if isinstance(detail, UtcTexts):
-        return UtcTexts(detail.texts[kept])
+    if isinstance(detail, TimeTexts):
+        return replace(detail, texts=detail.texts[kept])
     return detail if isinstance(detail, Same) else detail[kept]

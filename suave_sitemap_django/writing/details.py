@@ -2,54 +2,53 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, timedelta, tzinfo
 from functools import lru_cache, partial
-from operator import attrgetter
+from operator import attrgetter, sub
 from typing import Any
 
+from django.utils import timezone
 from django.utils.dateparse import parse_datetime
+from pydantic_core import to_json
 
 from ..coercion import in_project_zone, latest_lastmod
 from ..core import fields, markup
 from ..core.errors import SitemapError
 from ..core.salvage import with_outcome
 from ..core.values import SitemapUrl
-from ..pages import Detail, Same, UtcTexts
+from ..pages import Detail, Same, TimeTexts
 
 Report = Callable[[int, SitemapError], None]
 """Takes the position of a page in its batch, and what is wrong with it."""
 
-_EARLIEST = "1970-01-01"
-_TO_THE_SECOND = "%.19s\n"
+_EARLIEST = date(1970, 1, 1)
 _ZONE = attrgetter("tzinfo")
-_DIGITS_AS_ZERO = bytes.maketrans(b"123456789", b"000000000")
-_SHAPE = b"0000-00-00T00:00:00\n"
 
 
 def detail_columns(name: str, detail: Detail, pages: int, report: Report) -> list[markup.Column]:
-    """The parts of each page's element. A bad value is reported and left out."""
+    """Render each page's element, in parts. A bad value is reported and left out."""
+    write: Callable[[object], str] = _changefreq if name == "changefreq" else _priority
     if name == "lastmod":
-        latest = latest_lastmod().isoformat()
-        if not isinstance(detail, Same):
-            with suppress(ValueError):
-                return _utc_lastmods(detail, latest)
-        write: Callable[[object], str] = partial(_lastmod, latest)
-    else:
-        write = _changefreq if name == "changefreq" else _priority
+        write = partial(_lastmod, latest_lastmod())
+
+    def render_one(page: int, value: object) -> str:
+        try:
+            return write(value)
+        except ValueError as error:
+            report(page, with_outcome(SitemapUrl.refusal(name, str(error)), "It is left out."))
+            return ""
+
     if isinstance(detail, Same):
         with suppress(ValueError):
             return [write(detail.value)]
         detail = [detail.value] * pages
-    elif isinstance(detail, UtcTexts):
-        detail = list(map(_as_django_reads, detail.texts))
-    cells = []
-    for page, value in enumerate(detail):
-        try:
-            cells.append(write(value))
-        except ValueError as error:
-            report(page, with_outcome(SitemapUrl.refusal(name, str(error)), "It is left out."))
-            cells.append("")
-    return [cells]
+    if isinstance(detail, TimeTexts):
+        return _lastmods(_parsed(detail.texts), detail.zone, render_one)
+    if name == "lastmod":
+        return _lastmods(detail, timezone.get_default_timezone(), render_one)
+    with suppress(ValueError):
+        return [list(map(write, detail))]
+    return [list(map(render_one, range(pages), detail))]
 
 
 def _changefreq(value: object) -> str:
@@ -67,52 +66,88 @@ def _hint(name: str, text: str) -> str:
     return markup.element(name, fields.clean_change_freq(text.lower()))
 
 
-def _lastmod(latest: str, value: object) -> str:
+def _lastmod(latest: date, value: object) -> str:
     if value is None or value == "":
         return ""
-    text = fields.clean_moment(in_project_zone(value)).isoformat()
-    _check_plausible(text, latest)
-    return f"<lastmod>{text}</lastmod>"
-
-
-def _check_plausible(text: str, latest: str) -> None:
-    """Search Console reports an error for such a date."""
-    day = text[:10]
+    moment = fields.clean_moment(in_project_zone(value))
+    # Search Console reports an error for an implausible date.
+    day = moment.date() if isinstance(moment, datetime) else moment
     if day < _EARLIEST:
         raise ValueError(f"{day} is before 1970")
     if day > latest:
         raise ValueError(f"{day} is more than a year ahead")
+    return f"<lastmod>{moment.isoformat()}</lastmod>"
 
 
-def _utc_lastmods(detail: Sequence[Any] | UtcTexts, latest: str) -> list[markup.Column]:
-    """The quick way. Raises ValueError unless all are plausible times in UTC, or None."""
-    values = detail.texts if isinstance(detail, UtcTexts) else detail
-    present: Sequence[Any] = values if all(values) else [v for v in values if v is not None]
-    if not present:
-        return []
-    if isinstance(detail, UtcTexts):
-        # Parsed as well, since SQLite stores 30 February or another zone just as gladly.
-        is_utc = {None, UTC}.issuperset(map(_ZONE, map(datetime.fromisoformat, present)))
-    elif is_utc := set(map(type, present)) == {datetime} and set(map(_ZONE, present)) == {UTC}:
-        present = list(map(datetime.isoformat, present))
-    if not is_utc:
-        raise ValueError("not all are times in UTC")
-    lines = (_TO_THE_SECOND * len(present) % tuple(present)).replace(" ", "T")
-    if lines.encode().translate(_DIGITS_AS_ZERO) != _SHAPE * len(present):
-        raise ValueError("not all are written in full")
-    times = lines.splitlines()
-    _check_plausible(min(times), latest)
-    _check_plausible(max(times), latest)
-    start, end = "<lastmod>", "+00:00</lastmod>"
-    if len(present) == len(values):
-        return [start, times, end]
-    remaining = iter(times)
-    return [["" if value is None else f"{start}{next(remaining)}{end}" for value in values]]
+def _lastmods(
+    values: Sequence[Any], zone: tzinfo, render_one: Callable[[int, object], str]
+) -> list[markup.Column]:
+    """Render the ordinary dates or times at once, and the odd ones with `render_one`.
+
+    A naive time is in `zone`.
+    """
+    first = next(filter(None, values), None)
+    odd = _odd_moments(values, first)
+    moments = list(values)
+    stand_in = _plausible_range(first)[0]
+    for page in odd:
+        moments[page] = stand_in
+    end = "</lastmod>"
+    if isinstance(first, datetime):
+        moments, end = _in_utc(moments, zone), f"+00:00{end}"
+    # Four times as fast as isoformat(). The slice drops any fraction and zone.
+    texts = [text[:19] for text in to_json(moments).decode()[2:-2].split('","')]
+    if not odd:
+        return ["<lastmod>", texts, end]
+    cells = [f"<lastmod>{text}{end}" for text in texts]
+    for page in odd:
+        value = values[page]
+        is_naive = isinstance(value, datetime) and value.tzinfo is None
+        cells[page] = render_one(page, value.replace(tzinfo=zone) if is_naive else value)
+    return [cells]
 
 
-def _as_django_reads(text: str | None) -> date | str | None:
+def _odd_moments(values: Sequence[Any], first: object) -> Sequence[int]:
+    """Find the values that are not of the first one's kind, or are not surely plausible."""
+    kind = type(first)
+    if kind not in (date, datetime):
+        return range(len(values))
+    low, high = _plausible_range(first)
+    with suppress(TypeError):  # naive and aware times cannot be compared
+        if set(map(type, values)) == {kind} and low <= min(values) and max(values) <= high:
+            return ()
+        return [at for at, v in enumerate(values) if not (type(v) is kind and low <= v <= high)]
+    return range(len(values))
+
+
+def _plausible_range(like: object) -> tuple[Any, Any]:
+    """Return two values of the kind of `like`, between which all are plausible in any zone."""
+    days = _EARLIEST + timedelta(days=1), latest_lastmod() - timedelta(days=1)
+    if not isinstance(like, datetime):
+        return days
+    low, high = (datetime(*day.timetuple()[:3], tzinfo=like.tzinfo and UTC) for day in days)
+    return low, high
+
+
+def _in_utc(moments: list[datetime], zone: tzinfo) -> list[datetime]:
+    """Convert times that are all aware, or all naive and in `zone`."""
+    if moments[0].tzinfo is None:
+        return (
+            moments if str(zone) == "UTC" else list(map(sub, moments, map(zone.utcoffset, moments)))
+        )
+    if set(map(_ZONE, moments)) == {UTC}:
+        return moments
+    return [moment.astimezone(UTC) for moment in moments]
+
+
+def _parsed(texts: Sequence[Any]) -> Sequence[object]:
+    with suppress(TypeError, ValueError):
+        return list(map(datetime.fromisoformat, texts))
+    return list(map(_as_django_reads, texts))
+
+
+def _as_django_reads(text: str | None) -> datetime | str | None:
     try:
-        moment = parse_datetime(text or "")
-    except ValueError:
+        return parse_datetime(text) if text else None
+    except ValueError:  # SQLite stores 30 February just as gladly
         return text
-    return moment.replace(tzinfo=UTC) if moment and not moment.tzinfo else moment

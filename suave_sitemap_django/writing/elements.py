@@ -22,12 +22,12 @@ Element = tuple[str, str]
 
 @dataclass(frozen=True)
 class Elements:
-    """Many of them, by column."""
+    """Many elements, held by column."""
 
     identities: Sequence[str]
     parts: Sequence[markup.Column]
-    doubtful: Collection[int] = ()
-    """The positions of those that the columns may have wrong."""
+    odd: Collection[int] = ()
+    """The positions of the values that must be rendered one by one."""
 
     def xml(self) -> list[str]:
         return markup.interleave(len(self.identities), *self.parts, "\n").split("\n")[:-1]
@@ -35,13 +35,13 @@ class Elements:
 
 class Extension(ABC):
     @abstractmethod
-    def careful(
+    def render_one(
         self, value: object, page: str, site: Locations, report: Reporter
     ) -> Element | None:
-        """One value, whatever it holds. None if it is left out."""
+        """Check and render any value. Return None if it is left out."""
 
-    def quick(self, table: Table, pages: Sequence[str], site: Locations) -> Elements:
-        """What `careful` would give for each row. One that needs its care is doubtful."""
+    def render_column(self, table: Table, pages: Sequence[str], site: Locations) -> Elements:
+        """Render the ordinary values at once, as `render_one` would, and name the odd ones."""
         return Elements([""] * len(pages), [], range(len(pages)))
 
     def within_limit(self, elements: list[str], report: Reporter) -> list[str]:
@@ -50,7 +50,7 @@ class Extension(ABC):
     def columns(
         self, sources: Sequence[Tags], locs: Sequence[str], site: Locations, report: Report
     ) -> list[markup.Column]:
-        """The parts of each page's XML. A page lists a value once, as its first source gave it."""
+        """Render each page's XML. A page lists a value once, as its first source gave it."""
         written = [(each.pages, self._elements(each, locs, site, report)) for each in sources]
         if _none_repeats_or_overflows(written):
             return [part for each in written for part in _by_page(*each, len(locs))]
@@ -72,28 +72,30 @@ class Extension(ABC):
     ) -> Elements:
         values, pages = source.values, [locs[page] for page in source.pages]
         if isinstance(values, Table):
-            elements = self.quick(values, pages, site)
+            elements = self.render_column(values, pages, site)
         else:
-            elements = self._quick_for_dicts(values, pages, site)
-        if not elements.doubtful:
+            elements = self._render_dicts(values, pages, site)
+        if not elements.odd:
             return elements
         value_at = values.row if isinstance(values, Table) else values.__getitem__
         identities, xml = list(elements.identities), elements.xml()
-        for at in sorted(elements.doubtful):
-            element = self.careful(value_at(at), pages[at], site, partial(report, source.pages[at]))
+        for at in sorted(elements.odd):
+            element = self.render_one(
+                value_at(at), pages[at], site, partial(report, source.pages[at])
+            )
             identities[at], xml[at] = element or ("", "")
         return Elements(identities, [xml])
 
-    def _quick_for_dicts(
+    def _render_dicts(
         self, values: Sequence[object], pages: Sequence[str], site: Locations
     ) -> Elements:
-        identities, xml, doubtful = [""] * len(pages), [""] * len(pages), set(range(len(pages)))
+        identities, xml, odd = [""] * len(pages), [""] * len(pages), set(range(len(pages)))
         for positions, table in _tables(values):
-            some = self.quick(table, [pages[at] for at in positions], site)
+            some = self.render_column(table, [pages[at] for at in positions], site)
             for at, identity, text in zip(positions, some.identities, some.xml(), strict=True):
                 identities[at], xml[at] = identity, text
-            doubtful -= set(positions) - {positions[at] for at in some.doubtful}
-        return Elements(identities, [xml], doubtful)
+            odd -= set(positions) - {positions[at] for at in some.odd}
+        return Elements(identities, [xml], odd)
 
 
 def _none_repeats_or_overflows(written: Sequence[tuple[Sequence[int], Elements]]) -> bool:
@@ -107,7 +109,7 @@ def _none_repeats_or_overflows(written: Sequence[tuple[Sequence[int], Elements]]
 
 
 def _by_page(pages: Sequence[int], elements: Elements, count: int) -> Sequence[markup.Column]:
-    """The XML of each of `count` pages. It holds no line feed, so that can part them."""
+    """Join the elements of each of `count` pages. XML holds no line feed, so one parts them."""
     if pages == range(count):
         return elements.parts
     breaks = ["\n" * step for step in map(sub, pages, [0, *pages])]
@@ -116,7 +118,7 @@ def _by_page(pages: Sequence[int], elements: Elements, count: int) -> Sequence[m
 
 
 def _tables(values: Sequence[Any]) -> Iterator[tuple[list[int], Table]]:
-    """The dicts among the values, grouped by their keys, and where each stood."""
+    """Group the dicts among the values by their keys, and say where each stood."""
     shapes = defaultdict(list)
     for at, value in enumerate(values):
         if type(value) is dict and value:

@@ -11,12 +11,12 @@ from .values import MediaValues, Values
 
 
 class _Stories(Values):
-    def careful(
+    def render_one(
         self, value: object, page: str, site: Locations, report: Reporter
     ) -> Element | None:
         if isinstance(value, Story):
             return "", markup.news_xml(value.news, value.details)
-        return super().careful(value, page, site, report)
+        return super().render_one(value, page, site, report)
 
 
 EXTENSIONS: dict[str, Extension] = {

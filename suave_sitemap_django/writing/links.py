@@ -19,9 +19,11 @@ _hreflang = lru_cache(maxsize=1024)(clean_hreflang)
 
 
 class Links(Extension):
-    def careful(self, value: Any, page: str, site: Locations, report: Reporter) -> Element | None:
+    def render_one(
+        self, value: Any, page: str, site: Locations, report: Reporter
+    ) -> Element | None:
         if isinstance(value, Failure):
-            report(with_outcome(Alternate.refusal("", value.reason), "They are left out."))
+            report(with_outcome(Alternate.refusal("", value.message), "They are left out."))
             return None
         links = []
         for code, location in value.items():
@@ -33,21 +35,22 @@ class Links(Extension):
                 report(with_outcome(Alternate.refusal("hreflang", str(error)), "It is left out."))
         return "", "".join(links)
 
-    def quick(self, table: Table, pages: Sequence[str], site: Locations) -> Elements:
+    def render_column(self, table: Table, pages: Sequence[str], site: Locations) -> Elements:
         parts: list[markup.Column] = []
+        odd: set[int] = set()
         for code, hrefs in table.columns.items():
             try:
                 start, end = markup.link_xml(_hreflang(code), "\0").split("\0")
             except ValueError:
-                return super().quick(table, pages, site)
-            if not site.are_final(hrefs):
-                return super().quick(table, pages, site)
-            parts += [start, escaped_urls(hrefs), end]
-        return Elements([""] * len(pages), parts)
+                return super().render_column(table, pages, site)
+            final, others = site.split_final(hrefs)
+            odd.update(others)
+            parts += [start, escaped_urls(final), end]
+        return Elements([""] * len(pages), parts, odd)
 
 
 def _href(location: Location, site: Locations, report: Reporter) -> str | None:
-    """None for a version that is left out, which reports itself."""
+    """Check a link's URL. Return None for a version that is left out, which reports itself."""
     try:
         href = checked(location)
     except SitemapError as error:

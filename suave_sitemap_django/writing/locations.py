@@ -1,7 +1,10 @@
 """Which URLs a site may list, and which it may link to."""
 
+import re
 from collections.abc import Callable, Collection, Sequence
-from typing import Any, TypeGuard
+from itertools import compress, count
+from operator import not_
+from typing import cast
 
 from ..core.errors import SitemapCode, SitemapError, excerpt
 from ..core.fields import clean_loc
@@ -10,24 +13,47 @@ from ..core.urls import host_of, is_encoded
 from ..core.values import SitemapUrl
 from ..pages import Failure, Location
 
+_UNQUOTED = "[A-Za-z0-9._~!$&'()*+,;=:@/?-]"
 
-def are_final_below(root: str, urls: Sequence[Any]) -> TypeGuard[list[str]]:
-    """Whether all start with `root`, a normalized origin and a slash, and need no encoding."""
-    try:
-        joined = "".join(urls)
-    except TypeError:
-        return False
+
+def split_final(root: str, urls: Sequence[object]) -> tuple[list[str], list[int]]:
+    """Set apart the URLs that can be written as they are, with "" for each of the others.
+
+    Also return the positions of the others. `root` is a normalized origin and a slash.
+    """
+    texts = cast(list[str], list(urls))
+    odd = []
+    if set(map(type, texts)) != {str}:
+        odd = [at for at, url in enumerate(urls) if type(url) is not str]
+        for at in odd:
+            texts[at] = root
+    if texts and not _are_all_final(root, texts):
+        is_final = _final_below(root).fullmatch
+        odd = sorted([*odd, *compress(count(), map(not_, map(is_final, texts)))])
+    for at in odd:
+        texts[at] = ""
+    return texts, odd
+
+
+def _are_all_final(root: str, urls: Sequence[str]) -> bool:
     return (
         # In sorted order, all that lies between two strings shares their common prefix.
         min(urls).startswith(root)
         and max(urls).startswith(root)
-        and is_encoded(joined)
+        and is_encoded("".join(urls))
         and max(map(len, urls)) <= MAX_URL_LENGTH
     )
 
 
+def _final_below(root: str) -> re.Pattern[str]:
+    fits = f"(?=.{{0,{MAX_URL_LENGTH}}}+\\Z)"
+    return re.compile(
+        f"{fits}{re.escape(root)}{_UNQUOTED}*+(?:%[0-9A-Fa-f]{{2}}{_UNQUOTED}*+)*+", re.S
+    )
+
+
 def checked(location: Location) -> str:
-    """The URL as it is written. Raises SitemapError."""
+    """Return the URL as it is written, or raise SitemapError."""
     if isinstance(location, Failure):
         raise location.as_error()
     try:
@@ -50,7 +76,9 @@ class Locations:
         self._multilingual = multilingual
         self.links_are_versions = multilingual and not has_own_links
         """Whether the pages' links lead to the section's own pages, in other languages."""
-        self.is_own_host = lambda host: host in other_hosts or is_own_host(host)
+        self.is_own_host: Callable[[str], bool] = lambda host: (
+            host in other_hosts or is_own_host(host)
+        )
         self._host = host
         self._other_hosts = other_hosts
         self._root = f"{origin}/" if self._is_ours(origin) else None
@@ -61,13 +89,14 @@ class Locations:
         except ValueError:
             return False
 
-    def are_final(self, locations: Sequence[Location]) -> TypeGuard[list[str]]:
-        """Whether `page_url` would return every one of them as it is."""
-        root = self._root or ""
-        return len(root) >= MIN_LOC_LENGTH and are_final_below(root, locations)
+    def split_final(self, locations: Sequence[Location]) -> tuple[list[str], list[int]]:
+        """Set apart the locations that `page_url` would return as they are, as above."""
+        if self._root and len(self._root) >= MIN_LOC_LENGTH:
+            return split_final(self._root, locations)
+        return [""] * len(locations), list(range(len(locations)))
 
     def page_url(self, location: Location) -> str | None:
-        """The URL to list; None if it belongs to a sibling site. Raises for a bad row."""
+        """Return the URL to list, or None if it is a sibling site's. Raise for a bad row."""
         url = checked(location)
         if self._root and url.startswith(self._root):
             return url

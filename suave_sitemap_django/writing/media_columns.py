@@ -1,4 +1,4 @@
-"""The quick way for the fields of images and videos. Each takes a column and gives XML text.
+"""Renders the fields of images and videos. Each function takes a column and gives XML texts.
 
 A blank value gives "", and one that has anything to report gives None.
 """
@@ -12,7 +12,7 @@ from ..core import markup
 from ..core.fields import clean_moment, clean_text
 from ..core.protocol import MAX_VIDEO_SECONDS
 from ..core.urls import normalize_url
-from .locations import are_final_below
+from .locations import split_final
 
 Texts = Sequence[str | None]
 
@@ -20,21 +20,23 @@ _PRINTABLE = bytes(range(ord(" "), ord("~") + 1))
 
 
 def escaped_urls(urls: Sequence[str]) -> Sequence[str]:
-    """In a normalized URL only two characters can need it."""
+    """Escape normalized URLs, in which only two characters can need it."""
     joined = "".join(urls)
     return list(map(markup.escape, urls)) if "&" in joined or "'" in joined else urls
 
 
 def urls(values: Sequence[Any], origin: str) -> Texts:
-    if set(map(type, values)) == {str} and "?" not in "".join(values):
-        low, high = min(values), max(values)
-        # In sorted order, "//" would stand between "/." and "/0".
-        are_paths = low[:1] == high[:1] == "/" and (low[:2] > "//" or high[:2] < "//")
-        whole = [origin + path for path in values] if are_paths else values
-        root = "/".join(whole[0].split("/", 3)[:3]) + "/"
-        if _url(root, "") == root and are_final_below(root, whole):
-            return escaped_urls(whole)
-    return ["" if value is None or value == "" else _url(value, origin) for value in values]
+    given = values
+    if set(map(type, values)) != {str} or "?" in "".join(values):  # a query may be a signature
+        given = [value if type(value) is str and "?" not in value else "" for value in values]
+    whole = [origin + url if url[:1] == "/" != url[1:2] else url for url in given]
+    root = "/".join(next(filter(None, whole), "").split("/", 3)[:3]) + "/"
+    is_root = root != "/" and _url(root, "") == root
+    final, odd = split_final(root, whole) if is_root else ([""] * len(whole), range(len(whole)))
+    written: list[str | None] = list(escaped_urls(final))
+    for at in odd:
+        written[at] = "" if values[at] is None or values[at] == "" else _url(values[at], origin)
+    return written
 
 
 def _url(value: object, origin: str) -> str | None:

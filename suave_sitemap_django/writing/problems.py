@@ -18,11 +18,12 @@ class ProblemLog:
         self.bad_rows = 0
         self._stored: list[Problem] = []
         self._count = 0
+        self._has_traceback = False
         self._latest_row = RowRef()
         self._latest_messages: set[str] = set()
 
     def report(self, row: RowRef, error: SitemapError, url: str | None = None) -> None:
-        """Once for a row, however many of its languages repeat the fault."""
+        """Record a problem, once for a row, however many of its languages repeat it."""
         if row != self._latest_row:
             self._latest_row, self._latest_messages = row, set()
         if error.message in self._latest_messages:
@@ -31,8 +32,17 @@ class ProblemLog:
         self._count += 1
         if len(self._stored) < MAX_STORED:
             reason = error.message.encode(errors="backslashreplace").decode()
+            traceback = "" if self._has_traceback else error.context.get("traceback", "")
+            self._has_traceback |= bool(traceback)
             self._stored.append(
-                Problem(code=error.code.value, reason=reason, model=row.model, pk=row.pk, url=url)
+                Problem(
+                    code=error.code.value,
+                    reason=reason,
+                    model=row.model,
+                    pk=row.pk,
+                    url=url,
+                    traceback=traceback,
+                )
             )
 
     def faults(self) -> Faults:

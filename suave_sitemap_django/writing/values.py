@@ -29,12 +29,12 @@ class Values(Extension):
     located_by: tuple[str, ...] = ()
     """The first of these fields that is set tells two values apart. With none, a page has one."""
 
-    def careful(
+    def render_one(
         self, value: object, page: str, site: Locations, report: Reporter
     ) -> Element | None:
         given = guarded(self._fields, value, site.origin)
         if isinstance(given, Failure):
-            report(with_outcome(self.kind.refusal("", given.reason), "It is left out."))
+            report(with_outcome(self.kind.refusal("", given.message), "It is left out."))
             return None
         signed = [name for name in given if name in URL_FIELDS and is_signed(given[name])]
         for name in signed:
@@ -73,14 +73,14 @@ class Values(Extension):
 
 
 class MediaValues(Values):
-    """Images and videos, which come by the million and so have a quick way too."""
+    """Images and videos, which come by the million and so are rendered by column too."""
 
-    def quick(self, table: Table, pages: Sequence[str], site: Locations) -> Elements:
+    def render_column(self, table: Table, pages: Sequence[str], site: Locations) -> Elements:
         fields, noun = self.kind.model_fields, self.kind.noun
         required = {name for name, field in fields.items() if field.is_required()}
         located_by = [name for name in self.located_by if name in table.columns]
         if not (required <= table.columns.keys() <= fields.keys() and located_by):
-            return super().quick(table, pages, site)
+            return super().render_column(table, pages, site)
         columns = {
             name: self._texts(name, table.columns[name], site.origin)
             for name in fields
@@ -89,7 +89,7 @@ class MediaValues(Values):
         locations = columns[located_by[0]]
         for name in located_by[1:]:
             locations = [a or b for a, b in zip(locations, columns[name], strict=True)]
-        doubtful = set() if all(locations) else {at for at, url in enumerate(locations) if not url}
+        odd = set() if all(locations) else {at for at, url in enumerate(locations) if not url}
         parts: list[markup.Column] = []
         for name, texts in columns.items():
             tag = f"{noun}:{VIDEO_ELEMENTS.get(name, name)}"
@@ -97,15 +97,13 @@ class MediaValues(Values):
                 parts += [f"<{tag}>", texts, f"</{tag}>"]  # type: ignore[list-item]
                 continue
             unusable = (None, "") if name in required else (None,)
-            doubtful |= {at for at, text in enumerate(texts) if text in unusable}
+            odd |= {at for at, text in enumerate(texts) if text in unusable}
             parts.append([f"<{tag}>{text}</{tag}>" if text else "" for text in texts])
         if self.kind is SitemapVideo:  # one that is its page's own URL is refused
             own = media_columns.escaped_urls(pages)
-            doubtful |= {
-                at for n in located_by for at, url in enumerate(columns[n]) if url == own[at]
-            }
+            odd |= {at for n in located_by for at, url in enumerate(columns[n]) if url == own[at]}
         parts = [f"<{noun}:{noun}>", *parts, f"</{noun}:{noun}>"]
-        return Elements([url or "" for url in locations], parts, doubtful)
+        return Elements([url or "" for url in locations], parts, odd)
 
     def _texts(self, name: str, values: Sequence[Any], origin: str) -> media_columns.Texts:
         if name in URL_FIELDS:

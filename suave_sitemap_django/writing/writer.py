@@ -1,10 +1,11 @@
 """Checks the pages of one range and writes them, in order.
 
-Each column is written the quick way if all its values allow that, and else value by value.
+The ordinary values of a column are written at once, and the odd ones value by value.
 """
 
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import compress, count
 
 from ..core import markup
 from ..core.errors import SitemapCode, SitemapError
@@ -37,9 +38,7 @@ class Writer:
         flaws: dict[int, list[SitemapError]] = defaultdict(list)
         locs = self._locs(batch.locations, refused.__setitem__)
         columns = self._columns(batch, locs, lambda page, error: flaws[page].append(error))
-        entries = markup.entries_xml(locs, columns)
-        if not (all(locs) and self._documents.add_if_all_fit(locs, entries)):
-            self._add_one_by_one(locs, entries, refused.__setitem__)
+        self._add(locs, columns, refused.__setitem__)
         for page in sorted(refused.keys() | flaws.keys()):
             if page in refused:
                 self._leave_out(batch.row_of(page), refused[page])
@@ -52,20 +51,21 @@ class Writer:
         return self._problems.faults()
 
     def _locs(self, locations: Sequence[Location], refuse: Report) -> list[str]:
-        """The URL of each page, or "" if it is bad, another site's, or listed already."""
-        if self._site.are_final(locations):
-            distinct = set(locations)
-            if len(distinct) == len(locations) and self._seen.isdisjoint(distinct):
-                self._seen |= distinct
-                return locations
-        locs = []
-        for page, location in enumerate(locations):
+        """Return the URL of each page, or "" if it is bad, another site's, or listed already."""
+        locs, odd = self._site.split_final(locations)
+        for page in odd:
             try:
-                loc = self._site.page_url(location) or ""
+                locs[page] = self._site.page_url(locations[page]) or ""
             except SitemapError as error:
                 refuse(page, error)
-                loc = ""
-            locs.append("" if loc in self._seen else loc)
+        distinct = set(locs) - {""} if odd else set(locs)
+        blanks = sum(not locs[page] for page in odd)
+        if len(distinct) + blanks == len(locs) and self._seen.isdisjoint(distinct):
+            self._seen |= distinct
+            return locs
+        for page, loc in enumerate(locs):
+            if loc in self._seen:
+                locs[page] = ""
             self._seen.add(loc)
         return locs
 
@@ -82,11 +82,18 @@ class Writer:
                 columns += extension.columns(sources, locs, self._site, report)
         return [*columns, batch.foreign] if batch.foreign else columns
 
-    def _add_one_by_one(self, locs: list[str], entries: str, refuse: Report) -> None:
-        for page, (loc, entry) in enumerate(zip(locs, entries.split("\n")[:-1], strict=True)):
+    def _add(self, locs: list[str], columns: list[markup.Column], refuse: Report) -> None:
+        """Add the entry of each page that has a URL to the documents."""
+        listed = locs
+        if not all(locs):
+            listed = list(filter(None, locs))
+            columns = [each if isinstance(each, str) else compress(each, locs) for each in columns]
+        entries = markup.entries_xml(listed, columns)
+        if not listed or self._documents.add_if_all_fit(listed, entries):
+            return
+        for page, entry in zip(compress(count(), locs), entries.split("\n")[:-1], strict=True):
             try:
-                if loc:
-                    self._documents.add(loc, f"{entry}\n")
+                self._documents.add(locs[page], f"{entry}\n")
             except SitemapError as error:
                 if error.code != SitemapCode.TOO_LARGE:
                     raise

@@ -48,6 +48,7 @@ def test_json_is_the_report_alone_with_problems_on_standard_error():
     assert report["ok"] is True
     assert products.pop("seconds") >= 0
     assert products["problems"][0].pop("reason") in done.err
+    assert "NoReverseMatch" in products["problems"][0].pop("traceback")
     assert products == {
         "site": "default",
         "section": "products",

@@ -20,7 +20,9 @@ COUNT = 6
 def cut(numbers, before, max_urls, batch_size):
     made = []
     cuts = Cuts(COUNT, {document.first_url: document.urls for document in before})
-    site = Locations(HOST, "shop.test", lambda host: False, multilingual=False, has_own_links=False)
+    site = Locations(
+        HOST, "shop.test", (), lambda host: False, multilingual=False, has_own_links=False
+    )
     writer = Writer(site, Documents(made.append, max_urls, cuts))
     for start in range(0, len(numbers), batch_size):
         urls = [f"{HOST}/{number}/" for number in numbers[start : start + batch_size]]

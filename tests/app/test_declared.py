@@ -1,5 +1,6 @@
 """A declared section is the method-based one, only faster."""
 
+import re
 import uuid
 from datetime import UTC, date, datetime, timedelta
 from unittest import mock
@@ -47,10 +48,18 @@ def declared(rows=ROWS, **members):
     return section(rows, DeclaredProducts, **members)
 
 
+def placeless(report):
+    """A declaration has no line of code to name."""
+    place = re.compile(r" \(\S+, line \d+\)")
+    return [
+        each.model_copy(update={"reason": place.sub("", each.reason)}) for each in report.problems
+    ]
+
+
 def assert_same(as_declared, as_methods):
     use(a=as_declared, b=as_methods)
     first, second = build_sitemaps().sections[:2]
-    assert (first.problems, first.problem_count) == (second.problems, second.problem_count)
+    assert (first.problems, first.problem_count) == (placeless(second), second.problem_count)
     files = {name: [] for name in "ab"}
     for name, shard in crawl().items() if first.outcome != "failed" else ():
         files[name.split("-")[1]].append(shard.xml)
@@ -172,11 +181,15 @@ def test_the_shortcuts_equal_the_librarys_own_models(paths, text, field, updated
             **dict.fromkeys(["i18n", "alternates", "x_default"], i18n),
         )
     )
+
+    def all_are_odd(self, locations):
+        return [""] * len(locations), range(len(locations))
+
     first = build_sitemaps(force=True), crawl()
     with (
-        mock.patch.object(writer.Locations, "are_final", return_value=False),
-        mock.patch.object(details, "_utc_lastmods", side_effect=ValueError),
-        mock.patch.object(values.MediaValues, "quick", values.Values.quick),
+        mock.patch.object(writer.Locations, "split_final", all_are_odd),
+        mock.patch.object(details, "_odd_moments", lambda values, first: range(len(values))),
+        mock.patch.object(values.MediaValues, "render_column", values.Values.render_column),
     ):
         second = build_sitemaps(force=True), crawl()
     assert first[0].sections[0].problems == second[0].sections[0].problems

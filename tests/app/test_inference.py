@@ -31,6 +31,7 @@ from tests.testapp import sitemaps
 from tests.testapp.models import Book, Maker, Photo, Product
 
 from .test_compatibility import comparable
+from .test_declared import placeless
 
 
 @pytest.fixture(autouse=True)
@@ -72,7 +73,7 @@ def hold_to_the_real_methods(sections, describe=str):
     for name, section in sections.items():
         ours, plain = (files.get(f"sitemap-{each}-1.xml.gz") for each in (name, f"{name}_"))
         assert (ours and ours.xml) == (plain and plain.xml), describe(name)
-        assert reports[name].problems == reports[f"{name}_"].problems, describe(name)
+        assert placeless(reports[name]) == placeless(reports[f"{name}_"]), describe(name)
         if not reports[name].problems:
             assert first_of_each(ours.xml) == from_djangos_view(section), describe(name)
             served += 1

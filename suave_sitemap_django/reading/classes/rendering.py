@@ -1,6 +1,7 @@
 """Makes batches of what a section's template writes for the dicts of get_urls()."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 from django.db.models import Model
@@ -101,7 +102,7 @@ class _Rendering:
         return output
 
     def _named(self, cause: Failure) -> Failure:
-        return Failure(cause.code, f"Template {self._template.name}: {cause.reason}")
+        return replace(cause, reason=f"Template {self._template.name}: {cause.reason}")
 
     def _row_at(self, loc: str) -> RowRef:
         return name_of(self._owner_at(loc)[0], self._model)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import UTC
 from functools import partial
 from itertools import groupby
 from typing import Any, TypeVar
@@ -23,7 +24,7 @@ from ...pages import (
     Same,
     Table,
     Tags,
-    UtcTexts,
+    TimeTexts,
     guarded,
 )
 from ..classes.adapters import overrides
@@ -232,7 +233,7 @@ class Sources:
         if name not in self._details:
             return Same(self._attributes[name])
         values = versions.spread(selected[self._details[name]])
-        return UtcTexts(values) if name == "lastmod" and self._lastmod_is_text else values
+        return TimeTexts(values, UTC) if name == "lastmod" and self._lastmod_is_text else values
 
     def _locations(self, selected: Selected, versions: Versions, rows: int) -> Sequence[Location]:
         if "location" in self.methods or not rows:
