@@ -18,8 +18,8 @@ from django.urls import NoReverseMatch, reverse
 
 from .conf import MAIN_SITE, SLUG_PATTERN, Site
 from .context import urls_of
-from .core import SitemapIndexEntry
-from .core.generators import index_document
+from .core import markup
+from .core.fields import clean_loc
 from .models import Shard, SiteIndex
 from .sites import project
 
@@ -135,15 +135,12 @@ class PublishedSite:
     def index_xml(self, root: str | None = None) -> bytes | None:
         """None if there is nothing to list. `root` is where the shards are, if not at ours."""
         root = root or self.root
-        entries = [
-            SitemapIndexEntry(
-                loc=root + shard_name(section, number),
-                lastmod=datetime.fromtimestamp(modified, UTC),
-            )
+        entries: list[tuple[str, datetime | None]] = [
+            (clean_loc(root + shard_name(section, number)), datetime.fromtimestamp(modified, UTC))
             for section, number, modified in listing(self._stored_name)
         ]
-        entries += [SitemapIndexEntry(loc=url) for url in self.extra_urls]
-        return index_document(entries).encode() if entries else None
+        entries += [(clean_loc(url), None) for url in self.extra_urls]
+        return markup.index_xml(entries).encode() if entries else None
 
     @property
     def index_digest(self) -> str:

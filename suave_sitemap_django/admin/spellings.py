@@ -7,10 +7,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from urllib.parse import unquote_to_bytes, urlsplit
 
-from ..auditing.addresses import address_of
 from ..auditing.lines import ENTRY_START
 from ..core.markup import escape
-from ..core.urls import host_of, normalize_url
+from ..core.urls import address_of, host_of, normalize_url
 
 _TRACKING = re.compile(r"(utm_\w+|gclid|gbraid|wbraid|fbclid|msclkid|srsltid)(=|$)")
 _HOST_FIRST = re.compile(r"[^/?#]*[.:][^/?#]*/|localhost\b|[^/?#]+\.[^\W\d]{2,}(:\d+)?$")

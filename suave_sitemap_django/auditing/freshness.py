@@ -1,4 +1,4 @@
-"""What the record of the builds shows. No shard is read."""
+"""Finds failed sites and stale sections in the record of the builds, without reading a shard."""
 
 from collections.abc import Iterator
 from datetime import UTC, datetime
@@ -11,7 +11,7 @@ from ..pages import Failure, guarded
 from ..publishing.report import Outcome, label_of
 from ..publishing.site import sections_of
 from ..sites import project
-from .findings import Finding, unreadable_site
+from . import Finding, unreadable_site
 
 
 def failed_sites() -> Iterator[Finding]:

@@ -11,7 +11,7 @@ ENTRY_START = b"<url><loc>"
 
 
 def lines_of(shard: Shard) -> list[bytes]:
-    """Raises SitemapError if the file is missing or damaged."""
+    """Return a shard's entries. Raise SitemapError if its file is missing or damaged."""
     return lines_in(read_shard_xml(shard))
 
 

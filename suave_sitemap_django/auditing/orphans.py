@@ -1,4 +1,4 @@
-"""Attached media whose object is gone. They are only counted: the object may come back."""
+"""Counts attached media whose object is gone. They are kept, since the object may come back."""
 
 from contextlib import suppress
 

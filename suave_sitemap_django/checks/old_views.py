@@ -1,22 +1,22 @@
-"""Whether the sections give what Django's sitemap views do, while those are still routed."""
+"""Checks that the sections give what Django's sitemap views do, while those are still routed."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from textwrap import shorten
-from typing import Any
 
 from django.conf import settings
 from django.core.checks import CheckMessage
 from django.utils import translation
 
-from ..auditing.comparing.routes import Route, routes
+from ..compat.routed_views import RoutedView, routed_views
 from ..conf import MAIN_SITE, Site
 from ..context import urls_of
+from ..pages import Failure, guarded
 from ..reading.classes.adapters import is_of_a_cms
 from ..reading.classes.templates import DEFAULT_NAME
 from ..reading.languages import InLanguage
 from ..reading.news import NewsSitemap
 from .messages import warning
-from .sections import known_sections
+from .sections import _until_a_query, known_sections
 
 _THEN_COMPARE = "Then run check_sitemaps --compare."
 
@@ -25,26 +25,38 @@ def check_old_views(site: Site) -> list[CheckMessage]:
     sections = known_sections(site)
     if not (sections and getattr(settings, "ROOT_URLCONF", None)):
         return []
+    messages: list[CheckMessage] = []
     with urls_of(site):
-        return [
-            message
-            for route in routes()
-            if route.takes_a_section and not _stays_listed(route, site)
-            for message in _check_view(route, site, sections)
-        ]
+        for route in routed_views():
+            old = _old_sections(route) if route.lists_pages else None
+            if old is not None and not _is_extra_sitemap(route, old, site):
+                messages += _check_view(route, site, _counterparts(route, old, sections))
+    return messages
 
 
-def _stays_listed(route: Route, site: Site) -> bool:
+def _old_sections(route: RoutedView) -> dict[str, object] | None:
+    """Return the view's sections, or None if listing them raises or needs the database."""
+    with _until_a_query():
+        found = guarded(route.sections)
+        return None if isinstance(found, Failure) else found
+    return None
+
+
+def _is_extra_sitemap(route: RoutedView, old: Mapping[str, object], site: Site) -> bool:
     listed = {url.removeprefix(site.base_url) for url in site.extra_sitemaps}
-    return any(f"/{path}" in listed for path in route.paths())
+    return any(f"/{path}" in listed for path in route.paths(old))
 
 
-def _check_view(route: Route, site: Site, sections: Mapping[str, Any]) -> Iterator[CheckMessage]:
+def _check_view(
+    route: RoutedView, site: Site, counterparts: Mapping[str, list[object]]
+) -> Iterator[CheckMessage]:
     view, template = f"The sitemap view at {str(route)!r}", route.arguments.get("template_name")
-    for name, ours in _counterparts(route, sections).items():
+    for name, ours in counterparts.items():
         if not ours and site.name != MAIN_SITE:  # a further site may list less on purpose
             continue
-        if template not in (None, DEFAULT_NAME) and not any(_uses(s, template) for s in ours):
+        if template not in (None, DEFAULT_NAME) and not any(
+            _uses_template(s, template) for s in ours
+        ):
             message = f"{view} renders {name!r} through {template!r}, and no section of ours does."
             yield warning(
                 6, message, f"Set template_name = {template!r} on the section. {_THEN_COMPARE}"
@@ -56,48 +68,51 @@ def _check_view(route: Route, site: Site, sections: Mapping[str, Any]) -> Iterat
             yield warning(7, message, f"{hint} {_THEN_COMPARE}")
 
 
-def _counterparts(route: Route, sections: Mapping[str, Any]) -> dict[str, list[Any]]:
-    """For each section of the view, ours that have its name or are made of its class."""
-    if not route.sections:  # Wagtail's view has a section of its own
+def _counterparts(
+    route: RoutedView, old_sections: Mapping[str, object], sections: Mapping[str, object]
+) -> dict[str, list[object]]:
+    """Return, for each section of the view, ours that have its name or are made of its class."""
+    if not old_sections:  # Wagtail's view has a section of its own
         return {"wagtail": [each for each in sections.values() if is_of_a_cms(_class_of(each))]}
     found = {}
-    for name in route.sections:
+    for name, old in old_sections.items():
         if route.arguments.get("section") in (None, name):
-            old = route.arguments["sitemaps"][name]
             found[name] = [
                 section
                 for label, section in sections.items()
                 if label in (name, f"{name}-{getattr(section, 'language', '')}")
-                or _bare(section) is old
+                or _without_language(section) is old
                 or (isinstance(old, type) and issubclass(_class_of(section), old))
             ]
     return found
 
 
-def _bare(section: Any) -> Any:
+def _without_language(section: object) -> object:
     return section.section if isinstance(section, InLanguage) else section
 
 
-def _class_of(section: Any) -> type:
-    bare = _bare(section)
+def _class_of(section: object) -> type:
+    bare = _without_language(section)
     return bare if isinstance(bare, type) else type(bare)
 
 
-def _is_unknown(section: Any) -> bool:
-    """What a factory makes is known only to a build."""
-    return not hasattr(_bare(section), "get_urls")
+def _is_factory(section: object) -> bool:
+    """Return whether a section is a function, whose result only a build knows."""
+    return not hasattr(_without_language(section), "get_urls")
 
 
-def _uses(section: Any, template: object) -> bool:
-    if _is_unknown(section) or issubclass(_class_of(section), NewsSitemap):
+def _uses_template(section: object, template: object) -> bool:
+    if _is_factory(section) or issubclass(_class_of(section), NewsSitemap):
         return True
-    return getattr(_bare(section), "template_name", None) == template
+    return getattr(_without_language(section), "template_name", None) == template
 
 
-def _missing_languages(ours: Sequence[Any]) -> list[str]:
+def _missing_languages(ours: Sequence[object]) -> list[str]:
     for section in ours:
-        lists_all = getattr(_bare(section), "i18n", False) or is_of_a_cms(_class_of(section))
-        if lists_all or _is_unknown(section):
+        lists_all = getattr(_without_language(section), "i18n", False) or is_of_a_cms(
+            _class_of(section)
+        )
+        if lists_all or _is_factory(section):
             return []
     own = translation.get_language()
     read = {each.language if isinstance(each, InLanguage) else own for each in ours}

@@ -1,4 +1,4 @@
-"""Whether our URLs are where crawlers and the project expect them."""
+"""Checks that our URLs are where crawlers and the project expect them."""
 
 from collections.abc import Iterator
 
@@ -6,7 +6,7 @@ from django.conf import settings
 from django.core.checks import CheckMessage
 from django.urls import NoReverseMatch, get_script_prefix, reverse
 
-from ..auditing.comparing.routes import routes
+from ..compat.routed_views import routed_views
 from ..conf import Site, slug_of
 from ..context import urls_of
 from ..published import INDEX_NAME, PublishedSite
@@ -48,7 +48,7 @@ def _check_export_url(site: Site) -> Iterator[CheckMessage]:
 
 def _check_shadowed(site: Site) -> Iterator[CheckMessage]:
     starts = {f"sitemap-{slug_of(name)}-": name for name in known_sections(site)}
-    for route in map(str, routes()):
+    for route in map(str, routed_views()):
         plain = route.replace("^", "").replace("\\", "")
         for start, name in starts.items():
             rest = plain.removeprefix(start)

@@ -11,12 +11,20 @@ if TYPE_CHECKING:
 
 
 def keep_out_of_the_site_cache(request: HttpRequest) -> None:
-    """Django's cache middleware then stores no response to it, whatever its headers say."""
+    """Stop Django's cache middleware from storing the response, whatever its headers say."""
     vars(request)["_cache_update_cache"] = False
 
 
+def force_host(request: HttpRequest, host: str) -> None:
+    """Make `get_host()` return this host, whether or not ALLOWED_HOSTS has it."""
+    vars(request)["get_host"] = lambda: host
+
+
 def steered_client(steer: Callable[[HttpRequest], ResolverMatch | None]) -> "Client":
-    """`steer` gets each request before the middleware, and may give the view that answers it."""
+    """Return a test client that calls `steer` with each request, before the middleware.
+
+    If `steer` returns a match, that view answers in place of the one in the URLconf.
+    """
     from django.test.client import Client, ClientHandler  # which a web server need not load
 
     class Handler(ClientHandler):

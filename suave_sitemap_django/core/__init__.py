@@ -1,33 +1,38 @@
-"""The sitemap library. It needs no Django settings and imports nothing from Django."""
+"""The sitemap library. It needs no Django settings and imports nothing from Django.
 
-from .builder import IncrementalSitemapBuilder, WritableStorage
-from .changes import ChangeDetectionResult, compute_url_hash, detect_changes
-from .compression import (
-    Clock,
-    CompressionResult,
-    compress_sitemap,
-    compress_sitemap_index,
-    decompress_sitemap,
-    generate_compression_headers,
-)
-from .errors import SitemapCode, SitemapError
-from .extensions import (
-    SitemapImageExtension,
-    SitemapVideoExtension,
-    add_images_to_url,
-    add_videos_to_url,
-)
-from .generators import SitemapGenerator, SitemapIndexGenerator
-from .parser import parse_sitemap, parse_sitemap_index
-from .protocol import IMAGE_NS, NEWS_NS, VALID_CHANGE_FREQS, VIDEO_NS
-from .values import (
-    Alternate,
-    SitemapImage,
-    SitemapIndexEntry,
-    SitemapNews,
-    SitemapUrl,
-    SitemapVideo,
-)
+A name is imported when it is first used, so a process that only serves sitemaps loads little.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from .builder import IncrementalSitemapBuilder, WritableStorage
+    from .changes import ChangeDetectionResult, compute_url_hash, detect_changes
+    from .compression import (
+        Clock,
+        CompressionResult,
+        compress_sitemap,
+        compress_sitemap_index,
+        decompress_sitemap,
+        generate_compression_headers,
+    )
+    from .errors import SitemapCode, SitemapError
+    from .generators import SitemapGenerator, SitemapIndexGenerator
+    from .parser import parse_sitemap, parse_sitemap_index
+    from .protocol import IMAGE_NS, NEWS_NS, VALID_CHANGE_FREQS, VIDEO_NS
+    from .values import (
+        Alternate,
+        SitemapImage,
+        SitemapImageExtension,
+        SitemapIndexEntry,
+        SitemapNews,
+        SitemapUrl,
+        SitemapVideo,
+        SitemapVideoExtension,
+        add_images_to_url,
+        add_videos_to_url,
+    )
 
 __all__ = [
     "IMAGE_NS",
@@ -62,3 +67,27 @@ __all__ = [
     "parse_sitemap",
     "parse_sitemap_index",
 ]
+
+# The modules that define those names, the cheapest first.
+_MODULES = (
+    "errors",
+    "protocol",
+    "compression",
+    "values",
+    "generators",
+    "parser",
+    "changes",
+    "builder",
+)
+
+if not TYPE_CHECKING:  # or a type checker would accept any misspelt name
+
+    def __getattr__(name):
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        modules = (import_module(f".{module}", __name__) for module in _MODULES)
+        globals()[name] = next(vars(module)[name] for module in modules if name in vars(module))
+        return globals()[name]
+
+    def __dir__():
+        return sorted({*globals(), *__all__})

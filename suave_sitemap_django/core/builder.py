@@ -1,18 +1,17 @@
-"""Any number of URLs to numbered files and their index, one file in memory at a time."""
+"""Writes any number of URLs to numbered files and their index, holding one file in memory."""
 
 import posixpath
 import time
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
-from typing import Any, Protocol
+from typing import Protocol
 from urllib.parse import quote
 
 from . import metrics
 from .changes import detect_changes
 from .compression import Clock, compress_sitemap
 from .errors import SitemapCode, SitemapError, describe
-from .generators import index_document, too_large
-from .markup import url_xml
+from .markup import index_xml, too_large, url_xml
 from .protocol import MAX_BYTES, MAX_ENTRIES
 from .rollover import Rollover
 from .values import SitemapIndexEntry, SitemapUrl, checked_url
@@ -58,7 +57,7 @@ class IncrementalSitemapBuilder:
         self._accepted = 0
         self._index_path: str | None = None
 
-    def append(self, url: SitemapUrl | Mapping[str, Any]) -> None:
+    def append(self, url: SitemapUrl | Mapping[str, object]) -> None:
         if self._index_path is not None:
             message = "This builder is finalized; make a new one to write more URLs."
             raise SitemapError(SitemapCode.ALREADY_FINALIZED, message)
@@ -72,15 +71,16 @@ class IncrementalSitemapBuilder:
             raise
         self._accepted += 1
 
-    def extend(self, urls: Iterable[SitemapUrl | Mapping[str, Any]]) -> None:
+    def extend(self, urls: Iterable[SitemapUrl | Mapping[str, object]]) -> None:
         for url in urls:
             self.append(url)
 
     def finalize(self) -> str:
+        """Write the last file and the index, once, and return the index's path."""
         if self._index_path is None:
             try:
                 self._rollover.close_file()
-                index = index_document(self._files).encode()
+                index = index_xml((file.loc, file.lastmod) for file in self._files).encode()
                 self._index_path = self._write(f"{self._base_filename}.xml", index)
             except SitemapError as error:
                 error.context.update(accepted=self._accepted, pending=None)

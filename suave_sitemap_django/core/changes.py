@@ -1,4 +1,4 @@
-"""Which URLs differ between two sitemaps."""
+"""Finds which URLs differ between two sitemaps."""
 
 import hashlib
 import json
@@ -16,6 +16,7 @@ class ChangeDetectionResult:
 
 
 def compute_url_hash(url: SitemapUrl) -> str:
+    """Hash a URL with all its metadata, whatever the order of its alternates and tags."""
     data = checked_url(url).model_dump(mode="json")
     if data["news"] is None:  # users store hashes, so a field that is not used must not move them
         del data["news"]

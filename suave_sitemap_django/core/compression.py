@@ -71,7 +71,7 @@ def inflate(data: bytes) -> Iterator[bytes]:
 
 
 def inflated_size(data: bytes) -> int:
-    """Measure without keeping anything, so that a bomb is refused before it takes memory."""
+    """Measure the inflated data without keeping it, so a gzip bomb never takes memory."""
     size = 0
     for chunk in inflate(data):
         size += len(chunk)

@@ -50,7 +50,7 @@ class SitemapCode(StrEnum):
 
 
 class SitemapError(Exception):
-    """Not a ValueError, so that pydantic lets it through a validator unwrapped."""
+    """A failure with a code. It is no ValueError, so pydantic passes it on from a validator."""
 
     def __init__(
         self, code: SitemapCode, message: str, context: dict[str, Any] | None = None
@@ -68,6 +68,7 @@ Reporter = Callable[[SitemapError], None]
 
 
 def describe(error: BaseException) -> str:
+    """Return the error's message, with its type unless it is one of ours."""
     if isinstance(error, SitemapError):
         return error.message
     return f"{type(error).__name__}: {error}"

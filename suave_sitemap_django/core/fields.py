@@ -8,6 +8,8 @@ from .errors import excerpt
 from .protocol import MIN_LOC_LENGTH, VALID_CHANGE_FREQS
 from .urls import normalize_url
 
+EARLIEST_LASTMOD = date(1970, 1, 1)
+
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _ISO_MOMENT = re.compile(
     r"(\d{4}-\d\d-\d\d)(?:[T ](\d\d:\d\d(?::\d\d(?:[.,]\d+)?)?))?"
@@ -74,7 +76,7 @@ def parse_moment(text: str) -> date:
 
 
 def clean_moment(value: object) -> date:
-    """A date stays a date; a datetime becomes UTC, to the second."""
+    """Return a date as it is, and a datetime in UTC, to the second."""
     if isinstance(value, str):
         value = parse_moment(value)
     if not isinstance(value, date):
@@ -91,6 +93,15 @@ def clean_moment(value: object) -> date:
         raise ValueError(f"{value.isoformat()} is outside the years 1 to 9999 in UTC") from error
 
 
+def check_plausible(lastmod: date, latest_day: date) -> None:
+    """Raise ValueError for a lastmod that Search Console would report as an error."""
+    day = lastmod.date() if isinstance(lastmod, datetime) else lastmod
+    if day < EARLIEST_LASTMOD:
+        raise ValueError(f"{day} is before 1970")
+    if day > latest_day:
+        raise ValueError(f"{day} is more than a year ahead")
+
+
 def clean_hreflang(value: object) -> str:
     """Turn `pt-br`, `pt_BR.UTF-8` or `sr_RS@latin` into a BCP 47 tag."""
     locale, _, modifier = clean_text(value).lower().replace("_", "-").partition("@")
@@ -105,7 +116,7 @@ def clean_hreflang(value: object) -> str:
 
 
 def clean_news_language(value: object) -> str:
-    """Google News takes the bare language, but tells the two scripts of Chinese apart."""
+    """Return the code that Google News takes: the bare language, or zh-cn or zh-tw."""
     language, *subtags = clean_hreflang(value).split("-")
     if language == "x":
         raise ValueError("x-default is not a language; give one such as en or zh-cn")

@@ -4,10 +4,23 @@ import re
 from collections.abc import Iterable, Mapping
 from datetime import date
 from decimal import Decimal
-from typing import Any
+from typing import TYPE_CHECKING
 
-from .protocol import IMAGE_NS, NEWS_NS, SITEMAP_NS, VIDEO_ELEMENTS, VIDEO_NS, XHTML_NS
-from .values import SitemapIndexEntry, SitemapNews, SitemapUrl, SitemapVideo
+from .errors import SitemapCode, SitemapError
+from .protocol import (
+    IMAGE_NS,
+    MAX_BYTES,
+    MAX_ENTRIES,
+    MAX_NEWS_ENTRIES,
+    NEWS_NS,
+    SITEMAP_NS,
+    VIDEO_ELEMENTS,
+    VIDEO_NS,
+    XHTML_NS,
+)
+
+if TYPE_CHECKING:  # serving an index needs none of the models
+    from .values import SitemapNews, SitemapUrl, SitemapVideo
 
 Column = str | Iterable[str]
 """A text for each row, or one that all rows share."""
@@ -45,11 +58,12 @@ def escape(text: str) -> str:
 
 
 def needs_escaping(text: str) -> bool:
-    """On a long text, many times as fast as `escape`."""
+    """Return whether `escape` would change the text. On a long text this is far faster."""
     return any(special in text for special in _REFERENCES)
 
 
-def element(name: str, value: Any) -> str:
+def element(name: str, value: object) -> str:
+    """Write one element, or one for each item of a list, or nothing for None."""
     if value is None:
         return ""
     if isinstance(value, str):
@@ -70,7 +84,7 @@ def element(name: str, value: Any) -> str:
 
 
 def image_xml(image: Mapping[str, str | None]) -> str:
-    """`image` holds the fields of SitemapImage, in their order."""
+    """Write an image from the fields of SitemapImage, in their order."""
     body = ""
     for field, text in image.items():
         if text is not None:
@@ -78,7 +92,7 @@ def image_xml(image: Mapping[str, str | None]) -> str:
     return f"<image:image>{body}</image:image>"
 
 
-def video_xml(video: SitemapVideo) -> str:
+def video_xml(video: "SitemapVideo") -> str:
     body = "".join(
         element(f"video:{VIDEO_ELEMENTS.get(field, field)}", value)
         for field, value in vars(video).items()
@@ -87,8 +101,8 @@ def video_xml(video: SitemapVideo) -> str:
     return f"<video:video>{body}</video:video>"
 
 
-def news_xml(news: SitemapNews, details: Mapping[str, str] | None = None) -> str:
-    """`details` holds checked texts for the schema's optional elements, by name."""
+def news_xml(news: "SitemapNews", details: Mapping[str, str] | None = None) -> str:
+    """Write a story. `details` has checked texts for the schema's optional elements, by name."""
     details = details or {}
     publication = element("news:name", news.publication_name)
     publication += element("news:language", news.publication_language)
@@ -113,7 +127,7 @@ def entry_xml(loc: str, details: str) -> str:
 
 
 def interleave(rows: int, *parts: Column) -> str:
-    """Each row's parts, end to end. Several times as fast as formatting row by row."""
+    """Join each row's parts, end to end. This is several times as fast as a loop over rows."""
     parts = _with_texts_joined(parts)
     cells = [part if isinstance(part, str) else "" for part in parts] * rows
     for at, part in enumerate(parts):
@@ -133,14 +147,14 @@ def _with_texts_joined(parts: Iterable[Column]) -> tuple[Column, ...]:
 
 
 def entries_xml(locs: list[str], details: Iterable[Column]) -> str:
-    """`entry_xml` for many normalized URLs, in which only two characters can need escaping."""
+    """Write an entry for each normalized URL. Only two characters in one can need escaping."""
     joined = "".join(locs)
     if "&" in joined or "'" in joined:
         locs = list(map(escape, locs))
     return interleave(len(locs), "<url><loc>", locs, "</loc>", *details, "</url>\n")
 
 
-def url_xml(url: SitemapUrl) -> str:
+def url_xml(url: "SitemapUrl") -> str:
     details = [
         element("lastmod", url.lastmod),
         element("changefreq", url.changefreq),
@@ -153,5 +167,44 @@ def url_xml(url: SitemapUrl) -> str:
     return entry_xml(url.loc, "".join(details))
 
 
-def index_entry_xml(entry: SitemapIndexEntry) -> str:
-    return f"<sitemap>{element('loc', entry.loc)}{element('lastmod', entry.lastmod)}</sitemap>\n"
+def index_xml(entries: Iterable[tuple[str, date | None]]) -> str:
+    """Write an index of these checked URLs, each with its lastmod."""
+    document = LimitedDocument(INDEX_START, INDEX_END)
+    for loc, lastmod in entries:
+        document.add(f"<sitemap>{element('loc', loc)}{element('lastmod', lastmod)}</sitemap>\n")
+    return document.text()
+
+
+def too_large(unit: str, figure: int, limit: int) -> SitemapError:
+    reason = " for one that has news" if limit == MAX_NEWS_ENTRIES else ""
+    return SitemapError(
+        SitemapCode.TOO_LARGE,
+        f"The document reaches {figure:,} {unit} and the limit is {limit:,}{reason}. "
+        "Shard it into several files and list them with SitemapIndexGenerator.",
+        {unit: figure, "limit": limit},
+    )
+
+
+class LimitedDocument:
+    """Collects one document's entries, and raises as soon as they pass the protocol's limits."""
+
+    def __init__(self, start: str, end: str) -> None:
+        self.start = start
+        self.max_entries = MAX_ENTRIES
+        self._end = end
+        self._entries: list[str] = []
+        self._entry_bytes = 0
+
+    def add(self, entry: str) -> None:
+        self._entries.append(entry)
+        self._entry_bytes += len(entry.encode())
+        if len(self._entries) > self.max_entries:
+            raise too_large("entries", len(self._entries), self.max_entries)
+        size = len(self.start) + self._entry_bytes + len(self._end)
+        if size > MAX_BYTES:
+            raise too_large("bytes", size, MAX_BYTES)
+
+    def text(self) -> str:
+        if not self._entries:
+            raise SitemapError(SitemapCode.EMPTY, "A sitemap needs at least one entry; add one.")
+        return "".join([self.start, *self._entries, self._end])

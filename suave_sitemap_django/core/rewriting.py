@@ -7,15 +7,13 @@ from dataclasses import dataclass
 from datetime import datetime, tzinfo
 from xml.etree.ElementTree import Element
 
-from .conversion import PAGE_ELEMENTS, VIDEO_FIELDS, extensions_of, texts_of, to_url
-from .elements import prefix_of, read_entries, split_name
 from .errors import Reporter, SitemapCode, SitemapError, excerpt
 from .fields import parse_moment
 from .markup import escape
-from .parser import read_values
+from .parser import PAGE_ELEMENTS, VIDEO_FIELDS, extensions_of, read_values, texts_of, to_url
 from .protocol import IMAGE_NS, NEWS_NS, SITEMAP_NS, VIDEO_NS
 from .salvage import with_outcome
-from .source import read_text
+from .scanning import prefix_of, read_entries, read_text, split_name
 from .values import SitemapImage, SitemapNews, SitemapUrl
 
 _GENRE = "(PressRelease|Satire|Blog|OpEd|Opinion|UserGenerated)"
@@ -39,12 +37,14 @@ _READ_ATTRIBUTES = {
     "restriction": {"relationship"},
     "platform": {"relationship"},
 }
-_DATES = {"lastmod", "publication_date", "expiration_date"}
-_URLS = {"loc", "license", "thumbnail_loc", "content_loc", "player_loc"}
+DATE_ELEMENTS = {"lastmod", "publication_date", "expiration_date"}
+URL_ELEMENTS = {"loc", "license", "thumbnail_loc", "content_loc", "player_loc"}
 
 
 @dataclass(frozen=True)
 class WholeEntry:
+    """An entry, with the parts that a SitemapUrl has no field for."""
+
     url: SitemapUrl
     news_details: Mapping[str, str]
     """The story's `access`, `genres`, `keywords` and `stock_tickers`, for `markup.news_xml`."""
@@ -55,23 +55,24 @@ class WholeEntry:
 def iter_whole_entries(
     source: str | bytes, report: Reporter, zone: tzinfo | None = None, origin: str = ""
 ) -> Iterator[WholeEntry]:
-    """Like `iter_sitemap`, for XML only.
+    """Yield the entries of an XML sitemap, and report each part that cannot be written again.
 
     If they are given, a time without a zone is read in `zone`, and a path as a URL of `origin`.
     """
 
     def convert(entry: Element, texts: dict[str, str], report: Reporter) -> WholeEntry | None:
-        return _whole_entry(entry, report, zone, origin)
+        return to_whole_entry(entry, report, zone, origin)
 
     def skipped(tag: str) -> None:
-        report(_left_out(f"<{_written(tag)}> outside any <url>"))
+        report(outside_entries(tag))
 
     return read_values(read_entries(read_text(source), "urlset", skipped), "url", convert, report)
 
 
-def _whole_entry(
-    entry: Element, report: Reporter, zone: tzinfo | None, origin: str
+def to_whole_entry(
+    entry: Element, report: Reporter, zone: tzinfo | None = None, origin: str = ""
 ) -> WholeEntry | None:
+    """Make a WholeEntry of the good values in a <url>. Return None if its <loc> is bad."""
     own_namespaces = (split_name(entry.tag)[0], "")
     found = extensions_of(entry)
     extensions = {element for elements in found.values() for element in elements}
@@ -82,50 +83,58 @@ def _whole_entry(
         if child in extensions or (namespace in own_namespaces and name in PAGE_ELEMENTS):
             unread += _unread_parts(child)
             if zone:
-                _give_zone(child, zone)
+                _add_zone(child, zone)
             if origin:
-                _give_origin(child, origin)
+                _add_origin(child, origin)
         elif namespace in (*own_namespaces, SITEMAP_NS, IMAGE_NS, VIDEO_NS, NEWS_NS):
-            unread.append(f"<{_written(child.tag)}> in <url>")  # the schemas have no place for it
+            unread.append(
+                f"<{_qualified_name(child.tag)}> in <url>"
+            )  # the schemas have no place for it
         else:
             foreign.append(_standalone_xml(child, {}))
     url = to_url(entry, texts_of(entry, PAGE_ELEMENTS), report)
     if url is None:
         return None
     for part in dict.fromkeys(unread):
-        report(_left_out(part))
+        report(_not_written(part))
     details = _news_details(found["news"][0], report) if url.news else {}
     return WholeEntry(url, details, tuple(foreign))
 
 
 def _unread_parts(element: Element) -> Iterator[str]:
+    """Yield a description of each attribute and child that no value has a field for."""
     namespace, name = split_name(element.tag)
     for attribute in element.attrib:
         if attribute not in _READ_ATTRIBUTES.get(name, ()):
-            yield f"the attribute {_written(attribute)} of <{_written(element.tag)}>"
+            yield f"the attribute {_qualified_name(attribute)} of <{_qualified_name(element.tag)}>"
     for child in element:
         child_namespace, child_name = split_name(child.tag)
         if child_namespace in (namespace, "") and child_name in _READ_CHILDREN.get(name, ()):
             yield from _unread_parts(child)
         else:
-            yield f"<{_written(child.tag)}> in <{_written(element.tag)}>"
+            yield f"<{_qualified_name(child.tag)}> in <{_qualified_name(element.tag)}>"
 
 
-def _left_out(part: str) -> SitemapError:
+def outside_entries(tag: str) -> SitemapError:
+    """Return the error for a child of <urlset> that is no entry."""
+    return _not_written(f"<{_qualified_name(tag)}> outside any <url>")
+
+
+def _not_written(part: str) -> SitemapError:
     error = SitemapError(SitemapCode.UNKNOWN_KEYS, f"We do not write {part}.")
     return with_outcome(error, "It is left out.")
 
 
-def _give_zone(parent: Element, zone: tzinfo) -> None:
+def _add_zone(parent: Element, zone: tzinfo) -> None:
     for element in parent.iter():
-        if split_name(element.tag)[1] in _DATES:
+        if split_name(element.tag)[1] in DATE_ELEMENTS:
             with suppress(ValueError):  # reported when the value is made
                 moment = parse_moment(element.text or "")
                 if isinstance(moment, datetime) and moment.tzinfo is None:
                     element.text = moment.replace(tzinfo=zone).isoformat()
 
 
-def _give_origin(parent: Element, origin: str) -> None:
+def _add_origin(parent: Element, origin: str) -> None:
     def absolute(url: str) -> str:
         path = url.strip()
         if path.startswith("//"):
@@ -133,7 +142,7 @@ def _give_origin(parent: Element, origin: str) -> None:
         return origin + path if path.startswith("/") else url
 
     for element in parent.iter():
-        if split_name(element.tag)[1] in _URLS:
+        if split_name(element.tag)[1] in URL_ELEMENTS:
             element.text = absolute(element.text or "")
         elif "href" in element.attrib:
             element.set("href", absolute(element.attrib["href"]))
@@ -150,12 +159,12 @@ def _news_details(news: Element, report: Reporter) -> dict[str, str]:
     return details
 
 
-def _written(tag: str) -> str:
+def _qualified_name(tag: str) -> str:
     return f"{prefix_of(tag)}:{split_name(tag)[1]}".removeprefix(":")
 
 
 def _standalone_xml(element: Element, declared: Mapping[str, str]) -> str:
-    """`declared` has the namespace of each prefix that an enclosing element has declared."""
+    """Write an element on one line, declaring each namespace prefix that is not in `declared`."""
     names = [element.tag, *filter(prefix_of, element.attrib)]
     used = {prefix_of(name): split_name(name)[0] for name in names if prefix_of(name) != "xml"}
     attributes = {
@@ -163,10 +172,10 @@ def _standalone_xml(element: Element, declared: Mapping[str, str]) -> str:
         for prefix, namespace in used.items()
         if declared.get(prefix) != namespace
     }
-    attributes |= {_written(name): value for name, value in element.attrib.items()}
+    attributes |= {_qualified_name(name): value for name, value in element.attrib.items()}
     # A parser would read a raw tab in an attribute back as a space.
     start = "".join(f' {name}="{escape(value)}"' for name, value in attributes.items())
-    start = _written(element.tag) + start.replace("\t", "&#9;")
+    start = _qualified_name(element.tag) + start.replace("\t", "&#9;")
 
     texts = [element.text or "", *(child.tail or "" for child in element)]
     if len(element) and not "".join(texts).strip(" \t\r\n"):  # only indentation
@@ -175,4 +184,4 @@ def _standalone_xml(element: Element, declared: Mapping[str, str]) -> str:
         _standalone_xml(child, {**declared, **used}) + escape(tail)
         for child, tail in zip(element, texts[1:], strict=True)
     )
-    return f"<{start}>{body}</{_written(element.tag)}>" if body else f"<{start}/>"
+    return f"<{start}>{body}</{_qualified_name(element.tag)}>" if body else f"<{start}/>"

@@ -30,7 +30,7 @@ class Rollover:
 
     @property
     def urls(self) -> int:
-        """How many the open file has."""
+        """The number of URLs in the open file."""
         return self._urls
 
     @property
@@ -40,7 +40,7 @@ class Rollover:
 
     def add(self, entry: str, *, news: bool = False) -> None:
         data = entry.encode()
-        if self._take(data, 1, news):
+        if self._add_if_room(data, 1, news):
             return
         size, limit = _file_size(len(data), news), self._max_bytes
         if size > limit:
@@ -51,11 +51,11 @@ class Rollover:
                 {"bytes": size, "limit": limit},
             )
         self.close_file()
-        self._take(data, 1, news)
+        self._add_if_room(data, 1, news)
 
     def add_if_all_fit(self, entries: str, count: int, *, news: bool = False) -> bool:
-        """The quick way in for a batch. False, and nothing added, if the file would roll over."""
-        return self._take(entries.encode(), count, news)
+        """Add a batch and return True, or add nothing if the open file has no room for it."""
+        return self._add_if_room(entries.encode(), count, news)
 
     def close_file(self) -> None:
         if self._urls:
@@ -63,7 +63,8 @@ class Rollover:
             self._emit(b"".join([start, *self._chunks, _END]), self._urls)
             self._chunks, self._urls, self._size, self._news = [], 0, 0, False
 
-    def _take(self, data: bytes, count: int, news: bool) -> bool:
+    def _add_if_room(self, data: bytes, count: int, news: bool) -> bool:
+        """Add the entries if the open file has room, and return whether it had."""
         urls, entry_bytes = self._urls + count, self._size + len(data)
         news = news or self._news
         if urls > self._max_urls or (news and urls > MAX_NEWS_ENTRIES):

@@ -1,7 +1,7 @@
-"""Keep what is good in imperfect input, and report the rest."""
+"""Keeps what is good in imperfect input, and reports the rest."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from .errors import Reporter, SitemapError
 from .protocol import MAX_MEDIA_PER_URL
@@ -32,7 +32,8 @@ def salvage(kind: type[V], data: object, report: Reporter) -> V | None:
 
 def _repair(
     kind: type[Value], data: object, error: SitemapError
-) -> tuple[dict[str, Any], str] | None:
+) -> tuple[dict[str, object], str] | None:
+    """Return the data with the bad field shortened or dropped, and a sentence that says which."""
     field = error.context["field"]
     if not isinstance(data, Mapping) or field not in data:
         return None
@@ -44,6 +45,7 @@ def _repair(
 
 
 def salvage_video(data: object, page: str, report: Reporter) -> SitemapVideo | None:
+    """Salvage a video, and drop a location of it that is the page's own URL."""
     video = salvage(SitemapVideo, data, report)
     if video is None:
         return None
@@ -56,7 +58,7 @@ def salvage_video(data: object, page: str, report: Reporter) -> SitemapVideo | N
 
 
 def usable_media(kind: type[Value], media: Iterable[T | None], report: Reporter) -> list[T]:
-    """Those that survived salvage, as many as one URL takes."""
+    """Return the images or videos that are not None, up to the limit for one URL."""
     kept = [item for item in media if item is not None]
     if len(kept) > MAX_MEDIA_PER_URL:
         report(with_outcome(too_many(kind, len(kept)), "The rest are left out."))

@@ -1,4 +1,4 @@
-"""The one spelling of a URL that we write."""
+"""Gives a URL the one spelling that we write, and tells when two spellings are one page."""
 
 import ipaddress
 import re
@@ -21,6 +21,8 @@ _STRAY_PERCENT = re.compile(r"%(?![0-9A-Fa-f]{2})")
 # RFC 3986 keeps brackets for the host, and libxml2 rejects them anywhere else.
 _KEPT = "!$&'()*+,;=:@/?%"
 _ALLOWED = f"{string.ascii_letters}{string.digits}._~-{_KEPT}".encode()
+_ESCAPE = re.compile("%([0-9A-Fa-f]{2})")
+_NEEDS_NO_ESCAPE = frozenset(f"{string.ascii_letters}{string.digits}._~-!$'()*,:@")
 _DEFAULT_PORTS = {"http": ":80", "https": ":443"}
 
 
@@ -42,14 +44,31 @@ def normalize_url(value: object) -> str:
 
 
 def host_of(url: str) -> str:
-    """The host of a normalized URL, with its port unless that is the scheme's default."""
+    """Return the host of a normalized URL, with its port unless that is the scheme's default."""
     scheme, _, rest = url.partition("://")
     authority = rest.partition("/")[0].partition("?")[0].partition("#")[0]
     return authority.removesuffix(_DEFAULT_PORTS[scheme])
 
 
+def address_of(url: str) -> str:
+    """Return the host, path and query in one spelling. Raise ValueError for what is no URL."""
+    url = normalize_url(url).partition("#")[0]
+    rest = re.sub("^https?://[^/?]*/?", "/", url)
+    return host_of(url) + _ESCAPE.sub(_normalize_escape, rest)
+
+
+def is_same_page(one: str, other: str) -> bool:
+    schemes = {url.partition("://")[0].lower() for url in (one, other)}
+    return len(schemes) == 1 and address_of(one) == address_of(other)
+
+
+def _normalize_escape(escape: re.Match[str]) -> str:
+    character = chr(int(escape[1], 16))
+    return character if character in _NEEDS_NO_ESCAPE else escape[0].upper()
+
+
 def is_encoded(urls: str) -> bool:
-    """Whether absolute URLs, given end to end, are free of anything left to percent-encode."""
+    """Return whether absolute URLs, joined end to end, have nothing left to percent-encode."""
     # A "%" that ends one URL is never completed by the next, which starts with "h".
     if not urls.isascii() or urls.encode().translate(None, _ALLOWED):
         return False

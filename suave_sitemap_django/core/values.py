@@ -1,7 +1,7 @@
 """What a sitemap lists. A value is valid once constructed, and holds just what will be written."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from datetime import date, datetime
 from typing import Annotated, Any, ClassVar, Literal, Self
 
@@ -80,7 +80,7 @@ _FIELD_CODES = {
 
 
 class Value(BaseModel):
-    """Raises SitemapError wherever pydantic would raise ValidationError."""
+    """The base of all values. It raises SitemapError where pydantic raises ValidationError."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
@@ -89,6 +89,7 @@ class Value(BaseModel):
 
     @classmethod
     def refusal(cls, field: str, reason: str, **context: object) -> SitemapError:
+        """Return the error for a bad value of one field."""
         code = cls.error_code or _FIELD_CODES.get(field, SitemapCode.INVALID_ARGUMENT)
         message = f"Invalid {cls.noun} {field}".rstrip() + f": {reason}."
         return SitemapError(code, message, {"field": field, **context})
@@ -105,7 +106,7 @@ class Value(BaseModel):
 
     @model_validator(mode="wrap")
     @classmethod
-    def _validate(cls, data: Any, handler: Callable[[Any], Self]) -> Self:
+    def _validate(cls, data: object, handler: Callable[[object], Self]) -> Self:
         try:
             return handler(data)
         except ValidationError as error:
@@ -118,11 +119,11 @@ class Value(BaseModel):
         except ValidationError as error:
             raise cls._explain(error) from None
 
-    def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
+    def model_copy(self, *, update: Mapping[str, object] | None = None, deep: bool = False) -> Self:
         copy = super().model_copy(deep=deep)
         return self.model_validate({**vars(copy), **update}) if update else copy
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         try:
             super().__setattr__(name, value)
         except ValidationError as error:
@@ -165,10 +166,10 @@ class SitemapVideo(Value):
 
     @field_validator(*MAX_VIDEO_LENGTHS)
     @classmethod
-    def _within_length(cls, value: Any, info: ValidationInfo) -> Any:
+    def _within_length(cls, value: str | list[str] | None, info: ValidationInfo) -> object:
         field = info.field_name or ""
         limit = MAX_VIDEO_LENGTHS[field]
-        if len(value or "") > limit:
+        if value and len(value) > limit:
             reason = f"its length is {len(value):,} and the limit is {limit:,}"
             raise cls.refusal(field, reason, shortened=value[:limit])
         return value
@@ -180,6 +181,7 @@ class SitemapVideo(Value):
         return self
 
     def check_apart_from(self, page: str) -> None:
+        """Raise if the video's file or player is the page that shows it."""
         for field in ("content_loc", "player_loc"):
             if getattr(self, field) == page:
                 raise self.refusal(field, "it is the page's own URL; point it at the video")
@@ -244,9 +246,35 @@ class SitemapUrl(Value):
         return videos
 
 
-def checked_url(url: SitemapUrl | Mapping[str, Any]) -> SitemapUrl:
-    """Validate again what may have changed unseen: a URL's and a video's lists."""
+def checked_url(url: SitemapUrl | Mapping[str, object]) -> SitemapUrl:
+    """Return a valid SitemapUrl. Its lists are validated again, since edits to them go unseen."""
     if isinstance(url, SitemapUrl) and (url.images or url.videos or url.alternates):
         videos = [vars(video) if isinstance(video, Value) else video for video in url.videos]
         url = {**vars(url), "videos": videos}
     return SitemapUrl.model_validate(url)
+
+
+def add_images_to_url(
+    url: SitemapUrl, images: Iterable[SitemapImage | Mapping[str, object]]
+) -> SitemapUrl:
+    """Append images to the URL. If one is refused, none is added."""
+    url.images = [*url.images, *map(SitemapImage.model_validate, images)]
+    return url
+
+
+def add_videos_to_url(
+    url: SitemapUrl, videos: Iterable[SitemapVideo | Mapping[str, object]]
+) -> SitemapUrl:
+    """Append videos to the URL. If one is refused, none is added."""
+    url.videos = [*url.videos, *map(SitemapVideo.model_validate, videos)]
+    return url
+
+
+class SitemapImageExtension:
+    def add_image(self, url: SitemapUrl, image: SitemapImage | Mapping[str, object]) -> None:
+        add_images_to_url(url, [image])
+
+
+class SitemapVideoExtension:
+    def add_video(self, url: SitemapUrl, video: SitemapVideo | Mapping[str, object]) -> None:
+        add_videos_to_url(url, [video])

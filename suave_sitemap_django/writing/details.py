@@ -21,7 +21,6 @@ from ..pages import Detail, Same, TimeTexts
 Report = Callable[[int, SitemapError], None]
 """Takes the position of a page in its batch, and what is wrong with it."""
 
-_EARLIEST = date(1970, 1, 1)
 _ZONE = attrgetter("tzinfo")
 
 
@@ -70,12 +69,7 @@ def _lastmod(latest: date, value: object) -> str:
     if value is None or value == "":
         return ""
     moment = fields.clean_moment(in_project_zone(value))
-    # Search Console reports an error for an implausible date.
-    day = moment.date() if isinstance(moment, datetime) else moment
-    if day < _EARLIEST:
-        raise ValueError(f"{day} is before 1970")
-    if day > latest:
-        raise ValueError(f"{day} is more than a year ahead")
+    fields.check_plausible(moment, latest)
     return f"<lastmod>{moment.isoformat()}</lastmod>"
 
 
@@ -122,7 +116,7 @@ def _odd_moments(values: Sequence[Any], first: object) -> Sequence[int]:
 
 def _plausible_range(like: object) -> tuple[Any, Any]:
     """Return two values of the kind of `like`, between which all are plausible in any zone."""
-    days = _EARLIEST + timedelta(days=1), latest_lastmod() - timedelta(days=1)
+    days = fields.EARLIEST_LASTMOD + timedelta(days=1), latest_lastmod() - timedelta(days=1)
     if not isinstance(like, datetime):
         return days
     low, high = (datetime(*day.timetuple()[:3], tzinfo=like.tzinfo and UTC) for day in days)

@@ -1,7 +1,9 @@
 import gzip
+from datetime import timedelta
 
 import pytest
 from django.contrib.contenttypes.models import ContentType
+from django.core.files.storage import FileSystemStorage
 from django.db import OperationalError, connection
 
 from suave_sitemap_django.api import build_sitemaps
@@ -24,7 +26,7 @@ from tests.testapp.storages import Watched
 
 A, B = f"{HOST}/a/", f"{HOST}/b/"
 LINKS = [{"hreflang": "en", "href": A}, {"hreflang": "de", "href": B}]
-
+DAILY = {"publication_name": "Daily", "date_field": "updated"}
 STORY = {
     "title": "Oak",
     "publication_date": NOON,
@@ -132,10 +134,9 @@ def test_a_file_past_50_mib_and_a_missing_file_are_findings(tmp_path):
 
 def test_a_url_may_stand_in_one_news_section_and_one_other():
     add_products(1)  # too old for news tags, so only its section makes it news
-    daily = {"publication_name": "Daily", "date_field": "updated"}
     use(
         articles=Products,
-        latest=section(Product.objects.all(), NewsSitemap, **daily),
+        latest=section(Product.objects.all(), NewsSitemap, **DAILY),
         more=Products,
     )
     build_sitemaps(["articles", "latest"])
@@ -144,7 +145,7 @@ def test_a_url_may_stand_in_one_news_section_and_one_other():
     assert command("check_sitemaps").out.count("DUPLICATE_URL") == 1
 
 
-def test_in_given_files_the_news_tags_tell_which_entry_is_news(tmp_path):
+def test_in_given_files_the_news_tags_tell_which_entry_is_news(tmp_path, clock):
     plain, story = {"loc": A}, {"loc": A, "news": STORY}
     assert check(tmp_path, xml(plain), xml(story))[0] == 0
     for documents in ([xml(plain, story)], [xml(story), xml(plain), xml(story)]):
@@ -152,7 +153,7 @@ def test_in_given_files_the_news_tags_tell_which_entry_is_news(tmp_path):
         assert line.endswith("DUPLICATE_URL: It is also listed in 1.xml.")
 
 
-def test_a_file_takes_1000_news_entries(tmp_path):
+def test_a_file_takes_1000_news_entries(tmp_path, clock):
     full = xml(*({"loc": f"{A}{number}", "news": STORY} for number in range(1000)))
     assert check(tmp_path, full)[0] == 0
     another = full.splitlines()[2].replace(A, B)
@@ -229,3 +230,69 @@ def test_media_without_an_object_are_counted_without_a_cursor_on_the_server(monk
     )
     monkeypatch.setattr(connection, "chunked_cursor", lambda: pytest.fail("pgbouncer loses it"))
     assert "whose object is gone: 1,000." in command("check_sitemaps", "--visit", "1").out
+
+
+def test_a_site_that_lists_nothing_is_empty_unless_it_has_extra_sitemaps(configure):
+    use(news=section(Product.objects.all(), NewsSitemap, **DAILY))
+    build_sitemaps()
+    done = command("check_sitemaps")
+    assert done.status == 1
+    assert done.out.startswith(f"{HOST}/sitemap.xml: SITEMAP.EMPTY: No section lists a page")
+    configure(EXTRA_SITEMAPS=["/blog.xml"])
+    assert command("check_sitemaps").status == 0
+
+
+def test_a_published_story_gets_a_day_for_the_next_build_to_remove_it(clock):
+    add_products(1)
+    use(news=section(Product.objects.all(), NewsSitemap, **DAILY))
+    build_sitemaps()
+    clock.now += timedelta(hours=71)
+    assert command("check_sitemaps").status == 0
+    clock.now += timedelta(hours=2)
+    assert "only the last two days" in command("check_sitemaps").out
+
+
+@pytest.fixture
+def export(configure, store_in, tmp_path):
+    """The folder of an export of two sites, each with one shard."""
+    folder = tmp_path / "public"
+    store_in("django.core.files.storage.FileSystemStorage", "public", location=folder)
+    configure(EXPORT={"STORAGE": "public"}, SITES={"de": {"BASE_URL": "https://de.test:8443"}})
+    add_products(1)
+    build_sitemaps()
+    return folder
+
+
+@pytest.mark.parametrize(
+    "harm",
+    [
+        lambda file: file.unlink(),
+        lambda file: file.write_bytes(b""),
+        lambda file: file.write_bytes(file.read_bytes()[:-9]),
+        lambda file: file.write_bytes(gzip.compress(xml({"loc": A}).encode())),
+    ],
+    ids=["deleted", "emptied", "cut", "replaced"],
+)
+def test_each_harmed_file_of_an_export_is_named(export, harm):
+    assert command("check_sitemaps").status == 0
+    harm(export / "sitemap.xml")
+    harm(export / "de.test_8443/sitemap-products-1.xml.gz")
+    assert [line.split(": ")[:2] for line in command("check_sitemaps").out.splitlines()] == [
+        [f"{HOST}/sitemap.xml", "SITEMAP.STORAGE_FAILED"],
+        ["https://de.test:8443/sitemap-products-1.xml.gz", "SITEMAP.STORAGE_FAILED"],
+    ]
+
+
+def test_an_export_that_a_build_renews_during_the_check_is_sound(export, monkeypatch):
+    open_file = FileSystemStorage.open
+
+    def build_first(storage, name, *arguments):
+        if name == "sitemap.xml":
+            monkeypatch.undo()
+            Product.objects.update(slug="bench")
+            build_sitemaps()
+        return open_file(storage, name, *arguments)
+
+    monkeypatch.setattr(FileSystemStorage, "open", build_first)
+    assert command("check_sitemaps").status == 0
+    assert b"bench" in gzip.decompress((export / "sitemap-products-1.xml.gz").read_bytes())

@@ -1,3 +1,4 @@
+from collections.abc import Mapping
 from datetime import UTC, date, datetime
 from functools import partial
 from types import ModuleType
@@ -5,6 +6,7 @@ from types import ModuleType
 import pytest
 from django.conf.urls.i18n import i18n_patterns
 from django.contrib.sitemaps import views
+from django.core import checks
 from django.core.cache import cache
 from django.http import HttpResponse
 from django.urls import include, path, re_path, reverse, reverse_lazy
@@ -266,3 +268,67 @@ def test_malformed_output_does_not_pass(with_template):
     with_template("<lastmod>")
     use(a=section(["/a/"]))
     assert compare()[0][1:3] == ["SITEMAP.NOT_COMPARED", "The XML is malformed"]
+
+
+class Lazy(Mapping):
+    """Its length recurses, which Django's views never notice."""
+
+    def __init__(self, load):
+        self.load = load
+
+    def __getitem__(self, name):
+        return self.load()[name]
+
+    def __iter__(self):
+        return iter(self.load())
+
+    def __len__(self):
+        return len(list(self))
+
+
+@pytest.mark.parametrize("pattern", ["x.xml", "x-<section>.xml"])
+def test_a_lazy_mapping_is_compared_and_no_system_check_makes_its_query(route, pattern):
+    answers = []
+
+    def load():
+        answers.append(Product.objects.count())
+        return OLD_SECTIONS
+
+    route(path(pattern, views.sitemap, {"sitemaps": Lazy(load)}))
+    use(pages=section(["/a/"]))
+    assert lost() == ["/b/", "/c/"]
+    answers.clear()
+    assert (checks.run_checks(tags=["suave_sitemap"]), answers) == ([], [])
+
+
+def test_a_mapping_that_raises_is_not_compared_and_the_others_are(route):
+    route(
+        path("broken.xml", views.sitemap, {"sitemaps": Lazy(lambda: 1 / 0)}),
+        path("x.xml", views.sitemap, ARGUMENTS),
+    )
+    use(pages=section(["/a/", "/b/"]))
+    broken, other = compare()
+    assert broken[:2] == ["broken.xml", "SITEMAP.NOT_COMPARED"]
+    assert "ZeroDivisionError" in broken[2]
+    assert other[1:3] == [f"{OLD}/c/", "SITEMAP.LOST_URL"]
+    assert checks.run_checks(tags=["suave_sitemap"]) == []
+
+
+@pytest.mark.parametrize(
+    "sibling",
+    [
+        section(["https://help.test/a/", "https://help.test/b/"]),
+        section(
+            [], get_urls=lambda s, **_: [{"location": f"https://help.test/{n}/"} for n in "ab"]
+        ),
+    ],
+)
+def test_a_page_on_a_sibling_host_asks_for_other_hosts(route, configure, sibling):
+    use(pages=section(["/a/"]), help=sibling)
+    route(path("x.xml", views.sitemap, {"sitemaps": current}))
+    assert [(each[1], "add 'help.test' to OTHER_HOSTS" in each[3]) for each in compare()] == [
+        ("https://help.test/a/", True),
+        ("https://help.test/b/", True),
+    ]
+    configure(OTHER_HOSTS=["help.test"])
+    assert compare() == []

@@ -7,7 +7,9 @@ from django.http import HttpResponse, HttpResponseRedirect, StreamingHttpRespons
 from django.urls import include, path, re_path
 
 from suave_sitemap_django.api import build_sitemaps
-from tests.support.shop import HOST, command, section, use
+from suave_sitemap_django.sitemaps import NewsSitemap
+from tests.support.shop import HOST, add_products, command, section, use
+from tests.testapp.models import Product
 
 answers, requests = {}, []
 
@@ -68,6 +70,9 @@ def test_a_page_that_would_not_be_indexed_is_named():
         ),
         (html("<link rel=canonical href='http://shop.test/tee-ü/'>"), "NOT_CANONICAL"),
         (html("<link rel=canonical href='/tee-ü'>"), "NOT_CANONICAL"),
+        (html(refresh="0; url=/b/"), "PAGE_REDIRECTS"),
+        (html("<base href=/b/><meta http-equiv=refresh content='0;url=.'>"), "PAGE_REDIRECTS"),
+        (html(link="</c/>; rel=canonical; hreflang=de, </b/>; REL=Canonical"), "NOT_CANONICAL"),
         (html("<NoScript><img src=/p></noscript><link rel=canonical href=/b/>"), "NOT_CANONICAL"),
         (html("<link rel=canonical href='http://['>"), "NOT_CANONICAL"),
         (
@@ -89,6 +94,15 @@ def test_what_only_looks_like_an_obstacle_passes():
         html("<noscript><meta http-equiv=refresh content='0;url=/plain/'></noscript>"),
         html(x_robots_tag="max-image-preview: none, otherbot: nofollow, noindex"),
         html("<link rel=canonical href='HTTPS://Shop.test:443/tee-%c3%bc/#top'>"),
+        *(
+            html(f"<link rel=canonical href=/b/ {name}=x>", link=f"</b/>; {name}=x; rel=canonical")
+            for name in ("hreflang", "lang", "media", "type")
+        ),
+        html("<meta http-equiv=refresh content='60; url=/tee-ü/'>", refresh="60"),
+        html("<meta http-equiv=refresh content='60;URL=\"#top\"'>", refresh="60; url=./"),
+        html("<meta name=googlebot-news content=noindex>", x_robots_tag="googlebot-news: none"),
+        html("<meta name=robots content='unavailable_after: soon'>"),
+        html(x_robots_tag="otherbot: unavailable_after: 2020-01-01"),
         html("<base href='/'><link rel=canonical href='tee-ü/'>"),
         html(body="<p><link rel=canonical href='/b/'>", link="</b/>; rel=alternate"),
         HttpResponse("<meta name=robots content=noindex>", content_type="text/plain"),
@@ -108,10 +122,93 @@ def test_robots_txt_is_followed_and_read_with_wildcards():
     ]
 
 
-def test_a_failing_robots_txt_is_a_finding():
-    answers["/robots.txt"] = HttpResponse(status=503)
+@pytest.mark.parametrize(
+    "form",
+    [
+        "{}-06-25",
+        "{}-06-25T15:00:00+02:00",
+        "{}-06-25T15:00:00",
+        "25 Jun {}",
+        "25 Jun {} 15:00:00 PST",
+        "Fri, 25 Jun {} 15:00:00 GMT",
+        "Friday, 25-Jun-{} 15:00:00 EST",
+    ],
+)
+def test_unavailable_after_counts_once_it_has_passed(form):
+    for name, year in (("past", 2010), ("future", 2100)):
+        rules = f"nofollow, Unavailable_After: {form.format(year)}, noarchive"
+        answers[f"/{name}/tag"] = html(f"<meta name=googlebot content='{rules}'>")
+        answers[f"/{name}/header"] = html(x_robots_tag=f"googlebot: {rules}")
+    found = visit(*answers)
+    assert [line.split(": ")[:2] for line in found] == [
+        ["/past/tag", "SITEMAP.NOINDEX"],
+        ["/past/header", "SITEMAP.NOINDEX"],
+    ]
+
+
+def test_rules_for_google_news_count_for_a_story(clock):
+    add_products(1, 2, 3, 4)
+    answers["/1/"] = html("<meta name=Googlebot-News content=noindex>")
+    answers["/2/"] = html(x_robots_tag="googlebot-news: noindex")
+    answers["/robots.txt"] = HttpResponse("User-agent: Googlebot-News\nDisallow: /3/")
+    members = {"date_field": "updated", "location": lambda self, row: f"/{row.pk}/"}
+    use(news=section(Product.objects.all(), NewsSitemap, publication_name="Daily", **members))
+    build_sitemaps()
+    found = command("check_sitemaps", "--visit", "9").out.splitlines()
+    assert sorted(line.split(": ")[1:3] for line in found) == [
+        [f"{HOST}/1/", "SITEMAP.NOINDEX"],
+        [f"{HOST}/2/", "SITEMAP.NOINDEX"],
+        [f"{HOST}/3/", "SITEMAP.DISALLOWED"],
+    ]
+    assert visit("/1/", "/2/", "/3/") == []
+
+
+@pytest.mark.parametrize(
+    ("text", "banned"),
+    [
+        ("User-agent: Googlebot/2.1\nDisallow: /a", "Googlebot"),
+        ("user-agent:bingbot*\rdisallow:/a # closed", "Bingbot"),
+        ("User-agent: Google\nUser-agent: bot\nUser-agent: Googlebot-Image\nDisallow: /a", None),
+        ("User-agent: Google\nAllow: /\nUser-agent: *\nDisallow: /a", "Googlebot and Bingbot"),
+        ("User-agent: Googlebot\nCrawl-delay: 5\n\nUser-agent: other\nDisallow: /a", "Googlebot"),
+        ("User-agent: Googlebot\nDisallow:\nUser-agent: *\nDisallow: /a", "Bingbot"),
+        ("User-agent: *\nDisallow: /*&sort=", "Googlebot and Bingbot"),
+    ],
+)
+def test_the_groups_of_robots_txt_are_read_as_google_reads_them(text, banned):
+    answers["/robots.txt"] = HttpResponse(text)
+    found = [line.partition("forbids it to ")[2].partition(".")[0] for line in visit("/a?b&sort=1")]
+    assert found == ([banned] if banned else [])
+
+
+@pytest.mark.parametrize(
+    ("rule", "names"),
+    [
+        ("/*.gz$", ["sitemap-pages-1.xml.gz"]),
+        ("/sitemap.xml", ["sitemap.xml"]),
+        ("/blog", ["blog.xml"]),
+    ],
+)
+def test_robots_txt_may_not_forbid_a_sitemap_of_its_host(configure, rule, names):
+    configure(EXTRA_SITEMAPS=["/blog.xml", "https://cdn.test/blog.xml.gz"])
+    answers["/robots.txt"] = HttpResponse(f"User-agent: *\nDisallow: {rule}")
+    assert [line.split(": ")[:2] for line in visit("/a/")] == [
+        [f"{HOST}/{name}", "SITEMAP.DISALLOWED"] for name in names
+    ]
+
+
+def test_a_page_on_another_host_is_not_asked_of_this_one(configure):
+    configure(OTHER_HOSTS=["help.test"])
+    answers["/robots.txt"] = HttpResponse("User-agent: *\nDisallow: /faq/")
+    assert visit("/a/", "https://help.test/faq/") == []
+    assert [request.path for request in requests] == ["/robots.txt", "/a/"]
+
+
+@pytest.mark.parametrize("status", [429, 503])
+def test_a_failing_robots_txt_is_a_finding(status):
+    answers["/robots.txt"] = HttpResponse(status=status)
     (line,) = visit("/a/")
-    assert line.startswith(f"{HOST}/robots.txt: SITEMAP.PAGE_FAILED: It answers 503")
+    assert line.startswith(f"{HOST}/robots.txt: SITEMAP.PAGE_FAILED: It answers {status}")
 
 
 def test_the_pages_are_spread_through_each_section():

@@ -201,7 +201,7 @@ def test_reading_stops_at_the_limit_on_entries(parse, start, entry):
 
 
 def test_the_elements_of_a_whole_document_are_limited(monkeypatch):
-    monkeypatch.setattr("suave_sitemap_django.core.elements.MAX_ELEMENTS", 1000)
+    monkeypatch.setattr("suave_sitemap_django.core.scanning.MAX_ELEMENTS", 1000)
     with refused("PARSE_FAILED", "1,000 elements"):
         parse_sitemap(f"<urlset>{'<a/>' * 1000}</urlset>")
 
@@ -216,7 +216,7 @@ def test_the_elements_of_a_whole_document_are_limited(monkeypatch):
     ids=["small values", "wide text", "percent-encoding"],
 )
 def test_the_memory_that_values_take_is_limited(monkeypatch, extra):
-    monkeypatch.setattr("suave_sitemap_django.core.footprint.MAX_HELD_BYTES", MIB)
+    monkeypatch.setattr("suave_sitemap_django.core.parser.MAX_HELD_BYTES", MIB)
     entry = f"<url><loc>{PAGE}</loc>{extra}</url>"
     assert len(parse_sitemap(f"<urlset>{entry * 10}</urlset>")) == 10
     with refused("TOO_LARGE", "memory", limit=MIB):

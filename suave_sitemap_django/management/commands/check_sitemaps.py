@@ -7,9 +7,9 @@ from typing import Any
 from django import db
 from django.core.management.base import BaseCommand, CommandError
 
-from ...auditing.audit import Audit
-from ...auditing.comparing.comparison import Comparison
-from ...auditing.findings import Finding
+from ...auditing import Finding
+from ...auditing.comparison import Comparison
+from ...auditing.files import FileAudit
 from ...auditing.freshness import Freshness, failed_sites
 from ...auditing.orphans import count_orphans
 from ...auditing.visits import Visits
@@ -47,7 +47,7 @@ class Command(BaseCommand):
             help="Find sections with no successful build for that long. Alone, it reads no shard.",
         )
 
-    def handle(self, *args: Any, **options: Any) -> None:
+    def handle(self, *args: object, **options: Any) -> None:
         compare, visit, max_age = options["compare"], options["visit"], options["max_age"]
         if visit is not None and visit < 1:
             raise CommandError("--visit takes a number of pages, 1 or more.")
@@ -76,10 +76,10 @@ class Command(BaseCommand):
             self.stdout.write(summary)
 
     def _check_files(self, paths: list[str]) -> Counts:
-        audit, hosts = Audit(self._print), []
+        audit, sites = FileAudit(self._print), []
         with suppress(ConfigurationError):  # each file's first URL then gives its host
-            hosts = list(project().fixed_sites.by_host)
-        audit.check_files(paths, hosts)
+            sites = list(project().fixed_sites.by_host.values())
+        audit.check_files(paths, sites)
         return {"Files": audit.files, "URLs": audit.urls}
 
     def _check_builds(self, max_age: float | None) -> Counts:
@@ -91,7 +91,7 @@ class Command(BaseCommand):
         return {"Sections": freshness.sections}
 
     def _check_published(self, compare: bool, visit: int | None) -> Counts:
-        audit, sites = Audit(self._print), PublishedSite.all()
+        audit, sites = FileAudit(self._print), PublishedSite.all()
         audit.check_published(sites)
         counts = {"Files": audit.files, "URLs": audit.urls}
         if compare:

@@ -1,4 +1,4 @@
-"""Requests every file that one site's old views give."""
+"""Requests every file that Django's or Wagtail's sitemap views give for one site."""
 
 import re
 import secrets
@@ -6,8 +6,7 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import partial, update_wrapper
-from typing import Any
+from functools import partial
 from urllib.parse import parse_qs, unquote, urlsplit
 
 from django.conf import settings
@@ -17,26 +16,26 @@ from django.urls import ResolverMatch, get_script_prefix
 from django.utils import timezone, translation
 from django.utils.cache import add_never_cache_headers
 
-from ...conf import ConfigurationError
-from ...context import site_context
-from ...core import SitemapCode, SitemapError
-from ...core.parser import iter_index
-from ...core.rewriting import WholeEntry, iter_whole_entries
-from ...published import PublishedSite
-from ..addresses import address_of
-from ..crawler import Answer, Crawler
-from ..findings import Finding, unreadable_site
-from .routes import Route, routes
+from ..compat.routed_views import OLD_VIEWS_ROBOTS_TAG, RoutedView, routed_views, with_view
+from ..conf import ConfigurationError
+from ..context import site_context
+from ..core import SitemapCode, SitemapError
+from ..core.parser import iter_index
+from ..core.rewriting import WholeEntry, iter_whole_entries
+from ..core.urls import address_of
+from ..pages import Failure, guarded
+from ..published import PublishedSite
+from . import Finding, unreadable_site
+from .crawler import Crawler, Reply
 
-# Django's views send exactly this, so it also tells a view of the project's that calls them.
-_THEIR_ROBOTS_TAG = "noindex, noodp, noarchive"
+_SITEMAP_FILE = re.compile(r"sitemap.*\.xml", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
 class OldFile:
     name: str
     domain: str
-    """The one that Django puts in front of each path, which may not be ours."""
+    """The domain that Django puts in front of each path, which may not be ours."""
     entries: list[WholeEntry]
     unwritten: list[str]
     """A sentence for each tag that our values have no place for."""
@@ -46,11 +45,11 @@ class OldFile:
 class _Request:
     path: str
     section: str | None
-    """Set to ask a view of all sections for just one, which bounds the size of its answer."""
+    """The one section to ask a view of all sections for, which keeps its reply small."""
     page: int
     view: ResolverMatch = field(compare=False)
     language: str = field(compare=False)
-    is_known: bool = field(compare=False)
+    is_sitemap_view: bool = field(compare=False)
     """False for a view that may turn out to be something else."""
 
 
@@ -58,102 +57,115 @@ class OldViews:
     def __init__(self, published: PublishedSite, crawler: Crawler) -> None:
         self._site = published.site
         self._crawler = crawler
-        self._still_listed = set(map(address_of, published.extra_urls))
+        self._extra_sitemaps = set(map(address_of, published.extra_urls))
         self._domain = self._site.domain
         self._waiting: deque[_Request] = deque()
-        self._asked: set[_Request] = set()
-        self._routes: list[Route] = []
+        self._requested: set[_Request] = set()
+        self._views: list[tuple[RoutedView, list[str]]] = []
+        """Each of the project's views, with the names of its sections."""
 
     def files(self) -> Iterator[OldFile | Finding]:
+        """Yield each file that the old views give, and a finding for each that they fail to."""
         try:
             with site_context(self._site):
-                self._routes = routes()
-                unreachable = list(self._plan())
+                unreachable = list(self._queue_first_pages())
         except ConfigurationError as error:
             unreachable = [unreadable_site(self._site.name, error.message)]
         yield from unreachable
         while self._waiting:
             request = self._waiting.popleft()
-            if request not in self._asked:
-                yield from self._pages_from(request)
+            if request not in self._requested:
+                yield from self._request_pages(request)
 
-    def _plan(self) -> Iterator[Finding]:
-        own = translation.get_language() or settings.LANGUAGE_CODE
-        for route in self._routes:
-            if not (route.is_old_view or route.may_call_an_old_view):
+    def _queue_first_pages(self) -> Iterator[Finding]:
+        """Queue page 1 of each view that may give a sitemap. Yield those that cannot be asked."""
+        languages = (
+            translation.get_language() or settings.LANGUAGE_CODE,
+            *dict(settings.LANGUAGES),
+        )
+        for view in routed_views():
+            found = guarded(view.sections)
+            if isinstance(found, Failure):
+                yield _not_compared(str(view), f"Its sections cannot be listed. {found.reason}.")
+                continue
+            sections = list(found)
+            self._views.append((view, sections))
+            # Whether a view of the project's calls an old one, only its reply can tell.
+            if not (view.is_old_view or sections or _SITEMAP_FILE.search(str(view))):
                 continue
             paths: set[str] = set()
             # A path that all languages share is asked for in the site's own, as by a crawler.
-            for language in (own, *dict(settings.LANGUAGES)):
+            for language in languages:
                 with translation.override(language):
-                    for path in route.paths():
+                    for path in view.paths(sections):
                         if path not in paths:
                             paths.add(path)
-                            self._expect(route, path, 1, is_known=route.is_old_view)
-            if route.takes_a_section and not paths:
+                            self._queue(view, sections, path, 1, is_sitemap_view=view.is_old_view)
+            if view.lists_pages and not paths:
                 reason = "Its pattern takes arguments that only you know. Compare it by hand."
-                yield Finding(str(route), "", SitemapCode.NOT_COMPARED, reason)
+                yield Finding(str(view), "", SitemapCode.NOT_COMPARED, reason)
 
-    def _expect(self, route: Route, path: str, page: int, *, is_known: bool) -> bool:
-        """False if the route does not take the path."""
-        view = route.match(unquote(path))
-        if view is None:
+    def _queue(
+        self, view: RoutedView, sections: list[str], path: str, page: int, *, is_sitemap_view: bool
+    ) -> bool:
+        """Queue the requests for one path. Return False if the view does not take that path."""
+        match = view.match(unquote(path))
+        if match is None:
             return False
         path, language = get_script_prefix() + path, translation.get_language() or ""
-        if route.is_old_view or address_of(self._site.base_url + path) not in self._still_listed:
-            splits = route.takes_a_section and view.kwargs.get("section") is None
-            sections: Sequence[str | None] = route.sections if splits else []
+        if view.is_old_view or address_of(self._site.base_url + path) not in self._extra_sitemaps:
+            lists_all = view.lists_pages and match.kwargs.get("section") is None
+            asked: Sequence[str | None] = sections if lists_all and sections else [None]
             self._waiting += [
-                _Request(path, section, page, view, language, is_known)
-                for section in sections or [None]
+                _Request(path, section, page, match, language, is_sitemap_view) for section in asked
             ]
         return True
 
-    def _pages_from(self, request: _Request) -> Iterator[OldFile | Finding]:
-        """Goes on to the next page until there is none, since no index may list them."""
+    def _request_pages(self, request: _Request) -> Iterator[OldFile | Finding]:
+        """Request this page and every later one, which need not be in any index."""
         previous: set[str] | None = None
-        while request not in self._asked:
-            answer, name = self._get(request), self._name_of(request)
-            is_theirs = answer.headers.get("X-Robots-Tag") == _THEIR_ROBOTS_TAG
-            if not (request.is_known or is_theirs or answer.error):
+        while request not in self._requested:
+            reply, name = self._get(request), self._name_of(request)
+            is_from_old_view = reply.headers.get("x-robots-tag") == OLD_VIEWS_ROBOTS_TAG
+            if not (request.is_sitemap_view or is_from_old_view or reply.error):
                 return
-            self._asked.add(request)
-            if answer.status != 200:
-                if previous is None or answer.status >= 500:
-                    yield _not_compared(name, f"It {answer}.")
+            self._requested.add(request)
+            if reply.status != 200:
+                if previous is None or reply.status >= 500:
+                    yield _not_compared(name, f"It {reply}.")
                 return
             try:
-                file = self._parse(name, answer.text)
+                file = self._parse(name, reply.text)
             except SitemapError as error:
-                yield from self._follow_index(request, answer.text, error)
+                yield from self._follow_index(request, reply.text, error)
                 return
             locs = {entry.url.loc for entry in file.entries}
             if previous is not None and locs <= previous:  # it ignores the page
                 return
             yield file
-            previous, request = locs, replace(request, page=request.page + 1, is_known=True)
+            previous, request = locs, replace(request, page=request.page + 1, is_sitemap_view=True)
 
     def _name_of(self, request: _Request) -> str:
         name = self._site.base_url + request.path + f"?p={request.page}" * (request.page > 1)
         return name if request.section is None else f"{name} ({request.section})"
 
-    def _get(self, request: _Request) -> Answer:
-        old = request.view
-        # With the view's attributes, such as login_required, which middleware reads.
-        call = update_wrapper(partial(self._call, request), old.func)
-        view = ResolverMatch(call, old.args, old.kwargs, old.url_name, route=old.route)
+    def _get(self, request: _Request) -> Reply:
+        view = with_view(request.view, partial(self._call, request))
         # No cache has an answer under this query.
         query = f"p={request.page}&compare={secrets.token_hex(8)}"
         url = f"{self._site.base_url}{request.path}?{query}"
         return self._crawler.get(self._site, url, view=view, language=request.language)
 
-    def _call(self, asked: _Request, request: HttpRequest, /, *args: Any, **kwargs: Any) -> Any:
+    def _call(
+        self, asked: _Request, request: HttpRequest, /, *args: object, **kwargs: object
+    ) -> HttpResponseBase:
+        """Call the old view in the asked language, and note the domain that it writes."""
         translation.activate(asked.language)
         if asked.section is not None:
             kwargs["section"] = asked.section
         response: HttpResponseBase = asked.view.func(request, *args, **kwargs)
         add_never_cache_headers(response)
-        if response.headers.get("X-Robots-Tag") == _THEIR_ROBOTS_TAG:
+        if response.headers.get("X-Robots-Tag") == OLD_VIEWS_ROBOTS_TAG:
             self._domain = get_current_site(request).domain
         return response
 
@@ -171,7 +183,7 @@ class OldViews:
         return OldFile(name, self._domain, entries, list(unwritten))
 
     def _follow_index(self, index: _Request, xml: str, error: SitemapError) -> Iterator[Finding]:
-        """`error` is why the answer could not be read as a list of pages."""
+        """Queue the files of an index. `error` is why the reply was not read as a list of pages."""
         name = self._name_of(index)
         if error.context.get("root") != "sitemapindex":
             yield _not_compared(name, error.message)
@@ -182,25 +194,25 @@ class OldViews:
             yield _not_compared(name, failure.message)
             return
         with site_context(self._site), translation.override(index.language):
-            lost = [url for url in listed if not self._follow(url)]
+            lost = [url for url in listed if not self._is_covered(url)]
         for url in lost:
             reason = (
                 "The old index lists this sitemap, and ours does not. Add it to EXTRA_SITEMAPS."
             )
             yield Finding(name, url, SitemapCode.LOST_URL, reason)
 
-    def _follow(self, url: str) -> bool:
-        """Whether our index lists it too, or one of the project's views gives it."""
+    def _is_covered(self, url: str) -> bool:
+        """Return whether our index lists this sitemap too, or a view gives it. Queue that view."""
         parts = urlsplit(url)
         if parts.netloc not in (self._domain.lower(), self._site.domain):
-            return address_of(url) in self._still_listed
+            return address_of(url) in self._extra_sitemaps
         own = self._site.base_url + url.removeprefix(f"{parts.scheme}://{parts.netloc}")
-        if address_of(own) in self._still_listed:
+        if address_of(own) in self._extra_sitemaps:
             return True
         page, path = 1, parts.path.removeprefix(get_script_prefix())
         with suppress(KeyError, ValueError):
             page = int(parse_qs(parts.query)["p"][0])
-        return any(self._expect(route, path, page, is_known=True) for route in self._routes)
+        return any(self._queue(*view, path, page, is_sitemap_view=True) for view in self._views)
 
 
 def _not_compared(name: str, cause: str) -> Finding:

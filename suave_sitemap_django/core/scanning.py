@@ -1,13 +1,16 @@
-"""Streams the entries of an XML document from expat, within limits that bound time and memory."""
+"""Streams a document as text, and then as XML entries, within limits on time and memory."""
 
+import codecs
+import json
 import re
 from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, dropwhile
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
+from .compression import GZIP_MAGIC, check_readable_size, inflate, inflated_size
 from .errors import SitemapCode, SitemapError, excerpt
 from .protocol import SITEMAP_NS
-from .source import parse_failure
 
 ENTRY_NAMES = ("url", "sitemap")
 
@@ -23,6 +26,9 @@ MAX_NAMESPACE_LENGTH = 256
 # expat keeps every name that it has met.
 MAX_NAME_CHARACTERS = 250_000
 
+_CHUNK = 256 * 1024
+# Editors save as UTF-8 or UTF-16 without touching the declaration, so there the bytes decide.
+_LEGACY_ENCODING = re.compile(rb"""\s*<\?xml[^>]{0,99}encoding\s*=\s*["'](?!(?i:utf))([\w.-]+)""")
 _HTML = re.compile(r"<(!doctype\s+)?html\b", re.IGNORECASE)
 _OTHER_FORMATS = {
     "html": "an HTML page",
@@ -34,8 +40,50 @@ _OTHER_FORMATS = {
 }
 
 
+def parse_failure(cause: str) -> SitemapError:
+    return SitemapError(SitemapCode.PARSE_FAILED, cause)
+
+
+def read_text(source: str | bytes) -> Iterator[str]:
+    """Return the document in chunks of text, starting at its first visible character."""
+    if isinstance(source, bytearray | memoryview):
+        source = bytes(source)
+    if not isinstance(source, str | bytes):
+        raise parse_failure(f"Pass the document itself as str or bytes, not {excerpt(source)}.")
+    check_readable_size(len(source))
+    if isinstance(source, str):
+        chunks = (source[at : at + _CHUNK] for at in range(0, len(source), _CHUNK))
+        return _from_first_character(chunks)
+    if source.startswith(GZIP_MAGIC):
+        inflated_size(source)
+        return _from_first_character(_decode(inflate(source)))
+    pieces = (source[at : at + _CHUNK] for at in range(0, len(source), _CHUNK))
+    return _from_first_character(_decode(pieces))
+
+
+def _decode(chunks: Iterator[bytes]) -> Iterator[str]:
+    head = next(filter(None, chunks), b"")
+    declared = _LEGACY_ENCODING.match(head)
+    encoding = declared[1].decode() if declared else json.detect_encoding(head)
+    try:
+        "".encode(encoding)  # refuses codecs such as "zlib", which are not text encodings
+        yield from codecs.iterdecode(chain([head], chunks), encoding)
+    except (LookupError, UnicodeError) as error:
+        cause = f"The document cannot be read as {encoding} ({error}). Save it as UTF-8."
+        raise parse_failure(cause) from error
+
+
+def _from_first_character(chunks: Iterator[str]) -> Iterator[str]:
+    padding = "\ufeff \t\r\n"
+    rest = dropwhile(lambda chunk: not chunk.strip(padding), chunks)
+    first = next(rest, "").lstrip(padding)
+    if not first:
+        raise parse_failure("The document is empty.")
+    return chain([first], rest)
+
+
 def split_name(tag: str) -> tuple[str, str]:
-    """The namespace and the name in expat's `name`, `namespace}name` or `namespace}name}prefix`."""
+    """Return the namespace and the name in expat's `namespace}name}prefix`, or a shorter form."""
     parts = tag.split("}")
     return (parts[0], parts[1]) if len(parts) > 1 else ("", tag)
 
@@ -47,23 +95,25 @@ def prefix_of(tag: str) -> str:
 def read_entries(
     chunks: Iterable[str], root: str, skipped: Callable[[str], None] | None = None
 ) -> Iterator[Element]:
-    """Each <url> and <sitemap>, whatever it is wrapped in, and each <loc> outside them.
+    """Yield each <url> and <sitemap>, whatever it is wrapped in, and each <loc> outside them.
 
     The root element must be `root`, in any namespace. `skipped` gets the tag of its other children.
     """
-    reader = _Reader(root, skipped)
+    scanner = _EntryScanner(root, skipped)
     for number, chunk in enumerate(chunks):
         # Most HTML is malformed as XML before its root element has been read.
         if number == 0 and _HTML.match(chunk):
-            reader.check_root("html")
-        yield from reader.feed(chunk)
-    yield from reader.feed("", last=True)
-    if reader.has_other_content and not reader.has_entries:
+            scanner.check_root("html")
+        yield from scanner.feed(chunk)
+    yield from scanner.feed("", last=True)
+    if scanner.has_other_content and not scanner.has_entries:
         name = "url" if root == "urlset" else "sitemap"
         raise parse_failure(f"The <{root}> has content but no <{name}> element with a <loc>.")
 
 
-class _Reader:
+class _EntryScanner:
+    """Builds one entry's elements at a time from expat's events."""
+
     def __init__(self, root: str, skipped: Callable[[str], None] | None) -> None:
         self.has_entries = self.has_other_content = False
         self._root = root
@@ -89,10 +139,10 @@ class _Reader:
         except expat.ExpatError as error:
             raise parse_failure(f"The XML is malformed: {error}.") from error
         self._fed += len(data)
-        _within(self._fed - self._expat.CurrentByteIndex, MAX_TAG_BYTES, "bytes in one tag")
-        _within(self._elements, MAX_ELEMENTS, "elements")
+        _check_limit(self._fed - self._expat.CurrentByteIndex, MAX_TAG_BYTES, "bytes in one tag")
+        _check_limit(self._elements, MAX_ELEMENTS, "elements")
         names = sum(map(len, filter(None, self._names)))
-        _within(names, MAX_NAME_CHARACTERS, "characters in its distinct names")
+        _check_limit(names, MAX_NAME_CHARACTERS, "characters in its distinct names")
         if self._entry:
             self._check_entry()
         finished, self._finished = self._finished, []
@@ -100,13 +150,13 @@ class _Reader:
 
     def _check_entry(self) -> None:
         size = self._expat.CurrentByteIndex - self._entry_start
-        _within(size, MAX_ENTRY_BYTES, "bytes in one entry")
-        _within(self._entry_elements, MAX_ELEMENTS_PER_ENTRY, "elements in one entry")
+        _check_limit(size, MAX_ENTRY_BYTES, "bytes in one entry")
+        _check_limit(self._entry_elements, MAX_ELEMENTS_PER_ENTRY, "elements in one entry")
 
     def _start(self, tag: str, attributes: dict[str, str]) -> None:
         self._depth += 1
         self._elements += 1
-        _within(self._depth, MAX_DEPTH, "levels of nesting")
+        _check_limit(self._depth, MAX_DEPTH, "levels of nesting")
         if not self._entry:
             self._start_outside_entries(tag, attributes)
         if self._entry:
@@ -168,10 +218,10 @@ class _Reader:
             )
 
     def _namespace(self, prefix: str | None, uri: str | None) -> None:
-        _within(len(uri or ""), MAX_NAMESPACE_LENGTH, "characters in a namespace")
+        _check_limit(len(uri or ""), MAX_NAMESPACE_LENGTH, "characters in a namespace")
 
 
-def _within(figure: int, limit: int, what: str) -> None:
+def _check_limit(figure: int, limit: int, what: str) -> None:
     if figure > limit:
         raise SitemapError(
             SitemapCode.PARSE_FAILED,

@@ -1,1 +1,0 @@
-"""What Django's and Wagtail's sitemap views give, and we do not."""
