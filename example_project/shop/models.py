@@ -1,3 +1,4 @@
+from django.core.exceptions import ValidationError
 from django.db import models
 from django.urls import reverse
 
@@ -17,6 +18,12 @@ class Product(SitemapMediaMixin):
 
     def get_absolute_url(self) -> str:
         return reverse("product", kwargs={"pk": self.pk, "slug": self.slug})
+
+    def clean(self) -> None:
+        # Not a SlugField, so that the shop has URLs with characters that need escaping.
+        if "/" in self.slug or self.slug in {".", ".."}:
+            message = "This is one part of the page's address, so it cannot hold / or be only dots."
+            raise ValidationError({"slug": message})
 
 
 class Photo(models.Model):

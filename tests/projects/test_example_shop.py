@@ -69,3 +69,40 @@ def test_every_file_passes_the_official_schemas(shop):
     assert b"<video:video>" in shards[-1]
     for xml in (index, *shards):
         assert_valid(xml)
+
+
+EDITS = """
+from django.contrib.auth.models import User
+from django.core.management import call_command
+from django.test import Client
+from example_project.shop.models import Article, Product
+
+def rows():
+    return list(Product.objects.values()), list(Article.objects.values())
+
+call_command("migrate")
+call_command("fill_shop", 40, editor=True)
+client = Client(headers={"host": "localhost"})
+client.force_login(User.objects.get())
+for slug in ("a/b", ".."):
+    page = client.post("/admin/shop/product/1/change/", {"name": "Oak", "slug": slug})
+    assert "one part of the page" in page.context_data["adminform"].form.errors["slug"][0]
+
+Product.objects.get(pk=40).delete()
+Product.objects.filter(pk=39).update(slug="a/b")
+Article.objects.filter(slug="the-kiln-is-lit").update(title="Out", published_on="2025-03-09")
+Article.objects.filter(slug="oak-ash-are-back").update(slug="renamed")
+Article.objects.get(slug="we-have-moved").delete()
+edited = rows()
+call_command("fill_shop", 40, editor=True)
+call_command("build_sitemaps")
+assert rows() == edited
+assert client.get("/").status_code == 200
+
+call_command("fill_shop", 42)
+assert [product.pk for product in Product.objects.filter(pk__gt=38)] == [39, 41, 42]
+"""
+
+
+def test_the_demo_starts_again_after_edits_and_keeps_them(tmp_path):
+    run("manage.py", "shell", "--command", EDITS, variables={"SHOP_DATA": str(tmp_path)})

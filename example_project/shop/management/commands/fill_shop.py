@@ -6,7 +6,8 @@ from typing import Any
 from django.contrib.auth.models import User
 from django.core.files.storage import default_storage
 from django.core.management.base import BaseCommand
-from django.db import transaction
+from django.db import connection, transaction
+from django.db.models import Model
 from django.utils import timezone
 from django.utils.text import slugify
 
@@ -34,7 +35,7 @@ BATCH = 5000
 
 
 class Command(BaseCommand):
-    help = "Add rows until the shop lists this many products, and date its news from today."
+    help = "Add products up to this number. What was edited or deleted since stays so."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("products", type=int)
@@ -49,13 +50,22 @@ class Command(BaseCommand):
                 f'<rect width="160" height="120" rx="12" fill="{colour}"/></svg>'
             )
             DjangoStorageAdapter(default_storage).write(f"photos/{colour}.svg", picture.encode())
-        last = Product.objects.order_by("pk").values_list("pk", flat=True).last() or 0
-        for first in range(last + 1, options["products"] + 1, BATCH):
+        if not last_key_used(Article):
+            add_news()
+        for first in range(last_key_used(Product) + 1, options["products"] + 1, BATCH):
             add_rows(range(first, min(first + BATCH, options["products"] + 1)))
-        add_news()
         self.stdout.write(
             f"{Product.objects.count():,} products, {Article.objects.count():,} articles."
         )
+
+
+def last_key_used(model: type[Model]) -> int:
+    """Return the highest key that SQLite has stored for a model, also if that row is deleted."""
+    with connection.cursor() as cursor:
+        cursor.execute(
+            "SELECT MAX(seq) FROM sqlite_sequence WHERE name = %s", [model._meta.db_table]
+        )
+        return cursor.fetchone()[0] or 0
 
 
 @transaction.atomic
@@ -67,7 +77,8 @@ def add_rows(numbers: range) -> None:
         for side in range(product.pk % 3)
     )
     Article.objects.bulk_create(
-        make_article(product) for product in products if product.pk % 20 == 0
+        (make_article(product) for product in products if product.pk % 20 == 0),
+        ignore_conflicts=True,  # an editor may have taken the slug
     )
     for product in products:
         if product.pk % 100 == 0:
@@ -84,8 +95,9 @@ def add_rows(numbers: range) -> None:
 def add_news() -> None:
     for age, title in enumerate(NEWS):
         day = timezone.localdate() - timedelta(days=age)
-        fields = {"title": title, "cover": photo_of(age), "published_on": day}
-        Article.objects.update_or_create(slug=slugify(title), defaults=fields)
+        Article.objects.create(
+            title=title, slug=slugify(title), cover=photo_of(age), published_on=day
+        )
 
 
 def photo_of(number: int) -> str:
