@@ -1,7 +1,11 @@
-"""The panel on an object's own admin page."""
+"""The panel on an object's own admin page, which tells how the sitemap lists the object.
+
+Every web process imports this module, so what reads sections is imported when first needed.
+"""
 
 import logging
 from collections.abc import Callable
+from copy import copy
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from django.contrib.admin import AdminSite, ModelAdmin
@@ -11,15 +15,16 @@ from django.template.loader import render_to_string
 from django.template.response import TemplateResponse
 from django.utils.translation import gettext
 
-from ..conf import Site
 from ..core.errors import describe
 from ..database import savepoints
 from ..models import Section
 from ..models.family import root_of
-from .listing import Listing, listing_of
-from .sections import is_a_tenants, live_sections, sites_sharing_the_admins_data
 
 if TYPE_CHECKING:
+    from ..conf import Site
+    from ..core import SitemapUrl
+    from .listing import Listing
+
     _ModelAdmin = ModelAdmin[Any]
 else:
     _ModelAdmin = object
@@ -32,7 +37,7 @@ _IS_SHOWN = "_suave_sitemap_panel_is_shown"
 
 
 class SitemapListingMixin(_ModelAdmin):
-    """For a ModelAdmin that has neither of the attachment inlines, which bring the panel."""
+    """Adds the panel to a ModelAdmin. The attachment inlines bring it by themselves."""
 
     def render_change_form(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
         response = super().render_change_form(request, *args, **kwargs)
@@ -44,60 +49,73 @@ class SitemapListingMixin(_ModelAdmin):
 
 
 class Panel:
+    """How one object is listed. Whoever may open the object's page may see this."""
+
     def __init__(self, request: HttpRequest, admin_site: AdminSite, instance: Model | None) -> None:
         self._request = request
         self._admin_site = admin_site
         self._instance = instance
 
     def render(self) -> str:
-        """Empty after the first on a page."""
-        request, instance = self._request, self._instance
-        if instance is None or hasattr(request, _IS_SHOWN) or not self._is_allowed():
+        """Return the panel's HTML, or "" if the page already has a panel."""
+        if self._instance is None or hasattr(self._request, _IS_SHOWN):
             return ""
-        setattr(request, _IS_SHOWN, True)
-        found = self._listings(instance)
-        context = {
-            "listings": [each for each in found if isinstance(each, Listing)],
-            "errors": [each for each in found if isinstance(each, str)],
-            "has_links": self._may_see_the_status(),
-        }
-        return render_to_string("suave_sitemap_django/panel.html", context, request)
+        setattr(self._request, _IS_SHOWN, True)
+        listings, errors = self._listings()
+        context = {"listings": listings, "errors": errors, "has_links": self._may_see_the_status()}
+        try:
+            return render_to_string("suave_sitemap_django/panel.html", context, self._request)
+        except ValueError:  # a manifest of static files that lacks our stylesheet
+            logger.exception("Could not show the sitemap's panel. Has collectstatic been run?")
+            return ""
 
     def addresses(self) -> list[str]:
-        """Those that the sections give the object as it is stored."""
-        if self._instance is None or self._instance._state.adding:
-            return []
-        listings = [each for each in self._listings(self._instance) if isinstance(each, Listing)]
-        return [entry.link.url for each in listings for entry in each.entries]
+        """Return the URLs that the sections give the object, as it is stored."""
+        listings, _ = self._listings()
+        return [entry.link.url for listing in listings for entry in listing.entries]
+
+    def next_entries(self) -> list["SitemapUrl"]:
+        """Return what the next build would write for the object, in sections read by key."""
+        listings, _ = self._listings(with_published=False)
+        return [entry.url for listing in listings for entry in listing.entries]
 
     def _may_see_the_status(self) -> bool:
         if not self._admin_site.is_registered(Section):
             return False
         return self._admin_site.get_model_admin(Section).has_view_permission(self._request)
 
-    def _is_allowed(self) -> bool:
-        if self._admin_site.is_registered(Section) and not is_a_tenants(self._request):
-            return self._may_see_the_status()
-        return self._request.user.has_perm("suave_sitemap_django.view_section")
+    def _listings(self, with_published: bool = True) -> tuple[list["Listing"], list[str]]:
+        """Return the object's listing in each section, and a message for each that failed."""
+        from .listing import listing_of
 
-    def _listings(self, instance: Model) -> list[Listing | str]:
-        """A text says why one could not be had."""
-        sections = _or_why_not(self._sections, instance)
-        if isinstance(sections, str):
-            return [sections]
-        return [_or_why_not(listing_of, instance, site, row) for site, row in sections]
+        if self._instance is None or self._instance._state.adding:
+            return [], []
+        listings, errors = [], list[str]()
+        for site, section in _try_reading(errors, self._sections, self._instance) or ():
+            if not with_published:
+                section = copy(section)
+                section.pk = 0  # no published file belongs to this key
+            if listing := _try_reading(errors, listing_of, self._instance, site, section):
+                listings.append(listing)
+        return listings, errors
 
-    def _sections(self, instance: Model) -> list[tuple[Site, Section]]:
+    def _sections(self, instance: Model) -> list[tuple["Site", Section]]:
+        """Return the built sections that list objects of the instance's model."""
+        from .sections import live_sections, sites_sharing_the_admins_data
+
         sites = {site.name: site for site in sites_sharing_the_admins_data(self._request)}
         label = root_of(instance._meta.model)._meta.label
         rows = live_sections().filter(site__in=sites).order_by("pk")
         return [(sites[row.site_id], row) for row in rows if label in row.model_labels]
 
 
-def _or_why_not(read: Callable[..., T], *arguments: object) -> T | str:
+def _try_reading(errors: list[str], read: Callable[..., T], *arguments: object) -> T | None:
+    """Call `read`. If it raises, add a message to `errors` and return None."""
     try:
         with savepoints():
             return read(*arguments)
-    except Exception as failure:  # whatever ails the sitemap, the object must stay editable
+    except Exception as failure:  # the object must stay editable while the sitemap is broken
         logger.exception("Could not tell how an object is listed")
-        return gettext("The sitemap could not be read: %(error)s") % {"error": describe(failure)}
+        message = gettext("The sitemap could not be read: %(error)s")
+        errors.append(message % {"error": describe(failure)})
+        return None

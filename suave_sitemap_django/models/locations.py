@@ -1,9 +1,11 @@
-"""What tells one attachment from another: its object, and its URL apart from our own host."""
+"""Tells one attachment from another: by its object, and by its URL without our own host.
+
+Migration 0002 imports `location_of` and `identity_of` from here.
+"""
 
 import hashlib
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any
 
 from django.apps import apps
 
@@ -18,24 +20,25 @@ ANY_SITE = "https://site.invalid"
 
 
 def own_sites() -> Mapping[str, Site]:
-    """By host. Requests get here, so a callable SITES is not asked."""
+    """Return the settings' sites by host. Requests get here, so a callable SITES is not called."""
     try:
         return project().fixed_sites.by_host
     except ConfigurationError:  # the system checks report it
         return {}
 
 
-def library_values(fields: Mapping[str, Any]) -> dict[str, Any]:
-    values = media_values(fields, ANY_SITE)
+def library_values(fields: Mapping[str, object], origin: str = ANY_SITE) -> dict[str, object]:
+    """Convert an attachment's fields to the arguments of SitemapImage or SitemapVideo."""
+    values = media_values(fields, origin)
     for name in URL_FIELDS & values.keys():
         # Typed by hand, "cdn.example/a.jpg" is a slip far more often than a path.
-        if isinstance(fields[name], str) and not fields[name].lstrip().startswith("/"):
-            values[name] = fields[name]
+        if isinstance(url := fields[name], str) and not url.lstrip().startswith("/"):
+            values[name] = url
     return values
 
 
 def location_of(given: object) -> str:
-    """A path for what is on one of the project's hosts, else the URL. Empty if it is not valid."""
+    """Normalize a URL, to a path if it is on one of the project's hosts. Return "" if invalid."""
     try:
         url = normalize_url(library_values({"loc": given}).get("loc"))
     except ValueError:
@@ -47,7 +50,10 @@ def location_of(given: object) -> str:
 
 
 def identity_of(model_label: str, object_id: object, location: str) -> str | None:
-    """A digest, since MySQL cannot index a whole URL and compares text without regard to case."""
+    """Hash an attachment's object and location, for the unique constraint.
+
+    MySQL cannot index a whole URL, and compares text without regard to case.
+    """
     if not location:
         return None
     with suppress(LookupError):  # a model that is gone has no relatives

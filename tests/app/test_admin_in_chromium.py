@@ -4,8 +4,10 @@ from pathlib import Path
 
 import pytest
 from django.db import connections
+from django.middleware.common import CommonMiddleware
 
-from example_project.shop.models import Product
+from example_project.shop.models import Photo, Product
+from example_project.shop.sitemaps import ProductSitemap
 from suave_sitemap_django.api import build_sitemaps
 from suave_sitemap_django.models import AttachedImage, AttachedVideo
 from tests.support.needs import need, need_module
@@ -21,6 +23,11 @@ PICTURE = "/static/admin/img/icon-yes.svg"
 @pytest.fixture
 def product():
     return Product.objects.create(pk=1, name="Oak stool", slug="stool", updated_at=NOON)
+
+
+def add_a_strict_policy(middleware, request, response):
+    response["Content-Security-Policy"] = "default-src 'self'"
+    return response
 
 
 def fail_with_markup(self):
@@ -39,12 +46,20 @@ def _built_with_problems(product):
 
 @pytest.fixture
 def page(live_server, admin_user, monkeypatch):
+    """A logged-in browser. Each page has a strict CSP, which must block no style or script."""
+    # The live server has loaded its middleware already.
+    monkeypatch.setattr(CommonMiddleware, "process_response", add_a_strict_policy)
     chromium = need(shutil.which("chromium") or shutil.which("google-chrome"), "Chromium on PATH")
     monkeypatch.setenv("DJANGO_ALLOW_ASYNC_UNSAFE", "true")  # Playwright runs an event loop
     with driver.sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium)
         page = browser.new_page(base_url=live_server.url, viewport={"width": 1280, "height": 900})
         page.route(lambda url: not url.startswith(live_server.url), lambda route: route.abort())
+        blocked = []
+        page.expose_function("noteBlocked", blocked.append)
+        page.add_init_script(
+            "addEventListener('securitypolicyviolation', e => noteBlocked(e.effectiveDirective))"
+        )
         page.goto("/admin/")
         page.fill("[name=username]", admin_user.username)
         page.fill("[name=password]", "password")
@@ -52,6 +67,7 @@ def page(live_server, admin_user, monkeypatch):
         yield page
         browser.close()
         connections.close_all()  # Django keeps another one for as long as the event loop runs
+    assert set(blocked) <= {"img-src"}  # a preview from another host
 
 
 def screenshot(page, name):
@@ -59,15 +75,16 @@ def screenshot(page, name):
         page.screenshot(path=Path(folder, f"{name}.png"), full_page=True)
 
 
+def field(page, kind, name, number=0):
+    return page.locator(f"[name^=suave_sitemap_django-attached{kind}][name$='-{number}-{name}']")
+
+
 def test_an_editor_attaches_an_image_and_a_video(product, page):
     page.goto("/admin/shop/product/1/change/")
     page.click("text=Add another Sitemap image")
     page.click("text=Add another Sitemap video")
 
-    def field(kind, name):
-        return page.locator(f"[name^=suave_sitemap_django-attached{kind}][name$='-0-{name}']")
-
-    field("image", "loc").fill("stool.jpg")
+    field(page, "image", "loc").fill("stool.jpg")
     typed = {
         "thumbnail": PICTURE,
         "rating": "9",
@@ -75,14 +92,15 @@ def test_an_editor_attaches_an_image_and_a_video(product, page):
         "restriction_1": "be, nl",
     }
     for name, value in (VIDEO | typed | {"publication_date": "2025-03-09"}).items():
-        field("video", name).fill(value)
+        field(page, "video", name).fill(value)
+    field(page, "video", "duration").press_sequentially("2:30")
     page.click("[name=_continue]")
     expect(page.locator(".field-loc .errorlist")).to_contain_text("not an absolute")
     expect(page.locator(".field-rating .errorlist").first).to_contain_text("0.0 to 5.0")
     screenshot(page, "errors")
 
-    field("image", "loc").fill(PICTURE)
-    field("video", "rating").fill("4.5")
+    field(page, "image", "loc").fill(PICTURE)
+    field(page, "video", "rating").fill("4.5")
     page.click("[name=_continue]")
     expect(page.locator(".messagelist .success")).to_be_visible()
     for preview in page.locator(".field-preview img").all():
@@ -95,9 +113,43 @@ def test_an_editor_attaches_an_image_and_a_video(product, page):
     expect(page.locator(".messagelist .success")).to_be_visible()
     video = AttachedVideo.objects.for_object(product).get()
     assert (video.tags, video.platform) == (["oak", "stool, small"], None)
+    assert video.duration == 150
     assert video.publication_date.isoformat() == "2025-03-09"
     assert video.restriction == {"relationship": "allow", "values": ["BE", "NL"]}
     assert AttachedImage.objects.for_object(product).get().loc == PICTURE
+
+
+def test_an_editor_on_a_phone_can_act_on_every_message(product, page):
+    for loc in ("/media/a.jpg", f"/{'long' * 30}.jpg", PICTURE):
+        AttachedImage.objects.attach(product, loc=loc, caption="A stool")
+    AttachedVideo.objects.attach(product, **VIDEO)
+    Photo.objects.create(product=product, file="a.jpg")
+    Photo.objects.create(product=product, file="b.jpg")
+    use(products=ProductSitemap)
+    build_sitemaps()
+    page.set_viewport_size({"width": 390, "height": 800})
+    page.goto("/admin/shop/product/1/change/")
+    expect(page.locator("#sitemap-listing .entry")).to_have_css("display", "grid")
+    expect(page.locator("li.warning")).to_contain_text("/media/a.jpg is not published")
+    field(page, "image", "DELETE").check()
+    field(page, "image", "caption", 2).fill("Kept")
+    field(page, "video", "restriction_1").fill("UK")
+    page.click("text=Add another Sitemap image")
+    field(page, "image", "loc", 3).fill("/media/b.jpg")
+    AttachedImage.objects.filter(loc__contains="long").delete()
+    page.click("[name=_continue]")
+    expect(page.locator(".errorlist")).to_contain_text(
+        ["would not be published", "Someone else deleted this", "Use GB."]
+    )
+    screenshot(page, "phone")
+    assert page.evaluate("document.documentElement.scrollWidth") == 390
+
+    for _ in range(2):
+        page.locator(".inline-related:has(.errorlist) .inline-deletelink").first.click()
+    field(page, "video", "restriction_1").fill("GB")
+    page.click("[name=_continue]")
+    expect(page.locator(".messagelist .success")).to_be_visible()
+    assert AttachedImage.objects.values_list("loc", "caption").get() == (PICTURE, "Kept")
 
 
 @pytest.mark.usefixtures("_built_with_problems")
@@ -105,6 +157,7 @@ def test_the_status_page_leads_from_a_problem_to_its_object(page):
     page.click("#content-main >> text=Sitemap status")
     expect(page.locator(".verdict")).to_contain_text("Failing. broken failed")
     expect(page.locator("#troubles")).to_contain_text("<script>alert(1)</script>")
+    expect(page.locator(".totals")).to_have_css("display", "flex")
     screenshot(page, "status")
     page.click("#sections >> text=products")
     page.click("#problems >> text=Oak stool")

@@ -1,5 +1,8 @@
+import re
+
 import pytest
 from django.contrib import admin
+from django.contrib.staticfiles.storage import StaticFilesStorage
 from django.db.models import F
 from django.urls import path, reverse
 from django.utils import timezone
@@ -10,6 +13,7 @@ from suave_sitemap_django.api import build_sitemaps
 from suave_sitemap_django.models import AttachedImage, Build, Mark, Shard
 from suave_sitemap_django.sitemaps import NewsSitemap, Route
 from tests.support.admin import Page, section_url, staff
+from tests.support.needs import ROOT
 from tests.support.shop import HOST, NOON, add_products, section, use
 from tests.testapp import urls
 from tests.testapp.models import Book, Maker, Photo, Product, TextPage
@@ -160,10 +164,50 @@ def test_a_section_without_a_key_is_not_loaded_for_one_object(panel):
 
 
 @pytest.mark.usefixtures("panel")
-def test_the_panel_needs_the_status_permission_and_a_saved_object(admin_client):
+def test_whoever_may_see_an_object_gets_the_panel_with_links_only_to_what_they_may_open():
     add_products(1)
     build_sitemaps()
     url = "/own/testapp/product/1/change/"
-    assert Page(staff("view_product"), url).texts("#sitemap-listing") == []
-    assert "Listed." in Page(staff("view_product", "view_section"), url).text("#sitemap-listing")
+    editor = Page(staff("view_product"), url)
+    assert "Listed." in editor.text("#sitemap-listing")
+    assert editor.links("#sitemap-listing") == [f"{HOST}/products/1/stool/"]
+
+
+def test_the_inlines_bring_the_panel_to_an_editor_of_attachments():
+    Ware.objects.create(pk=1, name="Oak stool", slug="stool", updated_at=NOON)
+    use(wares=section(Ware.objects.all()))
+    build_sitemaps()
+    url, rights = "/admin/shop/product/1/change/", ["change_product", "change_attachedvideo"]
+    editor = Page(staff(*rights), url)
+    assert "wares: Listed." in editor.text("#sitemap-listing")
+    assert section_url("wares") not in editor.links("#sitemap-listing")
+    assert section_url("wares") in Page(staff(*rights, "view_section"), url).links(
+        "#sitemap-listing"
+    )
+
+
+@pytest.mark.usefixtures("panel")
+def test_an_object_stays_editable_until_our_stylesheet_is_collected(
+    admin_client, monkeypatch, caplog
+):
+    def url(storage, name):
+        if name.startswith("suave_sitemap_django/"):  # as ManifestStaticFilesStorage does
+            raise ValueError(f"Missing staticfiles manifest entry for '{name}'")
+        return f"/static/{name}"
+
+    add_products(1)
+    monkeypatch.setattr(StaticFilesStorage, "url", url)
+    assert Page(admin_client, "/own/testapp/product/1/change/").texts("[name=_save]")
+    assert "collectstatic" in caplog.text
+
+
+@pytest.mark.usefixtures("panel")
+def test_an_object_that_is_not_saved_yet_has_no_panel(admin_client):
     assert Page(admin_client, "/own/testapp/product/add/").texts("#sitemap-listing") == []
+
+
+def test_no_template_has_a_style_or_a_script_that_a_strict_csp_would_block():
+    inline = re.compile(r"<style|<script(?![^>]* src=)|\s(style|on[a-z]+)=")
+    templates = list((ROOT / "suave_sitemap_django/templates").rglob("*.html"))
+    assert templates
+    assert [each.name for each in templates if inline.search(each.read_text())] == []

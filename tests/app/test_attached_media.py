@@ -82,6 +82,11 @@ def test_attach_takes_a_timedelta_a_date_and_a_naive_datetime(product, settings)
         (AttachedImage, {"loc": "/a.jpg", "caption": "a" * 2049}, "caption"),
         (AttachedVideo, VIDEO | {"player_loc": f"{HOST}/products/1/stool/"}, "player_loc"),
         (AttachedVideo, VIDEO | {"rating": 6}, "rating"),
+        (
+            AttachedVideo,
+            VIDEO | {"restriction": {"relationship": "deny", "values": ["UK"]}},
+            "restriction",
+        ),
         (AttachedVideo, VIDEO | {"title": "a" * 101}, "title"),
         (AttachedVideo, VIDEO | {"expiration": "soon"}, "expiration"),
         (AttachedVideo, VIDEO | {"content_loc": ""}, "content_loc|player_loc"),
@@ -94,6 +99,45 @@ def test_attach_and_full_clean_apply_the_same_rules(product, model, fields, fiel
     with pytest.raises(ValidationError) as caught:
         model(content_object=product, **fields).full_clean()
     assert list(caught.value.message_dict) == [field.partition("|")[0]]
+
+
+@pytest.mark.parametrize("separator", [",", ";", "|", " ", " , ", "\n", ""])
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ("https://cdn.test/a.jpg", "https://cdn.test/b.jpg"),
+        ("https://cdn.test/a.jpg?w=200", "HTTP://other.test/b"),
+        ("https://cdn.test/w_3,h_2/https://a.test/a.jpg", "https://cdn.test/b.jpg"),
+        ("/a.jpg", "https://cdn.test/b.jpg"),
+        *[(url, url) for url in ("/media/a.jpg", "https://cdn.test/embed/1/")],
+        ("https://cdn.test/?url=https://a.test/a.jpg",) * 2,
+    ],
+)
+def test_two_urls_in_one_field_are_refused(first, second, separator):
+    with pytest.raises(ValidationError, match="only one URL"):
+        AttachedImage(loc=first + separator + second).clean_fields(["content_type", "object_id"])
+
+
+@pytest.mark.parametrize("loc", ["/a.jpg,/b.jpg", "/a.webp;/b.jpg", "/a/,/b/", "/a.jpg,www.b.test"])
+def test_two_paths_in_one_field_are_refused(product, loc):
+    with refused("IMAGE_VALIDATION_FAILED", field="loc"):
+        images.attach(product, loc=loc)
+
+
+def test_a_url_that_holds_commas_or_another_url_is_valid(product):
+    for loc in (
+        "https://cdn.test/image/fetch/w_300,h_200,c_fill/https://a.test/a.jpg",
+        "https://cdn.test/cdn-cgi/image/width=80,quality=75/media/a.jpg",
+        "https://cdn.test/iiif/a.jp2/0,0,50,50/300,/0/default.jpg",
+        "https://cdn.test/iiif/a.jp2/full/,300/0/default.jpg",
+        "https://cdn.test/filters:watermark(https://a.test/w.png,10,10)/https://a.test/a.jpg",
+        "https://cdn.test/?url=https://a.test/a.jpg&w=200",
+        "https://cdn.test/?layers=https://a.test/a.png,https://a.test/b.png",
+        "https://cdn.test/?url%3Dhttps://a.test/a.jpg",
+        "https://cdn.test/a.jpg/200px-a.jpg;v=2",
+        "/1/1",
+    ):
+        assert images.attach(product, loc=loc).loc == loc
 
 
 def test_attach_refuses_an_unknown_field(product):

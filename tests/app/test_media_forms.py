@@ -11,13 +11,15 @@ from django.test import Client
 from django.utils import translation
 from lxml import html
 
-from example_project.shop.models import Product
+from example_project.shop.models import Photo, Product
+from example_project.shop.sitemaps import ProductSitemap
 from suave_sitemap_django.admin import AttachedImageInline
 from suave_sitemap_django.admin.forms import AttachmentFormSet
 from suave_sitemap_django.api import build_sitemaps
 from suave_sitemap_django.models import AttachedImage, AttachedVideo
 from tests.core import samples
-from tests.support.shop import HOST, NOON, VIDEO, section, use
+from tests.support.admin import Page, staff
+from tests.support.shop import HOST, NOON, VIDEO, entries, section, use
 
 CHANGE = "/admin/shop/product/1/change/"
 images, videos = AttachedImage.objects, AttachedVideo.objects
@@ -33,7 +35,11 @@ class Tab:
 
     def __init__(self, client):
         self.client = client
-        (form,) = html.fromstring(client.get(CHANGE).content).xpath("//form[@id='product_form']")
+        self.show(client.get(CHANGE))
+
+    def show(self, response):
+        (form,) = html.fromstring(response.content).xpath("//form[@id='product_form']")
+        self.errors_shown = [each.text_content() for each in form.find_class("errorlist")]
         self.data = {}
         for name, value in form.form_values():
             self.data[name] = value.removeprefix("\n").replace("\n", "\r\n")
@@ -56,7 +62,8 @@ class Tab:
         for inline in response.context_data["inline_admin_formsets"]:
             for errors in [*inline.formset.errors, {"": inline.formset.non_form_errors()}]:
                 messages |= {name: " ".join(texts) for name, texts in errors.items() if texts}
-        assert messages
+        self.show(response)
+        assert self.errors_shown
         return messages
 
 
@@ -174,7 +181,16 @@ def test_twins_that_are_stored_already_block_no_save(tab, product):
         ("video", "duration", "28801", "8 hours"),
         ("video", "duration", "-1", "8 hours"),
         ("video", "duration", "9" * 30, "8 hours"),
-        ("video", "duration", "1:30", "whole seconds"),
+        ("video", "duration", "2:75", "such as 2:30"),
+        ("video", "duration", "2.30", "such as 2:30"),
+        ("video", "duration", "2 min", "such as 2:30"),
+        ("video", "duration", "8:00:01", "8 hours"),
+        ("video", "rating", "nan", "0.0 to 5.0"),
+        ("video", "rating", "4/5", "0.0 to 5.0"),
+        ("video", "view_count", "1.000", "whole number"),
+        ("video", "view_count", "12k", "whole number"),
+        ("video", "restriction_1", "BE uk", "Use GB."),
+        ("video", "restriction_1", "EU", "no country by the code EU"),
         ("video", "view_count", "9" * 19, "18 digits"),
         ("video", "expiration", "31/12/2030", "such as 2025-03-09"),
         ("video", "expiration", "2025-03-08", "before the publication date"),
@@ -249,3 +265,131 @@ def test_saving_unchanged_media_changes_nothing(tab, product, settings, moment, 
     assert LogEntry.objects.get().get_change_message() == "No fields changed."
     assert form.edit("video", 0, title="Ash").save() == {}
     assert videos.get().values() == video.values() | {"title": "Ash"}
+
+
+@pytest.mark.parametrize(
+    ("field", "typed", "stored"),
+    [
+        ("duration", "150", 150),
+        ("duration", " 2:30 ", 150),
+        ("duration", "90:00", 5400),
+        ("duration", "1:02:03", 3723),
+        ("rating", "0,5", 0.5),
+        ("view_count", "0", 0),
+        ("platform_1", "Web; TV", {"relationship": "deny", "values": ["web", "tv"]}),
+        ("restriction_1", "gb,Xk", {"relationship": "deny", "values": ["GB", "XK"]}),
+    ],
+)
+def test_a_value_is_read_as_an_editor_means_it(tab, field, typed, stored):
+    fields = {"platform_0": "deny", "restriction_0": "deny", field: typed}
+    assert tab().add("video", **VIDEO, **fields).save() == {}
+    assert videos.get().values()[field.removesuffix("_1")] == stored
+
+
+@pytest.mark.parametrize("rights", [[], ["change_product"], ["change_attachedvideo"]])
+def test_a_user_who_cannot_edit_a_video_reads_plain_text(product, rights):
+    rule = {"relationship": "deny", "values": ["BE", "NL"]}
+    videos.attach(product, **VIDEO, tags=["oak", "<b>ash</b>"], restriction=rule)
+    page = Page(staff("view_product", "view_attachedvideo", *rights), CHANGE)
+    expected = "Tags: oak <b>ash</b> Countries: Everywhere but BE NL Platforms: -"
+    assert expected in page.text(".has_original")
+
+
+def test_saving_an_object_leaves_the_videos_that_the_user_may_only_see(product):
+    video = videos.attach(product, **samples.VIDEO)
+    form = Tab(staff("change_product", "view_attachedvideo"))
+    assert form.save() == {}
+    assert videos.get().values() == video.values()
+
+
+@pytest.fixture
+def three_images(product):
+    for name in "abc":
+        images.attach(product, loc=f"/{name}.jpg")
+
+
+@pytest.mark.usefixtures("three_images")
+@pytest.mark.parametrize("gone", [0, 1, 2])
+def test_a_row_that_someone_else_deleted_is_explained_and_no_edit_is_lost(tab, gone):
+    form = tab().add("image", loc="/d.jpg", title="d")
+    for number, name in enumerate("abc"):
+        form.edit("image", number, title=name)
+    images.all()[gone].delete()
+    form.save()
+    (message,) = form.errors_shown
+    assert message.startswith("Someone else deleted this")
+    assert form.save() == {}
+    assert sorted(images.values_list("loc", "title")) == [(f"/{n}.jpg", n) for n in "abcd"]
+
+
+@pytest.mark.usefixtures("three_images")
+def test_deleting_what_someone_else_deleted_succeeds(tab):
+    form = tab().edit("image", 0, DELETE="on").edit("image", 2, loc="c.jpg")
+    images.first().delete()
+    assert form.save().keys() == {"loc"}
+    assert form.edit("image", 1, loc="/e.jpg").save() == {}
+    assert [image.loc for image in images.all()] == ["/b.jpg", "/e.jpg"]
+
+
+@pytest.mark.usefixtures("three_images")
+@pytest.mark.parametrize("right", ["view_attachedimage", "change_attachedimage"])
+def test_a_user_who_may_not_add_does_not_bring_a_deleted_row_back(right):
+    form = Tab(staff("change_product", right))
+    images.first().delete()
+    assert form.save() == {}
+    assert [image.loc for image in images.all()] == ["/b.jpg", "/c.jpg"]
+
+
+BY_METHODS = section(
+    Product.objects.filter(published=True),
+    images=lambda self, product: [photo.file for photo in product.photos.all()],
+    videos=lambda self, product: [VIDEO],
+)
+
+
+@pytest.mark.parametrize("sitemap", [ProductSitemap, BY_METHODS], ids=["declared", "methods"])
+@pytest.mark.parametrize("origin", ["", HOST])
+def test_an_image_that_the_page_has_already_is_refused(tab, product, sitemap, origin):
+    use(wares=sitemap)
+    build_sitemaps()
+    Photo.objects.create(product=product, file="é.jpg")
+    messages = tab().add("image", loc=f"{origin}/media/é.jpg", caption="A stool").save()
+    assert "would not be published" in messages["loc"]
+    assert tab().add("image", loc="/media/b.jpg", caption="A stool").save() == {}
+    assert tab().edit("image", 0, loc="/media/é.jpg").save().keys() == {"loc"}
+
+
+def test_a_video_that_the_page_has_already_is_refused(tab):
+    use(wares=BY_METHODS)
+    build_sitemaps()
+    messages = tab().add("video", **VIDEO | {"title": "Ash"}).save()
+    assert "would not be published" in messages["content_loc"]
+
+
+def test_an_attachment_that_the_page_got_later_has_a_warning(tab, admin_client, product):
+    use(wares=BY_METHODS)
+    images.attach(product, loc="/media/a.jpg", caption="A stool")
+    build_sitemaps()
+    assert Page(admin_client, CHANGE).texts(".warning") == []
+    Photo.objects.create(product=product, file="a.jpg")
+    assert "/media/a.jpg is not published" in Page(admin_client, CHANGE).text(".warning")
+    assert tab().save() == {}
+    assert tab().edit("image", 0, caption="Oak").save().keys() == {"loc"}
+    assert tab().edit("image", 0, DELETE="on").save() == {}
+
+
+@pytest.mark.parametrize("published", [True, False])
+def test_an_attachment_is_not_taken_for_the_pages_own(tab, admin_client, product, published):
+    use(by_key=section(Product.objects.filter(published=True)), listed=section([product]))
+    images.attach(product, **samples.IMAGE)
+    images.attach(product, loc="/a.jpg", license="/terms/", caption="Two\r\nlines & é")
+    videos.attach(product, **samples.VIDEO)
+    videos.create(content_object=product, **VIDEO, rating=9)
+    build_sitemaps()
+    Product.objects.update(published=published)
+    assert Page(admin_client, CHANGE).texts(".warning") == []
+    assert tab().edit("image", 1, DELETE="on").edit("video", 1, rating="4").save() == {}
+    assert tab().add("image", loc="/a.jpg", caption="Again").save() == {}
+    assert tab().edit("image", 1, caption="Once more").save() == {}
+    build_sitemaps()
+    assert entries()[0].images[1].caption == "Once more"
