@@ -32,7 +32,7 @@ def mark_changed(*objects: Model | tuple[type[Model], Any], site: str | None = N
     """Have the next build publish these objects. One INSERT, in the caller's transaction."""
     if site is not None and not project().sites_callable:
         _check_known("site", [site], project().fixed_sites.names)
-    recording.save_after(recording.marks_for(objects, site), map(_database_of, objects))
+    recording.save_with_edits(recording.marks_for(objects, site), map(_database_of, objects))
 
 
 def _database_of(given: Model | tuple[type[Model], Any]) -> str:

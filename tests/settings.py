@@ -33,6 +33,7 @@ INSTALLED_APPS = [
     "suave_sitemap_django",
     "example_project.shop",
     "tests.testapp",
+    "tests.watchapp",
 ]
 MIDDLEWARE = [
     "django.contrib.sessions.middleware.SessionMiddleware",

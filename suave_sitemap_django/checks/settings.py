@@ -9,9 +9,9 @@ from django.core.files.storage import FileSystemStorage, storages
 from django.db import connections
 from django.utils.module_loading import import_string
 
-from ..conf import ConfigurationError, Mistake, Site, unloadable
+from ..conf import Mistake, Site, unloadable
 from ..core.errors import describe
-from ..live.receivers import watches
+from ..live.receivers import watched
 from ..models.state import state_database
 from ..sites import project
 from .messages import error, errors_of, warning
@@ -29,10 +29,18 @@ def check_settings(sites: Sequence[Site]) -> Iterator[CheckMessage]:
     for key, path in {*paths, ("SITES", project().sites_callable)}:
         if path is not None:
             yield from _check_path(key, path)
-    try:
-        watches()
-    except ConfigurationError as refusal:
-        yield from errors_of(refusal)
+    yield from _check_watch()
+
+
+def _check_watch() -> Iterator[CheckMessage]:
+    yield from map(error, watched().mistakes)
+    for link, entry in watched().unseen.items():
+        message = (
+            f"WATCH: {entry!r} misses what the database itself does on_delete for {link}. "
+            "It sends no signal, so only the watcher's scan or a full build will see it."
+        )
+        hint = "Use CASCADE, SET_NULL or SET_DEFAULT there, or call mark_changed() for those rows."
+        yield warning(9, message, hint)
 
 
 def _check_database() -> Iterator[CheckMessage]:

@@ -1,119 +1,63 @@
-"""WATCH: marks the objects that the project's models say have changed."""
+"""Listens to the signals of the models that WATCH names, and hands their changes to `recording`."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
-from contextvars import ContextVar
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable
+from contextlib import ExitStack, suppress
+from functools import cache
 from typing import Any
 
-from django.apps import apps
-from django.core.exceptions import FieldDoesNotExist
+from django.contrib.contenttypes.models import ContentType
 from django.core.signals import setting_changed
-from django.db import connections
-from django.db.models import ForeignKey, Model, QuerySet, signals
+from django.db import router, transaction
+from django.db.models import ForeignKey, Model, signals
 from django.dispatch import receiver
 
-from ..conf import ConfigurationError, mistake_in
-from ..core.errors import describe
-from ..models import AttachedImage, AttachedVideo, Mark
+from ..conf import ConfigurationError
+from ..models import AttachedImage, AttachedVideo
 from ..models.family import root_of
-from ..models.state import state_database
+from ..models.media import Attachment
 from ..sites import project
-from . import recording
+from .recording import Change, collect, follow_now, never_failing
+from .relations import KeyPath, Watched, is_kind_of
 
-Listed = tuple[type[Model], Any]
-
-# Where an instance carries, from before its save to after it, the object that it pointed at.
-_FORMER = "_suave_sitemap_former"
-_is_migrating = ContextVar("suave_sitemap_is_migrating", default=False)
+_connected = ExitStack()
 
 
-@dataclass(frozen=True)
-class Watch:
-    """One entry of WATCH."""
-
-    model: type[Model]
-    link: "ForeignKey[Any] | None"
-    """Leads to the listed object, if that is not the row itself."""
-
-    def covers(self, sender: type[Model]) -> bool:
-        concrete = self.model._meta.concrete_model or self.model
-        # Saving the row of a multi-table parent changes the child as well.
-        is_parent = self.link is None and issubclass(
-            concrete, sender._meta.concrete_model or sender
-        )
-        return is_parent or issubclass(sender, concrete)
-
-    def listed_by(self, instance: Model, using: str) -> Sequence[Model | Listed]:
-        if self.link is None:
-            return [instance]
-        target, value = self.link.related_model, getattr(instance, self.link.attname)
-        if value is None or self.link.target_field.primary_key:
-            return [] if value is None else [(target, value)]
-        rows = target._base_manager.using(using).filter(**{self.link.target_field.name: value})
-        return [(target, key) for key in rows.values_list("pk", flat=True)]
-
-    def listed_by_keys(self, keys: Iterable[Any], using: str) -> list[Listed]:
-        """Asks the database only if there is a link to follow."""
-        if self.link is None:
-            return [(self.model, key) for key in keys]
-        rows = self.model._base_manager.using(using).filter(pk__in=keys)
-        targets = rows.values_list(f"{self.link.name}__pk", flat=True)
-        return [(self.link.related_model, key) for key in targets if key is not None]
-
-
-def watches() -> list[Watch]:
-    """Raises ConfigurationError for an entry that names no model or no foreign key."""
-    return list(map(_parse, project().watch))
-
-
-def _parse(entry: str) -> Watch:
-    app, _, rest = entry.partition(".")
-    name, _, field = rest.partition(".")
-    try:
-        model = apps.get_model(app, name)
-        link = model._meta.get_field(field) if field else None
-        if link is not None and not isinstance(link, ForeignKey):
-            raise LookupError(f"{field} is not a foreign key")
-    except (LookupError, FieldDoesNotExist) as error:
-        message = f"WATCH: cannot watch {entry!r} ({describe(error)})."
-        raise ConfigurationError(mistake_in("WATCH", message)) from error
-    return Watch(model, link)
-
-
-_by_sender: dict[type[Model], list[Watch]] = {}
-_connected: list[tuple[signals.ModelSignal, Any, type[Model]]] = []
+@cache
+def watched() -> Watched:
+    """Return what WATCH asks for. Settings that cannot be read are left to the system checks."""
+    with suppress(ConfigurationError):
+        return Watched(project().watch)
+    return Watched(())
 
 
 def connect() -> None:
-    """By sender, since a receiver for all would cost every model its fast deletes."""
-    while _connected:
-        signal, handler, sender = _connected.pop()
-        signal.disconnect(handler, sender)
-    _by_sender.clear()
-    with suppress(ConfigurationError):  # a system check reports it
-        for watch in watches():
-            for model in filter(watch.covers, apps.get_models()):
-                _by_sender.setdefault(model, []).append(watch)
-    _connected.extend(_connections())
-    for signal, handler, sender in _connected:
-        signal.connect(handler, sender)
+    """Connect by sender, since a receiver for all would cost every model its fast deletes."""
+    _connected.close()
+    watched.cache_clear()
+    rules = watched()
+    attachments = [AttachedImage, AttachedVideo] if rules.on_save else []
+    _listen(signals.pre_save, _before_save, rules.before_save)
+    _listen(signals.post_save, _on_save, rules.on_save)
+    _listen(signals.pre_delete, _on_delete, rules.on_delete)
+    _listen(signals.m2m_changed, _on_link, [*rules.on_link, *rules.on_foreign_link])
+    _listen(signals.pre_save, _before_attachment_save, attachments)
+    _listen(signals.post_save, _on_attachment_change, attachments)
+    _listen(signals.pre_delete, _on_attachment_change, attachments)
+    for through in rules.on_link:
+        if through._meta.auto_created:
+            for method in (save, delete):
+                setattr(through, method.__name__, method)
+                _connected.callback(delattr, through, method.__name__)
 
 
-def _connections() -> Iterator[tuple[signals.ModelSignal, Any, type[Model]]]:
-    for model, its_watches in _by_sender.items():
-        yield signals.post_save, _on_change, model
-        # Before, while all that it points at is still there. Django deletes in a transaction.
-        yield signals.pre_delete, _on_change, model
-        if any(watch.link for watch in its_watches):
-            yield signals.pre_save, _note_former_owner, model
-        for field in model._meta.get_fields(include_hidden=True):
-            if field.many_to_many:
-                through = getattr(field, "through", None) or field.remote_field.through  # type: ignore[union-attr]
-                yield signals.m2m_changed, _on_relation_change, through
-    for attachment in (AttachedImage, AttachedVideo) if _by_sender else ():
-        yield signals.post_save, _on_media_change, attachment
-        yield signals.pre_delete, _on_media_change, attachment
+def _listen(
+    signal: signals.ModelSignal, handler: Callable[..., None], senders: Iterable[type[Model]]
+) -> None:
+    for sender in senders:
+        # An automatic `through` model sends nothing else, and would only lose its fast deletes.
+        if signal is signals.m2m_changed or not sender._meta.auto_created:
+            signal.connect(handler, sender)
+            _connected.callback(signal.disconnect, handler, sender)
 
 
 @receiver(setting_changed)
@@ -122,86 +66,124 @@ def _reconnect(setting: str, **_: object) -> None:
         connect()
 
 
-@receiver([signals.pre_migrate, signals.post_migrate])
-def _note_migration(signal: object, **_: object) -> None:
-    _is_migrating.set(signal is signals.pre_migrate)
-
-
-def _mark(objects: recording.Objects, using: str) -> None:
-    # A project's migration may load a fixture before ours has made the table.
-    tables = connections[state_database()].introspection.table_names
-    if not _is_migrating.get() or Mark._meta.db_table in tables():
-        recording.save_after(recording.marks_for(objects, None), [using])
-
-
-def _note_former_owner(
-    sender: type[Model], instance: Model, using: str, update_fields: Any, **_: object
+@never_failing()
+def _before_save(
+    sender: type[Model],
+    instance: Model,
+    using: str,
+    update_fields: Collection[str] | None = None,
+    **_: object,
 ) -> None:
-    """A photo that moves to another product changes both."""
-    vars(instance)[_FORMER] = [
-        listed
-        for watch in _by_sender[sender]
-        if watch.link and instance.pk is not None
-        if update_fields is None or {watch.link.name, watch.link.attname} & update_fields
-        for listed in watch.listed_by_keys([instance.pk], using)
+    """Note where the row points now, since a photo that moves changes both products."""
+    paths = [
+        path
+        for relation, path in watched().before_save[sender]
+        if update_fields is None
+        or not isinstance(relation, ForeignKey)
+        or {relation.name, relation.attname}.intersection(update_fields)
     ]
+    if instance.pk is not None and (keys := _keys(instance.pk)):
+        _former_owners(instance).extend(follow_now([(path, keys) for path in paths], using))
 
 
-def _on_change(sender: type[Model], instance: Model, using: str, **_: object) -> None:
-    listed = [each for watch in _by_sender[sender] for each in watch.listed_by(instance, using)]
-    _mark([*listed, *vars(instance).pop(_FORMER, ())], using)
+@never_failing()
+def _on_save(sender: type[Model], instance: Model, using: str, **_: object) -> None:
+    changes = [(path, _keys(instance.pk)) for path in watched().on_save[sender]]
+    collect([*changes, *_take_former_owners(instance)], using)
 
 
-def _on_media_change(instance: AttachedImage | AttachedVideo, using: str, **_: object) -> None:
-    if instance.content_type.model_class():
-        _mark([instance], using)
+@never_failing()
+def _on_delete(sender: type[Model], instance: Model, using: str, **_: object) -> None:
+    changes = [(path, _keys(instance.pk)) for path in watched().on_delete[sender]]
+    collect(changes, using, are_deletions=True)
 
 
-def _on_relation_change(
+@never_failing()
+def _on_link(
     sender: type[Model],
     instance: Model,
     action: str,
     model: type[Model],
-    pk_set: set[Any] | None,
+    pk_set: set[object] | None,
     using: str,
     **_: object,
 ) -> None:
-    # Django clears in a transaction, and afterwards nothing says who was linked.
-    if action not in ("post_add", "post_remove", "pre_clear") or pk_set == set():
+    """Collect a many-to-many change. `pk_set` is None for `clear()`."""
+    if action not in ("post_add", "pre_remove", "pre_clear") or pk_set == set():
         return
-    own = _by_sender.get(type(instance), ())
-    listed = [each for watch in own for each in watch.listed_by(instance, using)]
-    for watch in _by_sender.get(model, ()):
-        if pk_set is None:
-            keys = _linked_keys(sender, instance, model, using)
-        else:
-            keys = _as_primary_keys(pk_set, sender, model, using)
-        listed += watch.listed_by_keys(keys, using)
-    _mark(listed, using)
+    changes: list[Change] = [
+        (path, _keys(getattr(instance, owner._meta.pk.attname)))
+        for owner, path in watched().on_foreign_link.get(sender, ())
+        if isinstance(instance, owner)
+    ]
+    for end in watched().on_link.get(sender, ()):
+        link, opposite = end.link, end.opposite
+        if is_kind_of(type(instance), link.related_model):
+            changes.append((end.path, _keys(getattr(instance, link.target_field.attname))))
+        if not is_kind_of(model, link.related_model):
+            continue
+        if pk_set is not None:
+            changes.append((end.path, pk_set))
+        elif is_kind_of(type(instance), opposite.related_model):
+            path = end.path.after(sender, opposite.attname, link.attname)
+            changes.append((path, _keys(getattr(instance, opposite.target_field.attname))))
+    collect(changes, using, are_deletions=action != "post_add")
 
 
-def _as_primary_keys(
-    values: set[Any], through: type[Model], other: type[Model], using: str
-) -> set[Any]:
-    """Django gives the values of `to_field`, if the through model has one."""
-    targets = {key.target_field for key in _links_of(through, other)}
-    if all(field.primary_key for field in targets):
-        return values
-    rows = other._base_manager.using(using).values_list("pk", flat=True)
-    return {key for field in targets for key in rows.filter(**{f"{field.name}__in": values})}
+@never_failing()
+def _before_attachment_save(
+    sender: type[Attachment], instance: Attachment, using: str, **_: object
+) -> None:
+    if instance.pk is not None:
+        for stored in sender._base_manager.using(using).filter(pk=instance.pk):
+            _former_owners(instance).extend(_owner_of(stored, using))
 
 
-def _links_of(through: type[Model], model: type[Model]) -> list["ForeignKey[Any]"]:
-    keys = [field for field in through._meta.fields if isinstance(field, ForeignKey)]
-    return [key for key in keys if root_of(key.related_model) is root_of(model)]
+@never_failing()
+def _on_attachment_change(instance: Attachment, using: str, **_: object) -> None:
+    collect([*_owner_of(instance, using), *_take_former_owners(instance)], using)
 
 
-def _linked_keys(through: type[Model], instance: Model, other: type[Model], using: str) -> set[Any]:
-    rows: QuerySet[Any] = through._base_manager.using(using)
-    return {
-        key
-        for ours in _links_of(through, type(instance))
-        for theirs in _links_of(through, other)
-        if ours is not theirs
-        for key in rows.filter(**{ours.name: instance}).values_list(f"{theirs.name}__pk", flat=True)
-    }
+def _owner_of(attachment: Attachment, using: str) -> list[Change]:
+    # From the manager's cache, where `attachment.content_type` would be a query for each row.
+    kind = ContentType.objects.db_manager(using).get_for_id(attachment.content_type_id)
+    model = kind.model_class()
+    return [(KeyPath(root_of(model)), _keys(attachment.object_id))] if model else []
+
+
+def _keys(key: object) -> list[object] | None:
+    """Return a list of this key, or None, for every row, if only the database knows its value."""
+    parts = key if isinstance(key, tuple) else (key,)
+    return None if any(hasattr(part, "resolve_expression") for part in parts) else [key]
+
+
+def _former_owners(instance: Model) -> list[Change]:
+    """Return the list that carries them from before a save to after it, when they may be marked."""
+    owners: list[Change] = vars(instance._state).setdefault("suave_sitemap_former_owners", [])
+    return owners
+
+
+def _take_former_owners(instance: Model) -> list[Change]:
+    owners: list[Change] = vars(instance._state).pop("suave_sitemap_former_owners", [])
+    return owners
+
+
+# Django sends no signal for a row of a `through` model that it has made itself, though an admin
+# inline saves and deletes such rows. So `connect` gives those models these two methods.
+
+
+def save(row: Model, **options: Any) -> None:
+    using = options.get("using") or router.db_for_write(type(row), instance=row)
+    _before_save(type(row), row, using)
+    Model.save(row, **options)
+    _on_save(type(row), row, using)
+
+
+def delete(row: Model, using: str | None = None, keep_parents: bool = False) -> object:
+    using = using or router.db_for_write(type(row), instance=row)
+    with transaction.atomic(using):
+        _on_delete(type(row), row, using)
+        return Model.delete(row, using, keep_parents)
+
+
+save.alters_data = delete.alters_data = True  # type: ignore[attr-defined]  # not for templates
