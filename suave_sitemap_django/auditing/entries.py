@@ -16,7 +16,7 @@ from ..coercion import URL_FIELDS, is_signed, latest_lastmod
 from ..core import SitemapIndexEntry, SitemapNews, SitemapUrl
 from ..core.errors import Reporter, SitemapCode, SitemapError, excerpt
 from ..core.fields import check_plausible
-from ..core.parser import extensions_of, iter_sitemap, read_values, to_index_entry
+from ..core.parser import extensions_of, iter_sitemap, read_values, to_index_entry, to_url
 from ..core.protocol import IMAGE_NS, NEWS_NS, SITEMAP_NS, VIDEO_NS, XHTML_NS
 from ..core.rewriting import DATE_ELEMENTS, URL_ELEMENTS, outside_entries, to_whole_entry
 from ..core.scanning import read_entries, read_text, split_name
@@ -91,6 +91,9 @@ class EntryReader:
         entry: Entry | None
         if split_name(element.tag)[1] == "sitemap":
             entry = to_index_entry(element, texts, errors.append)
+        elif len(element) == len(texts) and not any(len(e) or e.attrib for e in element):
+            # The usual entry has nothing beside its texts, and is read faster so.
+            entry = to_url(element, dict(texts), errors.append)
         else:
             whole = to_whole_entry(element, errors.append)
             entry = whole.url if whole else None

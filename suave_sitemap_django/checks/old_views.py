@@ -54,9 +54,8 @@ def _check_view(
     for name, ours in counterparts.items():
         if not ours and site.name != MAIN_SITE:  # a further site may list less on purpose
             continue
-        if template not in (None, DEFAULT_NAME) and not any(
-            _uses_template(s, template) for s in ours
-        ):
+        is_kept = template in (None, DEFAULT_NAME) or any(_uses_template(s, template) for s in ours)
+        if not is_kept:
             message = f"{view} renders {name!r} through {template!r}, and no section of ours does."
             yield warning(
                 6, message, f"Set template_name = {template!r} on the section. {_THEN_COMPARE}"
@@ -109,10 +108,8 @@ def _uses_template(section: object, template: object) -> bool:
 
 def _missing_languages(ours: Sequence[object]) -> list[str]:
     for section in ours:
-        lists_all = getattr(_without_language(section), "i18n", False) or is_of_a_cms(
-            _class_of(section)
-        )
-        if lists_all or _is_factory(section):
+        is_i18n = getattr(_without_language(section), "i18n", False)
+        if is_i18n or is_of_a_cms(_class_of(section)) or _is_factory(section):
             return []
     own = translation.get_language()
     read = {each.language if isinstance(each, InLanguage) else own for each in ours}

@@ -4,6 +4,7 @@ import codecs
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
 from itertools import chain, dropwhile
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
@@ -82,6 +83,7 @@ def _from_first_character(chunks: Iterator[str]) -> Iterator[str]:
     return chain([first], rest)
 
 
+@lru_cache(maxsize=64)  # a file has few names, and each is split several times for each entry
 def split_name(tag: str) -> tuple[str, str]:
     """Return the namespace and the name in expat's `namespace}name}prefix`, or a shorter form."""
     parts = tag.split("}")

@@ -5,7 +5,6 @@ from datetime import timedelta
 from xml.sax.saxutils import escape
 
 import pytest
-from django.db.models.functions import TruncDate
 
 from suave_sitemap_django.api import build_sitemaps
 from suave_sitemap_django.core import SitemapIndexGenerator
@@ -122,14 +121,15 @@ def test_the_check_objects_to_a_value_exactly_when_a_build_does(tmp_path, config
 
 
 @pytest.mark.parametrize("zone", ["UTC", "Pacific/Auckland", "America/Los_Angeles"])
-@pytest.mark.parametrize("field", ["updated", "date"])
+@pytest.mark.parametrize("field", ["updated", "day"])
 def test_the_check_objects_to_the_stories_that_a_news_section_leaves_out(
     tmp_path, settings, field, zone
 ):
     settings.TIME_ZONE = zone
     for key, hours in enumerate([-45_000, -72, -49, -48, -47, -24, 0, 1, 24, 48], start=1):
-        add_products(key, updated=NOON + timedelta(hours=hours))
-    rows = Product.objects.annotate(date=TruncDate("updated"))
+        moment = NOON + timedelta(hours=hours)
+        add_products(key, updated=moment, day=moment.date())
+    rows = Product.objects.all()
     use(news=section(rows, NewsSitemap, publication_name="Daily", date_field=field))
     build_sitemaps()
     stories = {
