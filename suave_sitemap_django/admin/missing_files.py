@@ -1,4 +1,4 @@
-"""Whether the published shards are still in their storage."""
+"""Looks for published shards that are missing from their storage."""
 
 import posixpath
 import time
@@ -20,6 +20,8 @@ SEARCH_SECONDS = 2
 
 @dataclass(frozen=True)
 class FileSearch:
+    """What a search of the storage found in the time that a page can wait."""
+
     troubles: list[Trouble]
     unsearched: int
     """The shards that there was no time to look for. Each site may have a folder of its own."""
@@ -32,16 +34,17 @@ class FileSearch:
         troubles, deadline = [], time.monotonic() + SEARCH_SECONDS
         while folders:
             place, paths = folders.popitem()
-            if reason := _fault(Folder(*place), paths):
+            if reason := _describe_trouble(Folder(*place), paths):
                 troubles.append(Trouble(gettext("The stored files"), reason))
             if time.monotonic() >= deadline:
                 break
         return cls(troubles, sum(map(len, folders.values())))
 
 
-def _fault(folder: Folder, paths: set[str]) -> str:
+def _describe_trouble(folder: Folder, paths: set[str]) -> str:
+    """Say what is wrong with these files of one folder, or return "" if nothing is."""
     shards = Shard.objects.filter(storage=folder.storage)
-    unreadable = _unreadable(shards.filter(path=min(paths)).first())
+    unreadable = _read_error(shards.filter(path=min(paths)).first())
     if unreadable and not is_missing(unreadable):
         return unreadable.message  # a storage that is down is not asked again
     # A web server may be allowed to read files and not to list them.
@@ -59,7 +62,8 @@ def _fault(folder: Folder, paths: set[str]) -> str:
     return unreadable.message if unreadable else ""
 
 
-def _unreadable(shard: Shard | None) -> SitemapError | None:
+def _read_error(shard: Shard | None) -> SitemapError | None:
+    """Read a shard, and return the error if that fails."""
     try:
         if shard:
             xml_of(shard)

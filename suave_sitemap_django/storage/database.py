@@ -1,7 +1,7 @@
-"""A Django storage whose files are rows of ours."""
+"""A Django storage that keeps files in a table."""
 
 import posixpath
-from typing import IO, Any
+from typing import Any
 
 from django.core.files.base import ContentFile, File
 from django.core.files.storage import Storage
@@ -9,6 +9,7 @@ from django.db import connections, transaction
 from django.db.models import QuerySet, Sum
 from django.db.models.functions import Length
 from django.utils.deconstruct import deconstructible
+from django.utils.encoding import force_bytes
 
 from ..compat.vendors import binding_cursor
 from ..database import reconnecting
@@ -21,33 +22,39 @@ CHUNK_BYTES = 1024 * 1024
 
 @deconstructible(path="suave_sitemap_django.storage.DatabaseStorage")
 class DatabaseStorage(Storage):
-    """Saving replaces a file in one transaction. Files have no URL."""
+    """Keeps files in the database. Saving replaces a file in one transaction. There are no URLs."""
 
     def get_available_name(self, name: str, max_length: int | None = None) -> str:
         return name
 
-    def _save(self, name: str, content: IO[bytes]) -> str:
-        _replace(name, content.read())
+    def _save(self, name: str, content: "File[Any]") -> str:
+        # chunks() starts from the beginning, even if the file has been read.
+        _replace(name, b"".join(map(force_bytes, content.chunks())))
         return name
 
-    def _open(self, name: str, mode: str = "rb") -> "File[Any]":
+    @reconnecting
+    def _open(self, name: str, mode: str = "rb") -> "File[bytes]":
         chunks = list(_chunks(name).order_by("position").values_list("data", flat=True))
         if not chunks:
             raise FileNotFoundError(name)
         return ContentFile(b"".join(chunks), name)
 
+    @reconnecting
     def exists(self, name: str) -> bool:
         return _chunks(name).exists()
 
+    @reconnecting
     def size(self, name: str) -> int:
         size: int | None = _chunks(name).aggregate(size=Sum(Length("data")))["size"]
         if size is None:
             raise FileNotFoundError(name)
         return size
 
+    @reconnecting
     def delete(self, name: str) -> None:
         _chunks(name).only("pk").delete()
 
+    @reconnecting
     def listdir(self, path: str) -> tuple[list[str], list[str]]:
         start = posixpath.join(path, "")
         paths = FileChunk.objects.filter(path__startswith=start, position=0)
@@ -63,7 +70,8 @@ def _chunks(name: str) -> QuerySet[FileChunk]:
 @reconnecting
 def _replace(name: str, data: bytes) -> None:
     with transaction.atomic(state_database()):
-        # Asked by a write: on SQLite, a transaction that starts with a read does not wait its turn.
+        # An UPDATE in place of exists(): on SQLite, a transaction that starts with a read fails
+        # at once if another is writing.
         if _chunks(name).update(path=name):
             _chunks(name).only("pk").delete()
         for position, start in enumerate(range(0, len(data) or 1, CHUNK_BYTES)):

@@ -1,4 +1,4 @@
-"""Finds a storage by what a shard's row calls it, and reads the shard."""
+"""Opens the storage that a shard's row names, and reads the shard."""
 
 import os
 from collections.abc import Iterator
@@ -12,8 +12,7 @@ from ..core.compression import GZIP_MAGIC, compress_sitemap, inflate, inflated_s
 from ..core.errors import SitemapCode, SitemapError
 from .adapter import storage_failure
 from .database import DatabaseStorage
-from .deadline import within
-from .outages import unless_down
+from .timeouts import call_with_timeout, fail_fast_if_down
 
 DATABASE = ""
 
@@ -28,7 +27,7 @@ class StoredShard(Protocol):
 
 
 def open_storage(name: str) -> Storage:
-    """`name` is DATABASE, an alias, or a folder on disk that no alias leads to."""
+    """Return the storage for DATABASE, an alias in STORAGES, or an absolute path."""
     if name == DATABASE:
         return DatabaseStorage()
     return FileSystemStorage(name) if os.path.isabs(name) else storages[name]
@@ -36,9 +35,9 @@ def open_storage(name: str) -> Storage:
 
 @contextmanager
 def using_storage(name: str, action: str) -> Iterator[Storage]:
-    """Around one use of a storage. Any failure becomes STORAGE_FAILED, which names `action`."""
+    """Open a storage for one action, and turn any failure into STORAGE_FAILED."""
     try:
-        with nullcontext() if name == DATABASE else unless_down(name):
+        with nullcontext() if name == DATABASE else fail_fast_if_down(name):
             yield open_storage(name)
     except Exception as error:
         if isinstance(error, SitemapError) and error.code == SitemapCode.STORAGE_FAILED:
@@ -47,17 +46,24 @@ def using_storage(name: str, action: str) -> Iterator[Storage]:
 
 
 def read_file(storage: Storage, path: str) -> bytes:
-    with storage.open(path) as file:
-        data: bytes = file.read()
+    """Return a file's bytes, or raise FileNotFoundError."""
+    try:
+        with storage.open(path) as file:
+            data: bytes = file.read()
+    except Exception as error:
+        # django-storages lets the errors of Azure's and Google's SDKs through.
+        if 404 in (getattr(error, "status_code", None), getattr(error, "code", None)):
+            raise FileNotFoundError(f"File does not exist: {path}") from error
+        raise
     return data
 
 
 def read_shard(shard: StoredShard, seconds: float | None = None) -> bytes:
-    """The gzipped shard, whole, or SitemapError. `seconds` is how long to wait for a bucket."""
+    """Return the gzipped shard, checked for damage. Wait at most `seconds` for a bucket."""
     with using_storage(shard.storage, f"read {shard.path}") as storage:
         read = partial(read_file, storage, shard.path)
-        is_near = isinstance(storage, DatabaseStorage | FileSystemStorage)
-        data = read() if seconds is None or is_near else within(seconds, read)
+        is_local = isinstance(storage, DatabaseStorage | FileSystemStorage)
+        data = read() if seconds is None or is_local else call_with_timeout(seconds, read)
         # A bucket that labels its objects as gzip-encoded inflates them on the way out.
         if not data.startswith(GZIP_MAGIC):
             data = compress_sitemap(data).bytes
@@ -68,4 +74,5 @@ def read_shard(shard: StoredShard, seconds: float | None = None) -> bytes:
 
 
 def read_shard_xml(shard: StoredShard, seconds: float | None = None) -> bytes:
+    """Return the shard's XML."""
     return b"".join(inflate(read_shard(shard, seconds)))

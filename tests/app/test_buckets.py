@@ -6,10 +6,12 @@ import pytest
 from django.core.files.base import ContentFile
 from django.core.files.storage import storages
 
+from suave_sitemap_django.admin.missing_files import FileSearch
 from suave_sitemap_django.api import build_sitemaps
 from suave_sitemap_django.core import IncrementalSitemapBuilder, parse_sitemap, parse_sitemap_index
 from suave_sitemap_django.models import Shard
 from suave_sitemap_django.storage import DjangoStorageAdapter
+from suave_sitemap_django.storage.shards import read_file
 from tests.core.samples import pages
 from tests.support import buckets
 from tests.support.shop import add_products, command, locs, product_urls, written
@@ -86,6 +88,10 @@ def test_build_serve_replace_repair_and_sweep(storage, configure, client):
     storage.save(f"{folder}/products.1.{'0' * 12}.xmlgz", ContentFile(b"of a killed build"))
     storage.delete(published_paths()[0])
     assert client.get("/sitemap-products-1.xml.gz").status_code == 503
+    (trouble,) = FileSearch.run().troubles
+    assert trouble.reason.startswith("1 shard is missing")
+    with pytest.raises(FileNotFoundError):
+        read_file(storage, published_paths()[0])
     Product.objects.filter(pk=6).delete()
     report = build_sitemaps()
     assert (written(report), report.warnings) == (2, [])
@@ -107,14 +113,13 @@ def headers_of(storage, name):
 
 
 @each_kind
-def test_export_edit_lose_a_file_and_delete(storage, kind, configure, monkeypatch):
-    # So that three files are listed, as many would be.
-    monkeypatch.setattr("suave_sitemap_django.outputs.export.folder.QUESTIONS_BEFORE_LISTING", 2)
+def test_export_edit_lose_a_file_and_delete(storage, kind, configure):
     sites = {"de": {"BASE_URL": "https://de.test"}}
     configure(STORAGE=None, EXPORT={"STORAGE": "shards"}, GRACE_SECONDS=0, SITES=sites)
     add_products(*range(1, 8))
     assert build_sitemaps().errors == []
     storage.delete("sitemap-products-1.xml.gz")
+    DjangoStorageAdapter(storage).write("de.test/sitemap-products-1.xml.gz", b"")
     Product.objects.filter(pk__gt=5).delete()
     assert build_sitemaps().errors == []
     for folder, host in (("", "shop.test"), ("de.test/", "de.test")):

@@ -44,6 +44,14 @@ def test_it_is_an_ordinary_storage():
             use("a/x")
 
 
+@pytest.mark.parametrize("content", ["Größe", "Größe".encode()])
+def test_a_file_that_has_been_read_is_saved_whole(content):
+    storage, file = DatabaseStorage(), ContentFile(content)
+    file.read()
+    storage.save("x", file)
+    assert storage.open("x").read() == "Größe".encode()
+
+
 def test_a_write_that_fails_midway_leaves_the_old_file():
     def fail_at_the_second_chunk(execute, sql, params, *rest):
         return 1 / 0 if sql.startswith("INSERT") and params[1] == 1 else execute(sql, params, *rest)

@@ -1,8 +1,9 @@
 import gzip
+import random
 import shutil
 import signal
 import subprocess
-from itertools import count
+from itertools import count, product
 
 import pytest
 from django.core import checks, serializers
@@ -13,6 +14,7 @@ from suave_sitemap_django.api import build_sitemaps
 from suave_sitemap_django.core import parse_sitemap, parse_sitemap_index
 from suave_sitemap_django.live import watcher as watch
 from suave_sitemap_django.models import Build, Export, ExportedFile, Lease, Shard
+from suave_sitemap_django.outputs.export import folder as export_folder
 from suave_sitemap_django.published import PublishedSite
 from suave_sitemap_django.publishing.indexnow import posting
 from suave_sitemap_django.publishing.scope import Options
@@ -25,6 +27,7 @@ from tests.support.shop import (
     let_time_pass,
     locs,
     product_urls,
+    section,
     start,
     use,
 )
@@ -111,27 +114,31 @@ def test_the_queries_for_one_edit_do_not_grow_with_the_shards():
     assert queries_for_an_edit("ash") == few
 
 
-def test_a_file_that_left_is_deleted_after_the_grace_period_and_no_other(public):
+def test_a_shard_whose_pages_are_taken_down_is_deleted_at_once_and_no_other_file(public):
     build_sitemaps()
     (public / "sitemap-archive-2024.xml.gz").touch()
     Product.objects.filter(pk=7).delete()
-    build_sitemaps()
+    build_sitemaps(objects=[(Product, 7)])
     assert exported(public) == product_urls(*range(1, 7))
-    assert names(public) > files(1, 2, 3)
-    let_time_pass(61)
-    build_sitemaps(pending=True)
     assert names(public) == {*files(1, 2), "sitemap-archive-2024.xml.gz"}
 
 
-def test_a_site_without_urls_has_no_index(public, configure):
-    configure(GRACE_SECONDS=0)
+def test_the_files_of_a_section_that_has_left_are_deleted_at_once(public):
+    use(products=Products, private=section(["/private/"]))
+    build_sitemaps()
+    use(products=Products)
+    build_sitemaps()
+    assert names(public) == files(1, 2, 3)
+
+
+def test_a_site_without_urls_has_no_index(public):
     build_sitemaps()
     Product.objects.all().delete()
     build_sitemaps()
     assert names(public) == set()
 
 
-def test_the_watcher_exports_and_deletes_expired_files_when_nothing_else_happens(
+def test_the_watcher_exports_and_finishes_a_failed_export_when_nothing_else_happens(
     public, monkeypatch
 ):
     build_sitemaps()
@@ -140,11 +147,14 @@ def test_the_watcher_exports_and_deletes_expired_files_when_nothing_else_happens
     watcher = watch.Watcher(900, Options())
     while watcher.turn():
         pass
-    assert (exported(public), names(public)) == (product_urls(*range(1, 7)), files(1, 2, 3))
-    let_time_pass(61)
+    assert (exported(public), names(public)) == (product_urls(*range(1, 7)), files(1, 2))
+    Product.objects.update(slug="oak")
+    fail_after(0)
+    assert not build_sitemaps().ok
+    Watched.hook = None
     monkeypatch.setattr(watcher, "_chores_are_due", 0)
     assert not watcher.turn()
-    assert names(public) == files(1, 2)
+    assert exported(public) == product_urls(*range(1, 7), slug="oak")
 
 
 def test_a_failed_export_gives_status_1_and_any_next_build_finishes_it(public):
@@ -251,14 +261,139 @@ def test_a_kill_at_each_write_leaves_an_index_whose_shards_exist(public, configu
     assert step >= 7
 
 
-@pytest.mark.parametrize("rows", [7, 70])
-def test_a_full_build_writes_lost_files_again(public, rows):
-    add_products(*range(8, rows + 1))
+def urls_in(file):
+    return {url.loc for url in parse_sitemap(file.read_bytes())}
+
+
+def urls_by_index(folder):
+    """Fails if an index lists a file that is missing."""
+    return {
+        index.name: {
+            url
+            for entry in parse_sitemap_index(index.read_bytes())
+            for url in urls_in(folder / entry.loc.rpartition("/")[2])
+        }
+        for index in folder.glob("*.xml")
+    }
+
+
+def build_and_check_each_step(folder, stop_at=None):
+    """Returns the names that the folder had at any step. The storage goes down at `stop_at`."""
+    states, seen = [urls_by_index(folder)], set()
+
+    def look(call):
+        if call in ("before save", "delete"):  # so after the write or delete before this one
+            states.append(urls_by_index(folder))
+            seen.update(names(folder))
+            if stop_at is not None and len(states) > stop_at:
+                raise OSError("the storage is down")
+
+    Watched.hook = look
+    report = build_sitemaps()
+    Watched.hook = None
+    assert stop_at is not None or report.ok
+    states.append(urls_by_index(folder))
+    new = {"sitemap.xml": set(locs())} if report.errors else states[-1]
+    for index in states[0].keys() & new.keys():
+        staying = states[0][index] & new[index]
+        for step, state in enumerate(states):
+            assert staying <= state[index], (index, step)
+    if not report.errors:
+        fetchable = set().union(*map(urls_in, folder.glob("*.gz")))
+        assert fetchable == new["sitemap.xml"] == set(locs())
+        assert len(list(folder.glob("*.gz"))) == Shard.objects.count()
+    return seen
+
+
+def copies_among(seen):
+    return [name for name in seen if name.endswith(".gz") and name.count(".") > 2]
+
+
+@pytest.mark.parametrize("most_tracked", [export_folder.MAX_TRACKED_URLS, 0])
+def test_pages_stay_listed_while_a_shard_splits_and_while_shards_merge(
+    public, monkeypatch, most_tracked
+):
+    monkeypatch.setattr(export_folder, "MAX_TRACKED_URLS", most_tracked)
+    Product.objects.all().delete()
+    add_products(*range(10, 100, 10))
     build_sitemaps()
-    (public / "sitemap-products-2.xml.gz").unlink()
+    add_products(*range(1, 10))
+    assert copies_among(build_and_check_each_step(public))
+    split = Shard.objects.count()
+    Product.objects.exclude(pk__in=[1, 5, 9, 30, 90]).delete()
+    build_and_check_each_step(public)
+    assert Shard.objects.count() < min(split, 5)
+
+
+def test_pages_stay_listed_while_two_shards_swap_them(public):
+    use(a=section(["/1/", "/2/"]), b=section(["/3/", "/4/"]))
+    build_sitemaps()
+    use(a=section(["/1/", "/4/"]), b=section(["/3/", "/2/"]))
+    assert len(copies_among(build_and_check_each_step(public))) == 2
+
+
+def test_shards_are_not_copied_if_no_page_moves(public):
+    build_sitemaps()
+    Product.objects.update(slug="oak")
+    add_products(8, 9, 10)
+    assert copies_among(build_and_check_each_step(public)) == []
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_pages_stay_listed_at_each_step_of_any_edits_and_interruptions(public, configure, seed):
+    configure(MAX_SHRINK=1)
+    build_sitemaps()
+    dice, paths, copies = random.Random(seed), [f"/{number}/" for number in range(12)], []
+    for _ in range(12):
+        first = dice.randrange(1, 30)
+        keys = range(first, first + dice.randrange(1, 12))
+        rows = Product.objects.filter(pk__in=keys)
+        match dice.randrange(4):
+            case 0:
+                rows.exclude(pk=dice.choice(keys)).delete()
+            case 1:
+                rows.update(published=dice.random() < 0.5)
+            case _:
+                add_products(*set(keys).difference(rows.values_list("pk", flat=True)))
+        use(
+            products=Products,
+            others=section(Product.objects.filter(published=False).order_by("pk")),
+            paths=section(dice.sample(paths, dice.randrange(6, 12))),
+        )
+        stop_at = dice.randrange(1, 14) if dice.random() < 0.6 else None
+        copies += copies_among(build_and_check_each_step(public, stop_at))
+    build_and_check_each_step(public)
+    assert copies
+
+
+@pytest.mark.parametrize("stop_at", range(1, 9))
+def test_pages_stay_listed_while_an_interrupted_split_is_finished(public, stop_at):
+    Product.objects.all().delete()
+    add_products(10, 20, 30, 40)
+    build_sitemaps()
+    add_products(1, 2, 3, 4)
+    build_and_check_each_step(public, stop_at)
+    build_and_check_each_step(public)
+
+
+@pytest.mark.parametrize(
+    ("name", "kept_bytes"),
+    [*product(["sitemap-products-2.xml.gz", "sitemap.xml"], [None, 0, 40]), (OWNER, 0)],
+)
+def test_a_full_build_mends_a_file_that_is_lost_or_cut_short(public, name, kept_bytes):
+    build_sitemaps()
+    whole = (public / name).read_bytes()
+    (public / name).unlink()
+    if kept_bytes is not None:
+        (public / name).write_bytes(whole[:kept_bytes])
     Watched.calls.clear()
+    assert build_sitemaps().ok
+    assert (public / name).read_bytes() == whole
+    assert writes() == 1 or not name.endswith(".gz")
+
+
+def test_a_full_build_writes_a_lost_folder_again(public):
     build_sitemaps()
-    assert (exported(public), writes()) == (locs(), 1)
     shutil.rmtree(public)
     build_sitemaps()
     assert exported(public) == locs()
@@ -314,11 +449,9 @@ def test_a_further_site_has_a_folder_which_goes_when_it_moves_or_leaves(public, 
     assert exported(public / "de.shop.test") == locs("de.shop.test")
     configure(SITES={"de": {"BASE_URL": "https://shop.de.test"}})
     build_sitemaps()
-    assert names(public / "de.shop.test") == files(1, 2, 3) - files()
+    assert not (public / "de.shop.test").exists()
     assert exported(public / "shop.de.test") == locs("shop.de.test")
     configure(SITES={})
-    build_sitemaps()
-    let_time_pass(61)
     build_sitemaps()
     assert names(public) == files(1, 2, 3)
     assert (Export.objects.count(), ExportedFile.objects.count()) == (1, 4)

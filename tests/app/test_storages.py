@@ -8,7 +8,7 @@ from django.core.files.storage import FileSystemStorage, InMemoryStorage
 from django.db import connection
 
 from suave_sitemap_django.api import build_sitemaps
-from suave_sitemap_django.storage import DjangoStorageAdapter, outages
+from suave_sitemap_django.storage import DjangoStorageAdapter, timeouts
 from suave_sitemap_django.views import sitemaps as views
 from tests.core.samples import refused
 from tests.support.shop import (
@@ -95,9 +95,9 @@ def remote(store_in):
 def test_a_bucket_that_hangs_gives_503_and_is_then_left_alone_for_a_while(
     remote, client, monkeypatch
 ):
-    assert outages.SLOW_SECONDS <= views.STORAGE_WAIT_SECONDS < 5
+    assert timeouts.SLOW_SECONDS <= views.STORAGE_WAIT_SECONDS < 5
     monkeypatch.setattr(views, "STORAGE_WAIT_SECONDS", 0.2)
-    monkeypatch.setattr(outages, "SLOW_SECONDS", 0.1)
+    monkeypatch.setattr(timeouts, "SLOW_SECONDS", 0.1)
     is_back, reads = threading.Event(), []
     Remote.before_read = lambda: (reads.append(1), is_back.wait(30))
     try:
@@ -107,7 +107,7 @@ def test_a_bucket_that_hangs_gives_503_and_is_then_left_alone_for_a_while(
     assert (len(reads), client.get("/sitemap.xml").status_code) == (1, 200)
     monkeypatch.undo()
     now = time.monotonic
-    monkeypatch.setattr(time, "monotonic", lambda: now() + outages.PAUSE_SECONDS)
+    monkeypatch.setattr(time, "monotonic", lambda: now() + timeouts.PAUSE_SECONDS)
     assert [client.get(SHARD).status_code for _ in range(2)] == [200] * 2
 
 
@@ -124,7 +124,7 @@ def test_a_build_waits_for_a_dead_bucket_once(configure, monkeypatch):
     add_products(*range(1, 8))
     build_sitemaps()
     Product.objects.update(slug="oak")
-    monkeypatch.setattr(outages, "SLOW_SECONDS", 0.05)
+    monkeypatch.setattr(timeouts, "SLOW_SECONDS", 0.05)
     Watched.calls, Watched.hook = [], lambda call: time.sleep(0.05) or 1 / 0
     report = build_sitemaps()
     assert (problems(report), len(report.errors)) == ([(None, "STORAGE_FAILED")] * 3, 1)

@@ -1,26 +1,30 @@
-"""Decides what to export, and when. An export runs under the lease, so no two run at once."""
+"""Decides which sites to export and when, and which files each should have.
+
+An export runs under the lease, so no two run at once and nothing is committed meanwhile.
+"""
+
+from functools import partial
 
 from django.conf import settings
 from django.db import connections
-from django.db.models import F, Q, QuerySet
+from django.db.models import F, QuerySet
 
 from ...conf import Site
 from ...core.errors import SitemapCode, SitemapError
 from ...database import reconnecting
-from ...models import Export, ExportedFile, SiteIndex
-from ...models.state import database_time, state_database
-from ...published import PublishedSite, export_folder
-from ...publishing.lease import BuildInProgress, Hold, lease
-from ...sites import project
-from .contents import contents_of
-from .update import LeaseLost, Update
+from ...models import Export, Shard, SiteIndex
+from ...models.state import state_database
+from ...published import INDEX_NAME, PublishedSite, export_folder, shard_name
+from ...publishing.lease import BuildInProgress, Hold, is_current, lease
+from ...storage.shards import read_shard
+from .folder import ExportFolder, LeaseLost, WantedFile
 
 
 class Exporter:
-    """One round's exports. The methods that export return their errors."""
+    """Runs one build's exports. The methods that export return their error messages."""
 
     def __init__(self, installation: str, *, force: bool = False, verifies: bool = False) -> None:
-        """`verifies` looks for lost files, also where nothing has changed."""
+        """`verifies` looks for lost and truncated files, even in sites that have not changed."""
         self._installation = installation
         self._force = force
         self._verifies = verifies
@@ -31,7 +35,10 @@ class Exporter:
         """Whether there is work left for `export_without_the_lease`."""
 
     def note_commit(self, index: SiteIndex, site: Site | None, has_changed: bool) -> None:
-        """Inside the commit, so that whichever build comes next finishes what this one does not."""
+        """Record that a site needs exporting. `site` is None if it has left the settings.
+
+        Call this inside the site's commit, so that a later build finishes what this one does not.
+        """
         is_due = has_changed or site is None
         if site and site.export and index.host:
             export, is_new = Export.objects.get_or_create(
@@ -41,39 +48,41 @@ class Exporter:
             )
             if export.site != index.name:  # the host has passed to another site
                 Export.objects.filter(pk=export.pk).update(site=index.name)
+                is_due = True
             if is_due := is_due or is_new or self._verifies:
                 self._waiting.append(export.pk)
                 self._committed.add(export.pk)
         if is_due:
             Export.objects.filter(site=index.name).update(backlog=F("backlog") + 1)
 
-    def export_the_committed(self, hold: Hold) -> list[str]:
+    def export_the_committed(self, held: Hold) -> list[str]:
+        """Export the sites that have been committed since the last call."""
         waiting, self._waiting = self._waiting, []
-        return [error for pk in waiting for error in self._run(Export.objects.filter(pk=pk), hold)]
+        return [error for pk in waiting for error in self._run(Export.objects.filter(pk=pk), held)]
 
-    def export_the_rest(self, hold: Hold) -> list[str]:
-        """What earlier builds left unfinished, sites that have left, and expired files."""
-        return self._run(_due(), hold)
+    def export_the_rest(self, held: Hold) -> list[str]:
+        """Finish earlier builds' exports, and delete the files of sites that have left or moved."""
+        return self._run(_unfinished(), held)
 
     def export_without_the_lease(self) -> list[str]:
-        """If a build has the lease, it does this before it ends."""
+        """Take the lease and run `export_the_rest`, unless a running build is about to."""
         self.is_postponed = False
-        if not _due().exists():
+        if not _unfinished().exists():
             return []
         try:
-            with lease(full=False) as hold:
-                return self.export_the_rest(hold)
+            with lease(full=False) as held:
+                return self.export_the_rest(held)
         except BuildInProgress:
             return []
 
-    def _run(self, exports: QuerySet[Export], hold: Hold) -> list[str]:
+    def _run(self, exports: QuerySet[Export], held: Hold) -> list[str]:
         # A caller's transaction may yet be rolled back, and a file cannot.
         self.is_postponed |= connections[state_database()].in_atomic_block
         errors = []
         for export in [] if self.is_postponed else list(exports):
             try:
                 if export.pk not in self._failed:
-                    self._update(export, hold)
+                    self._export(export, held)
             except LeaseLost:
                 self.is_postponed = True
                 break
@@ -86,47 +95,63 @@ class Exporter:
         return errors
 
     @reconnecting
-    def _update(self, export: Export, hold: Hold) -> None:
-        published = _site_in(export)
-        keys = published.site.export if published else None
-        has_other_alias = published and (keys is None or keys.storage != export.storage)
-        if has_other_alias or not (published or export.storage in settings.STORAGES):
+    def _export(self, export: Export, held: Hold) -> None:
+        published = _site_of(export)
+        if _storage_is_dropped(export, published):
             # The files stay: the new alias may lead to them, or another release still export.
             export.delete()
             return
-        update = Update(export, contents_of(published) if published else {}, hold)
+        folder = ExportFolder(export, partial(is_current, held.token), held.note_progress)
         force = self._force and export.pk in self._committed
-        if not update.claim(self._installation, force=force):
-            if published:
-                raise _foreign()
+        is_ours = folder.claim(self._installation, force=force)
+        if published is None:
+            if is_ours:
+                folder.remove()
             export.delete()
-            return
-        if self._verifies:
-            update.doubt_the_missing()
-        update.write()
-        site = published.site if published else project().fixed_sites.main
-        update.delete_the_rest(site.grace_seconds)
-        Export.objects.filter(pk=export.pk, backlog=export.backlog).update(backlog=0)
-        if not published:
-            update.give_up_the_folder_if_empty()
+        elif is_ours:
+            folder.update(_files_of(published), verify=self._verifies)
+            Export.objects.filter(pk=export.pk, backlog=export.backlog).update(backlog=0)
+        else:
+            raise SitemapError(
+                SitemapCode.EXPORT_FAILED,
+                "The files there were exported under another BASE_URL or from another database. "
+                "Give each its own storage, or take them over with --force.",
+            )
 
 
-def _due() -> QuerySet[Export]:
-    expired = ExportedFile.objects.filter(expires__lte=database_time()).values("export")
-    return Export.objects.filter(Q(backlog__gt=0) | Q(pk__in=expired)).order_by("pk")
+def _files_of(published: PublishedSite) -> dict[str, WantedFile]:
+    """Return the files that a site's export should hold, by name and in any order."""
+    site, files = published.site, {}
+    columns = ("pk", "section__name", "number", "digest", "size", "section__cache_seconds")
+    for pk, section, number, digest, size, own in published.shards().values_list(*columns):
+        seconds = site.cache_seconds if own is None else own
+        files[shard_name(section, number)] = WantedFile(digest, size, seconds, partial(_read, pk))
+    if site.indexnow:
+        key = site.indexnow.key
+        files[f"{key}.txt"] = WantedFile.of(key.encode(), site.cache_seconds)
+    if index := published.index_xml(published.export_root):
+        files[INDEX_NAME] = WantedFile.of(index, published.index_cache_seconds)
+    return files
 
 
-def _site_in(export: Export) -> PublishedSite | None:
-    """None if it has left, or has moved to another host."""
+def _read(shard_pk: int) -> bytes:
+    return read_shard(Shard.objects.get(pk=shard_pk))
+
+
+def _unfinished() -> QuerySet[Export]:
+    return Export.objects.filter(backlog__gt=0).order_by("pk")
+
+
+def _site_of(export: Export) -> PublishedSite | None:
+    """Return the site that an export is for, or None if that has left or has another host now."""
     index = SiteIndex.objects.filter(name=export.site).exclude(host="").first()
     if index is None or export_folder(index.name, index.host) != export.folder:
         return None
     return PublishedSite.stored(index)
 
 
-def _foreign() -> SitemapError:
-    return SitemapError(
-        SitemapCode.EXPORT_FAILED,
-        "The files there were exported under another BASE_URL or from another database. "
-        "Give each its own storage, or take them over with --force.",
-    )
+def _storage_is_dropped(export: Export, published: PublishedSite | None) -> bool:
+    """Tell whether the settings no longer name the storage that an export was written to."""
+    if published is None:
+        return export.storage not in settings.STORAGES
+    return published.site.export is None or published.site.export.storage != export.storage
