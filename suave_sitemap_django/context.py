@@ -1,22 +1,23 @@
-"""What a site's content is read under. It stands in for the request that a Sitemap would have."""
+"""Sets up a thread to read one site's content, as a request to that site would."""
 
 import copy
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, reduce
 from operator import or_
 from types import SimpleNamespace
 from typing import Any
 
 import idna
+from django import db
 from django.apps import apps
 from django.conf import settings
 from django.conf.urls.i18n import is_language_prefix_patterns_used
 from django.contrib.sites.requests import RequestSite
-from django.db import router
-from django.db.models import Model, Q
+from django.db import connections, router
+from django.db.models import Model, Q, QuerySet
 from django.urls import get_script_prefix, get_urlconf, set_script_prefix, set_urlconf
 from django.utils import timezone, translation
 from django.utils.module_loading import import_string
@@ -24,33 +25,53 @@ from django.utils.module_loading import import_string
 from .compat import patches
 from .conf import MAIN_SITE, Site, unloadable
 from .core.errors import SitemapCode, SitemapError
+from .database import savepoints
 
 
 class NoCurrentSite(SitemapError):
-    pass
+    """Raised when code asks for the site being built, and none is."""
 
 
 @dataclass
 class _Reading:
+    """The site that this thread is reading."""
+
     site: Site
     from_primary: bool
+    site_cache: dict[object, Model] = field(default_factory=dict)
 
     @cached_property
     def site_row(self) -> Any:
-        """The host's row in django.contrib.sites, or None."""
-        if not apps.is_installed("django.contrib.sites"):
+        """The host's row in django.contrib.sites. The main site falls back on SITE_ID's."""
+        if not _has_sites_app():
             return None
-        rows = import_string("django.contrib.sites.models.Site").objects
-        host, name = self.site.host, self.site.host.rsplit(":", 1)[0]
-        # The exact spelling first, since only that has an index.
-        lookups = [Q(domain=host), _spelt_like(host, self.site.domain), _spelt_like(name)]
+        lookups = _host_lookups(self.site)
         if self.site.name == MAIN_SITE and (site_id := patches.own_site_id()):
             lookups.append(Q(pk=site_id))
-        return next(filter(None, (rows.filter(lookup).first() for lookup in lookups)), None)
+        return _first_site_row(lookups)
+
+
+def _has_sites_app() -> bool:
+    return apps.is_installed("django.contrib.sites")
+
+
+def _site_rows() -> QuerySet[Model]:
+    rows: QuerySet[Model] = import_string("django.contrib.sites.models.Site").objects.all()
+    return rows
+
+
+def _first_site_row(lookups: list[Q]) -> Model | None:
+    return next(filter(None, (_site_rows().filter(lookup).first() for lookup in lookups)), None)
+
+
+def _host_lookups(site: Site) -> list[Q]:
+    """Return the filters that find a host's Site row, best first. Only the first has an index."""
+    without_port = site.host.rsplit(":", 1)[0]
+    return [Q(domain=site.host), _spelt_like(site.host, site.domain), _spelt_like(without_port)]
 
 
 def _spelt_like(*hosts: str) -> Q:
-    """The domains that BASE_URL would make into one of these."""
+    """Return a filter for every spelling of these hosts that a Site row may have."""
     names = set(hosts)
     for name, colon, port in (host.partition(":") for host in hosts if "xn--" in host):
         with suppress(idna.IDNAError):
@@ -62,12 +83,12 @@ _reading: ContextVar[_Reading | None] = ContextVar("suave_sitemap_reading", defa
 
 
 def current_site() -> Site:
-    """The site being built, with its `name`, `host` and `base_url`."""
+    """Return the site being built, with its `name`, `host` and `base_url`."""
     return _current().site
 
 
 def django_site() -> Any:
-    """What get_urls() takes as `site`: the host's row if there is one, and always our domain."""
+    """Return the `site` for get_urls(): the host's Site row or a RequestSite, with our domain."""
     reading = _current()
     request: Any = SimpleNamespace(get_host=lambda: reading.site.domain)
     site = copy.copy(reading.site_row) or RequestSite(request)
@@ -83,26 +104,57 @@ def _current() -> _Reading:
 
 @contextmanager
 def site_context(site: Site, *, from_primary: bool = False) -> Iterator[None]:
-    """The same surroundings whoever calls, and none of them seen by another thread.
+    """Read content as this site's, whoever calls. No other thread sees a change.
 
-    CONTEXT may switch schema or database, so our own tables must not be used inside.
+    `from_primary` keeps reads off replicas. CONTEXT may switch schema or database, so our own
+    tables must not be used inside.
     """
-    # Imported first, or a queryset made on import would keep this site's SITE_ID for all.
-    _load("SITEMAPS", site.sitemaps)
-    patches.let_site_id_follow(_site_id)
-    patches.put_router_first(_ROUTER)
-    with urls_of(site):
+    # The caller may be a view, for which a library has chosen another site.
+    with patches.tracked_site(None):
+        # Imported first, or a queryset made on import would keep this site's SITE_ID for all.
+        _load("SITEMAPS", site.sitemaps)
+        _patch_what_is_needed(site, from_primary)
         token = _reading.set(_Reading(site, from_primary))
         try:
-            with _project_context(site):
+            with urls_of(site), _project_context(site), _tell_libraries(site):
                 yield
         finally:
             _reading.reset(token)
 
 
+def _patch_what_is_needed(site: Site, from_primary: bool) -> None:
+    if from_primary and router.routers and len(settings.DATABASES) > 1:
+        patches.put_router_first(_PRIMARY_ROUTER)
+    if not _has_sites_app():
+        return
+    # Django caches Site rows by key alone, and each tenant's schema may have its own row 1.
+    has_tenants = site.context or any(hasattr(each, "schema_name") for each in connections.all())
+    if has_tenants:
+        patches.let_site_cache_follow(_site_cache)
+    if has_tenants or site.name != MAIN_SITE or _may_have_another_site_id(site):
+        patches.let_site_id_follow(_site_id)
+
+
+def _may_have_another_site_id(site: Site) -> bool:
+    """Tell whether a Site row other than SITE_ID's has this site's host."""
+    rows = _site_rows().filter(reduce(or_, _host_lookups(site))).exclude(pk=patches.own_site_id())
+    try:
+        with savepoints():
+            return rows.exists()
+    except db.Error:  # it is then an error only for a section that asks for its Site
+        return True
+
+
+def _tell_libraries(site: Site) -> AbstractContextManager[None]:
+    """Make the host's Site row current in libraries that keep a current site of their own."""
+    is_needed = _has_sites_app() and patches.libraries_track_the_site()
+    row = _first_site_row(_host_lookups(site)) if is_needed else None
+    return patches.tracked_site(row.pk) if row else nullcontext()
+
+
 @contextmanager
 def urls_of(site: Site) -> Iterator[None]:
-    """The site's URLconf, script prefix, language and time zone."""
+    """Activate the site's URLconf, and the default script prefix, language and time zone."""
     prefix, urlconf = get_script_prefix(), get_urlconf()
     set_script_prefix(settings.FORCE_SCRIPT_NAME or "/")
     set_urlconf(site.urlconf)
@@ -126,6 +178,7 @@ def _load(key: str, path: str) -> Any:
 
 
 def _language(site: Site) -> str:
+    """Return the language that a request without a preference would get."""
     # With "en-us" and LANGUAGES of "en", /en-us/... answers 404.
     if all(is_language_prefix_patterns_used(site.urlconf or settings.ROOT_URLCONF)):
         with suppress(LookupError):
@@ -134,26 +187,56 @@ def _language(site: Site) -> str:
 
 
 def _site_id() -> object:
-    """SITE_ID for the site being read; None leaves the project's own."""
+    """Return SITE_ID for the site being read, or None to leave the project's own."""
     reading = _reading.get()
-    if reading is None or not apps.is_installed("django.contrib.sites"):
+    if reading is None or not _has_sites_app():
         return None
     if reading.site_row is not None:
-        return reading.site_row.pk
+        return None if patches.uses_multisite() else reading.site_row.pk
     if reading.site.name == MAIN_SITE or patches.own_site_id() is None:
         return None
     # The project's own would put the main site's pages on this host.
     raise LookupError(f"django.contrib.sites has no Site for {reading.site.host}; add one.")
 
 
-class _Router:
-    """Stands before the project's own, and has a say only on a thread that is reading a site."""
+def _site_cache() -> dict[object, Model] | None:
+    reading = _reading.get()
+    return reading.site_cache if reading else None
 
-    def db_for_read(self, model: type[Model], **hints: Any) -> str | None:
-        if (reading := _reading.get()) and reading.from_primary:
-            with suppress(Exception):  # a router may refuse to write a read-only model
-                return router.db_for_write(model, **hints)
+
+class _PrimaryRouter:
+    """Sends reads from a replica to its primary, on a thread that has asked for that."""
+
+    def db_for_read(self, model: type[Model], **hints: object) -> str | None:
+        if not ((reading := _reading.get()) and reading.from_primary):
+            return None
+        with suppress(Exception):  # a router may refuse to write a read-only model
+            primary = router.db_for_write(model, **hints)
+            if self._reads_a_replica_of(primary, model, hints):
+                return primary
         return None
 
+    def _reads_a_replica_of(
+        self, primary: str, model: type[Model], hints: dict[str, object]
+    ) -> bool:
+        """Tell whether the project says that the model's reads go to a copy of `primary`.
 
-_ROUTER = _Router()
+        That writes go there proves nothing, since Django sends them to "default" if no router
+        names a database, as is usual for a read-only one.
+        """
+        for each in router.routers:
+            if each is not self and (alias := _ask(each, "db_for_read", model, hints)):
+                if connections[alias].settings_dict["TEST"]["MIRROR"] == primary:
+                    return True
+                names_both = _ask(each, "db_for_write", model, hints) == primary
+                return names_both and router.allow_migrate_model(primary, model)
+        return True  # only writes are routed, so "default" can have the rows only as a replica
+
+
+def _ask(project_router: object, method: str, model: type[Model], hints: dict[str, object]) -> str:
+    """Return the database that one router names, or "" if it has no opinion."""
+    answer = getattr(project_router, method, None)
+    return (answer(model, **hints) if answer else None) or ""
+
+
+_PRIMARY_ROUTER = _PrimaryRouter()

@@ -1,25 +1,29 @@
-"""Gives one thread its own SITE_ID and database router. Other threads see no change."""
+"""Gives one thread its own SITE_ID, Site rows and database router. Others see no change.
 
-from collections.abc import Callable
+A patch stays for the life of the process, so `context` makes one only where it is needed.
+"""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache
-from typing import TYPE_CHECKING
+from typing import Any
 
 from django.conf import LazySettings, settings
 from django.db import router
+from django.db.models import Manager, Model
+from django.utils.module_loading import import_string
 
-if TYPE_CHECKING:
-    pass
-
-_wants_own: ContextVar[bool] = ContextVar("suave_sitemap_wants_own_site_id", default=False)
+_bypassing: ContextVar[bool] = ContextVar("suave_sitemap_bypassing_site_id", default=False)
 
 
 @cache
 def let_site_id_follow(site_id: Callable[[], object]) -> None:
-    """`settings.SITE_ID` becomes what `site_id` returns, whenever that is not None."""
+    """Make `settings.SITE_ID` return what `site_id` does, whenever that is not None."""
 
     def read(self: LazySettings) -> object:
-        found = None if _wants_own.get() else site_id()
+        found = None if _bypassing.get() else site_id()
         if found is not None:
             return found
         try:
@@ -30,15 +34,85 @@ def let_site_id_follow(site_id: Callable[[], object]) -> None:
     setattr(LazySettings, "SITE_ID", property(read))  # noqa: B010 - it is no declared attribute
 
 
-def own_site_id() -> object:
-    token = _wants_own.set(True)
-    try:
-        return getattr(settings, "SITE_ID", None)
-    finally:
-        _wants_own.reset(token)
+@cache
+def let_site_cache_follow(site_cache: Callable[[], dict[object, Model] | None]) -> None:
+    """Make `Site.objects.get_current()` cache its rows in `site_cache()`, unless that is None."""
+    manager = import_string("django.contrib.sites.models.SiteManager")
+    original: Callable[[Manager[Model], object], Model] = manager._get_site_by_id
+
+    def get_site_by_id(self: Manager[Model], site_id: object) -> Model:
+        if (rows := site_cache()) is None:
+            return original(self, site_id)
+        key = str(site_id)  # django-multisite's is a number that changes
+        if key not in rows:
+            rows[key] = self.get(pk=site_id)
+        return rows[key]
+
+    manager._get_site_by_id = get_site_by_id
 
 
 def put_router_first(first: object) -> None:
+    """Have Django ask this router before the project's own."""
     if first not in router.routers:
         # A new list, since another thread may be walking the old one.
         vars(router)["routers"] = [first, *router.routers]
+
+
+def own_site_id() -> object:
+    """Return the SITE_ID that the project's settings give, whichever site is being read."""
+    site_id = _unpatched_site_id()
+    if not uses_multisite():
+        return site_id
+    with suppress(import_string("multisite.exceptions.MultisiteError")):  # it has no default
+        return site_id.get_default()
+    return None
+
+
+def uses_multisite() -> bool:
+    """Tell whether SITE_ID is django-multisite's object, which has a value for each thread."""
+    return hasattr(_unpatched_site_id(), "get_default")
+
+
+def _unpatched_site_id() -> Any:
+    token = _bypassing.set(True)
+    try:
+        return getattr(settings, "SITE_ID", None)
+    finally:
+        _bypassing.reset(token)
+
+
+def libraries_track_the_site() -> bool:
+    """Tell whether the project has a library that `tracked_site` concerns."""
+    return uses_multisite() or "mezzanine.utils.sites" in sys.modules
+
+
+@contextmanager
+def tracked_site(site_id: object) -> Iterator[None]:
+    """Set the site that django-multisite and Mezzanine keep for this thread. None is no site."""
+    with ExitStack() as stack:
+        if uses_multisite():
+            stack.enter_context(_unpatched_site_id().override(site_id))
+        if mezzanine := sys.modules.get("mezzanine.utils.sites"):
+            # Mezzanine asks its override, which cannot be nested, then the request, then SITE_ID.
+            request = sys.modules["mezzanine.core.request"]._thread_local
+            override = mezzanine.override_current_site_id.thread_local
+            stack.enter_context(_replacing(request, "request", None))
+            stack.enter_context(_replacing(override, "site_id", site_id))
+        yield
+
+
+@contextmanager
+def _replacing(owner: object, name: str, value: object) -> Iterator[None]:
+    """Set an attribute for a while. None stands for an attribute that is absent."""
+
+    def put(new: object) -> None:
+        vars(owner).pop(name, None)
+        if new is not None:
+            setattr(owner, name, new)
+
+    before = getattr(owner, name, None)
+    put(value)
+    try:
+        yield
+    finally:
+        put(before)

@@ -13,26 +13,26 @@ SQLITE_WAIT_SECONDS = 60
 
 
 def is_locked(error: BaseException) -> bool:
-    """Whether SQLite gave up waiting for another writer."""
+    """Tell whether SQLite gave up waiting for another writer."""
     return isinstance(error, db.OperationalError) and "is locked" in str(error)
 
 
 @contextmanager
 def waiting_for_writers() -> Iterator[None]:
-    """SQLite has one writer at a time, and by default waits five seconds for its turn."""
+    """Make SQLite wait longer than its default five seconds for another writer to finish."""
     if connections[state_database()].vendor != "sqlite":
         yield
         return
-    with _changed("PRAGMA busy_timeout", "PRAGMA busy_timeout = {}", SQLITE_WAIT_SECONDS * 1000):
+    with _setting("PRAGMA busy_timeout", "PRAGMA busy_timeout = {}", SQLITE_WAIT_SECONDS * 1000):
         yield
 
 
 @contextmanager
 def dropped_when_idle(seconds: int) -> Iterator[None]:
-    """Inside a transaction: if this process stops, the server ends it and frees its locks."""
+    """Have the server end the open transaction, and free its locks, if this process stalls."""
     connection = connections[state_database()]
     if connection.vendor == "mysql":
-        with _changed("SELECT @@SESSION.wait_timeout", "SET SESSION wait_timeout = {}", seconds):
+        with _setting("SELECT @@SESSION.wait_timeout", "SET SESSION wait_timeout = {}", seconds):
             yield
         return
     if connection.vendor == "postgresql":
@@ -42,7 +42,8 @@ def dropped_when_idle(seconds: int) -> Iterator[None]:
 
 
 @contextmanager
-def _changed(ask: str, change: str, value: int) -> Iterator[None]:
+def _setting(ask: str, change: str, value: int) -> Iterator[None]:
+    """Change a setting of the connection for a while. `ask` and `change` are SQL."""
     connection = connections[state_database()]
     with connection.cursor() as cursor:
         cursor.execute(ask)
@@ -57,7 +58,10 @@ def _changed(ask: str, change: str, value: int) -> Iterator[None]:
 
 
 def binding_cursor(connection: Any) -> Any:
-    """In a transaction on psycopg 3, a cursor that sends values apart from the SQL. Else None."""
+    """Return a cursor that sends values apart from the SQL, or None unless this is psycopg 3.
+
+    Call it inside a transaction, so that the connection is open.
+    """
     if connection.vendor != "postgresql" or connection.Database.__name__ != "psycopg":
         return None
     return connection.make_cursor(connection.Database.Cursor(connection.connection))

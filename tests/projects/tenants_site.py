@@ -18,6 +18,7 @@ apps = {
     "SHARED_APPS": ["django_tenants", "django.contrib.contenttypes", "tests.projects.customers"],
     "TENANT_APPS": ["django.contrib.admin", "django.contrib.contenttypes", "django.contrib.auth"],
 }
+apps["TENANT_APPS"].append("django.contrib.sites")
 apps[layout].append("suave_sitemap_django")
 keys = {
     "SHARED_APPS": {"SITES": "sitemap_sites.all_tenants", "CONTEXT": "sitemap_sites.in_its_schema"},
@@ -34,6 +35,7 @@ settings.configure(
     MEDIA_ROOT=folder,
     MIDDLEWARE=["django_tenants.middleware.main.TenantMainMiddleware"],
     ROOT_URLCONF="shop",
+    SITE_ID=1,
     SUAVE_SITEMAP={
         "BASE_URL": "https://platform.test",
         "SITEMAPS": "shop.none",
@@ -50,6 +52,7 @@ import psycopg
 from django.contrib import admin
 from django.contrib.auth.models import Group, User
 from django.contrib.sitemaps import Sitemap
+from django.contrib.sites.models import Site
 from django.core.management import call_command, execute_from_command_line
 from django.db import connection
 from django.test import RequestFactory, override_settings
@@ -69,7 +72,7 @@ class Groups(Sitemap):
         return Group.objects.all()
 
     def location(self, group):
-        return f"/{group.name}/"
+        return f"/{Site.objects.get_current().name}-{group.name}/"
 
 
 def build_and_look():
@@ -86,6 +89,10 @@ def build_and_look():
         Domain.objects.create(tenant=customer, domain=f"{schema}.test")
         with schema_context(schema):
             Group.objects.create(name=f"{schema}s-own")
+            Site.objects.update_or_create(
+                pk=1, defaults={"domain": f"{schema}.test", "name": schema}
+            )
+            Site.objects.get_current()  # as a request would, which leaves the row in Django's cache
     refusals = []
     if layout == "SHARED_APPS":
         plain = {"BASE_URL": "https://ann.test", "SITEMAPS": "shop.sitemaps"}

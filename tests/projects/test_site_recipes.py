@@ -24,7 +24,10 @@ def test_django_tenants(tmp_path, layout):
     need(find_spec("django_tenants"), "django-tenants")
     url = need(os.environ.get("POSTGRES_URL"), "POSTGRES_URL")
     result = json.loads(run("-m", "tests.projects.tenants_site", tmp_path, url, layout))
-    assert result["listed"] == [["https://ann.test/anns-own/"], ["https://bob.test/bobs-own/"]]
+    assert result["listed"] == [
+        ["https://ann.test/ann-anns-own/"],
+        ["https://bob.test/bob-bobs-own/"],
+    ]
     assert result["owner"]
     has_its_own = layout == "TENANT_APPS"
     assert result["tenant"] == {"attaches": has_its_own, "sees the status": has_its_own}

@@ -1,0 +1,83 @@
+"""After a mark, a section is read from the primary of its replica, and from no other database."""
+
+import pytest
+from django.db import connections
+
+from suave_sitemap_django.api import build_sitemaps
+from tests.support.shop import add_products, locs, product_urls
+from tests.testapp.models import Product
+
+pytestmark = pytest.mark.django_db(transaction=True, databases=["default", "replica"])
+
+
+def routing(*, reads=None, writes=None, migrates=None):
+    """A router for the test app's models."""
+
+    def answer(app, value):
+        return value if app == "testapp" else None
+
+    class Router:
+        def db_for_read(self, model, **hints):
+            return answer(model._meta.app_label, reads)
+
+        def db_for_write(self, model, **hints):
+            return answer(model._meta.app_label, writes)
+
+        def allow_migrate(self, db, app_label, **hints):
+            return answer(app_label, migrates and db == migrates)
+
+    return Router()
+
+
+class OnlyReads:
+    db_for_read = routing(reads="replica").db_for_read
+
+
+class RefusesWrites(OnlyReads):
+    def db_for_write(self, model, **hints):
+        if model._meta.app_label == "testapp":
+            raise PermissionError("read-only")
+
+
+@pytest.fixture
+def slug_after_a_mark(settings):
+    """Each database has one product, whose slug is the database's alias."""
+    add_products(1, slug="default")
+    Product.objects.using("replica").create(pk=1, slug="replica")
+
+    def build(*routers):
+        settings.DATABASE_ROUTERS = routers
+        assert build_sitemaps().ok
+        assert build_sitemaps(objects=[(Product, 1)]).ok
+        (slug,) = (each for each in connections if locs() == product_urls(1, slug=each))
+        settings.DATABASE_ROUTERS = []
+        return slug
+
+    return build
+
+
+@pytest.mark.parametrize(
+    "routers",
+    [
+        [OnlyReads()],
+        [RefusesWrites()],
+        [OnlyReads(), routing(reads="default", writes="default")],
+        [routing(reads="replica", writes="default", migrates="replica")],
+    ],
+)
+def test_a_read_only_database_is_no_replica(slug_after_a_mark, routers):
+    assert slug_after_a_mark(*routers) == "replica"
+
+
+def test_a_router_that_names_both_names_a_replica_and_its_primary(slug_after_a_mark):
+    assert slug_after_a_mark(routing(reads="replica", writes="default")) == "default"
+
+
+def test_the_default_database_may_be_the_replica(slug_after_a_mark):
+    assert slug_after_a_mark(routing(writes="replica")) == "replica"
+
+
+def test_a_test_mirror_is_a_replica(slug_after_a_mark, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setitem(connections["replica"].settings_dict["TEST"], "MIRROR", "default")
+        assert slug_after_a_mark(OnlyReads()) == "default"
