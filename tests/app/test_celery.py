@@ -140,6 +140,12 @@ def test_a_missing_result_backend_is_refused(settings):
     assert "Celery has no result backend" in finish(start_build("--celery")).err
 
 
+def test_the_rpc_result_backend_is_refused_by_name(settings):
+    settings.CELERY_BROKER_URL, settings.CELERY_RESULT_BACKEND = "memory://", "rpc://"
+    done = finish(start_build("--celery"))
+    assert (done.status, "rpc:// result backend cannot be used" in done.err) == (1, True)
+
+
 def test_the_beat_task_finishes_on_a_one_process_worker(start_worker):
     add_products(1)
     start_worker(pool="prefork")

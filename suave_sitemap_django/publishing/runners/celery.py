@@ -9,6 +9,7 @@ from typing import Any
 
 from celery import current_app, shared_task, states
 from celery.backends.base import DisabledBackend
+from celery.backends.rpc import RPCBackend
 from celery.exceptions import Ignore
 
 from ...core.errors import SitemapCode, SitemapError, describe
@@ -25,33 +26,34 @@ _WORKING = "PROGRESS"
 
 @shared_task(name="suave_sitemap.build_range", bind=True, ignore_result=False)
 def build_range(task: Any, request: str) -> str:
-    last_sign = 0.0
+    """Run one job on a worker. The request and the result are JSON."""
+    last_report = 0.0
 
-    def show_life() -> None:
-        nonlocal last_sign
-        if time.time() - last_sign >= 1:
-            last_sign = time.time()
-            task.update_state(state=_WORKING, meta={"at": last_sign})
+    def report_progress() -> None:
+        nonlocal last_report
+        if time.time() - last_report >= 1:
+            last_report = time.time()
+            task.update_state(state=_WORKING, meta={"at": last_report})
 
     # A duplicate of a finished job, or a job of a section that has failed, must not hold up others.
     if task.AsyncResult(task.request.id).state in states.READY_STATES:
         raise Ignore
-    show_life()
-    return remote.serve(request, show_life)
+    report_progress()
+    return remote.serve(request, report_progress)
 
 
 @dataclass
-class _Sent:
+class _SentJob:
     task_id: str
     work: Work
     position: int
     request: str
-    times: int = 0
-    last_sign: object = None
+    times_sent: int = 0
+    last_state: object = None
 
 
 class CeleryRunner:
-    """Sends jobs and collects them. Silence means that they were lost."""
+    """Sends jobs to Celery and collects their results. Jobs that get no answer are sent again."""
 
     is_remote = True
 
@@ -62,10 +64,17 @@ class CeleryRunner:
                 "Celery has no result backend. Set one, and import the Celery app in the "
                 "project's __init__.py.",
             )
+        # Workers read a job's state too, to skip one that is finished or cancelled.
+        if isinstance(current_app.backend, RPCBackend):
+            raise SitemapError(
+                SitemapCode.INVALID_CONFIGURATION,
+                "Celery's rpc:// result backend cannot be used, since only the sender of a job "
+                "can read its state there. Use one that stores results, such as Redis.",
+            )
         self._on_progress = on_progress
-        self._pending: list[_Sent] = []
+        self._pending: list[_SentJob] = []
         self._outage: Problem | None = None
-        self._heard = self._sent = self._polled = time.monotonic()
+        self._last_heard = self._last_sent = self._last_polled = time.monotonic()
 
     @property
     def has_room(self) -> bool:
@@ -76,31 +85,32 @@ class CeleryRunner:
             work.failure = self._outage
             return
         if not self._pending:
-            self._heard = time.monotonic()
+            self._last_heard = time.monotonic()
         requests = enumerate(remote.requests_for(work))
-        jobs = [_Sent(str(uuid.uuid4()), work, at, request) for at, request in requests]
+        jobs = [_SentJob(str(uuid.uuid4()), work, at, request) for at, request in requests]
         self._pending += jobs
-        with self._outage_fails_all():
+        with self._failing_all_on_error():
             self._send(jobs)
 
     def collect(self, *, wait: bool) -> None:
-        pause = self._polled + _POLL_SECONDS - time.monotonic()
+        pause = self._last_polled + _POLL_SECONDS - time.monotonic()
         if not self._pending or (pause > 0 and not wait):
             return
         time.sleep(max(pause, 0))
-        with self._outage_fails_all():
+        with self._failing_all_on_error():
             unfinished = [job for job in self._pending if not self._poll(job)]
-            self._call_off(job for job in unfinished if job.work.failure)
+            self._cancel(job for job in unfinished if job.work.failure)
             self._pending = [job for job in unfinished if not job.work.failure]
             if self._pending:
-                self._mind_the_silence()
-        self._polled = time.monotonic()
+                self._resend_or_time_out()
+        self._last_polled = time.monotonic()
 
     def close(self) -> None:
-        self._call_off(self._pending)
+        self._cancel(self._pending)
 
     @contextmanager
-    def _outage_fails_all(self) -> Iterator[None]:
+    def _failing_all_on_error(self) -> Iterator[None]:
+        """Fail every unfinished job if the broker or the result backend raises."""
         try:
             yield
         except Exception as error:
@@ -110,12 +120,12 @@ class CeleryRunner:
                     job.work.failure = self._outage
             self._pending = []
 
-    def _poll(self, job: _Sent) -> bool:
-        """Whether it is finished."""
+    def _poll(self, job: _SentJob) -> bool:
+        """Fetch a job's state, hand over its result if it has one, and tell whether it has."""
         meta = current_app.backend.get_task_meta(job.task_id, cache=False)
         state, result = meta["status"], meta["result"]
-        if state != states.PENDING and (state, result) != job.last_sign:
-            job.last_sign, self._heard = (state, result), time.monotonic()
+        if state != states.PENDING and (state, result) != job.last_state:
+            job.last_state, self._last_heard = (state, result), time.monotonic()
             self._on_progress()
         if state == states.SUCCESS:
             job.work.finish(job.position, remote.result_of(result))
@@ -124,18 +134,18 @@ class CeleryRunner:
             job.work.finish(job.position, failure)
         return state in states.READY_STATES
 
-    def _mind_the_silence(self) -> None:
-        patience = max(job.work.reader.site.celery_wait_seconds for job in self._pending)
+    def _resend_or_time_out(self) -> None:
+        wait_seconds = max(job.work.reader.site.celery_wait_seconds for job in self._pending)
         now = time.monotonic()
-        if now - self._heard > patience:
+        if now - self._last_heard > wait_seconds:
             raise TimeoutError(
-                f"no worker made progress for {patience:g} seconds. "
+                f"no worker made progress for {wait_seconds:g} seconds. "
                 "Start one that has this app installed, or raise CELERY_WAIT_SECONDS."
             )
-        if now - max(self._heard, self._sent) > patience / 4:
-            self._send([job for job in self._pending if job.times <= _RESENDS])
+        if now - max(self._last_heard, self._last_sent) > wait_seconds / 4:
+            self._send([job for job in self._pending if job.times_sent <= _RESENDS])
 
-    def _send(self, jobs: list[_Sent]) -> None:
+    def _send(self, jobs: list[_SentJob]) -> None:
         timeouts = dict.fromkeys(
             ["socket_timeout", "socket_connect_timeout", "read_timeout", "write_timeout"],
             BROKER_TIMEOUT_SECONDS,
@@ -145,10 +155,10 @@ class CeleryRunner:
             for job in jobs:
                 options: dict[str, Any] = {"connection": broker, "retry": False}
                 build_range.apply_async((job.request,), task_id=job.task_id, **options)
-                job.times += 1
-        self._sent = time.monotonic()
+                job.times_sent += 1
+        self._last_sent = time.monotonic()
 
-    def _call_off(self, jobs: Iterable[_Sent]) -> None:
+    def _cancel(self, jobs: Iterable[_SentJob]) -> None:
         with suppress(Exception):  # they then only waste a worker's time
             for job in jobs:
                 current_app.backend.mark_as_revoked(job.task_id)
