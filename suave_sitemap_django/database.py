@@ -1,4 +1,4 @@
-"""Keeps database connections healthy through a long build."""
+"""Helpers for queries in a long build: reconnecting, savepoints and writes in batches."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -9,15 +9,17 @@ from typing import Any, ParamSpec, TypeVar
 from django import db
 from django.apps import apps
 from django.db import connections, transaction
+from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.models import Model, QuerySet
 from django.utils.module_loading import import_string
 
 P = ParamSpec("P")
 T = TypeVar("T")
+M = TypeVar("M", bound=Model)
 
 # Keeps a write within SQLite's variables and MySQL's packet.
 ROWS_PER_QUERY = 200
-_NAME = re.compile(r"[\w$-]+")
+_SQL_NAME = re.compile(r"[\w$-]+")
 
 FATAL: tuple[type[Exception], ...] = (db.Error, MemoryError)
 """Errors that say nothing about the row at hand, and so fail its section."""
@@ -25,33 +27,48 @@ with suppress(ImportError):  # Celery raises it in whatever code is running
     FATAL += (import_string("billiard.exceptions.SoftTimeLimitExceeded"),)
 
 
-def reconnecting(read: Callable[P, T]) -> Callable[P, T]:
-    """Try once more if the server had dropped the connection. `read` must be safe to repeat."""
+def reconnecting(action: Callable[P, T]) -> Callable[P, T]:
+    """Call `action` again if the server had dropped a connection. It must be safe to repeat."""
 
-    @wraps(read)
+    @wraps(action)
     def attempt(*args: P.args, **kwargs: P.kwargs) -> T:
+        before = {each.alias: each.connection for each in connections.all(initialized_only=True)}
         try:
-            return read(*args, **kwargs)
-        except db.Error:
-            if not _close_lost_connections():
+            return action(*args, **kwargs)
+        except Exception as raised:
+            # A storage's failure has the database's as its cause.
+            error = raised if isinstance(raised, db.Error) else raised.__cause__
+            if not isinstance(error, db.Error):
                 raise
-            return read(*args, **kwargs)
+            used = connections.all(initialized_only=True)
+            lost = [each for each in used if _was_lost(each, before.get(each.alias), error)]
+            if not lost:
+                raise
+            for connection in lost:
+                connection.close()
+                # What ended one connection has probably ended the pool's idle ones too.
+                if connection.vendor == "postgresql" and (
+                    pool := getattr(connection, "pool", None)
+                ):
+                    pool.check()
+            return action(*args, **kwargs)
 
     return attempt
 
 
-def _close_lost_connections() -> bool:
-    lost = [
-        connection
-        for connection in connections.all(initialized_only=True)
-        if connection.connection and not connection.in_atomic_block and not connection.is_usable()
-    ]
-    for connection in lost:
-        connection.close()
-    return bool(lost)
+def _was_lost(connection: BaseDatabaseWrapper, before: object, error: db.Error) -> bool:
+    """Tell whether a connection was dropped and may be reopened. `before` is the driver's own."""
+    if connection.vendor == "sqlite" or connection.in_atomic_block:
+        return False
+    # An atomic() that cannot roll back has opened a new connection by now.
+    is_replaced = connection.connection is not before
+    if is_replaced and isinstance(error, db.OperationalError | db.InterfaceError):
+        return True
+    return connection.connection is not None and not connection.is_usable()
 
 
 def open_transactions() -> list[str]:
+    """Return the aliases on which this thread is inside atomic()."""
     return [each.alias for each in connections.all(initialized_only=True) if each.in_atomic_block]
 
 
@@ -66,11 +83,11 @@ def savepoints() -> Iterator[None]:
 
 @contextmanager
 def noting_models() -> Iterator[set[type[Model]]]:
-    """Gathers the models whose tables this thread's queries name, raw ones too."""
+    """Collect the models whose tables this thread's queries name, including raw queries."""
     found: set[type[Model]] = set()
 
     def note(execute: Callable[..., Any], sql: object, *rest: object) -> Any:
-        found.update(filter(None, map(_models_by_table().get, _NAME.findall(str(sql)))))
+        found.update(filter(None, map(_models_by_table().get, _SQL_NAME.findall(str(sql)))))
         return execute(sql, *rest)
 
     with ExitStack() as stack:
@@ -82,30 +99,32 @@ def noting_models() -> Iterator[set[type[Model]]]:
 @cache
 def _models_by_table() -> dict[str, type[Model]]:
     # A table's name may come with its schema.
-    return {_NAME.findall(model._meta.db_table)[-1]: model for model in apps.get_models()}
+    return {_SQL_NAME.findall(model._meta.db_table)[-1]: model for model in apps.get_models()}
 
 
 def forget_queries() -> None:
-    """DEBUG keeps the text of every query, which would make memory grow with the table."""
+    """Clear the queries that DEBUG logs, which would make memory grow with the table."""
     for connection in connections.all(initialized_only=True):
         if not connection.force_debug_cursor:  # else someone is counting them
             connection.queries_log.clear()
 
 
-def delete_where_in(queryset: QuerySet[Any], field: str, values: Sequence[Any]) -> None:
-    for group in _in_groups(queryset, field, values):
-        group.delete()
+def delete_where_in(queryset: QuerySet[M], field: str, values: Sequence[object]) -> None:
+    """Delete the rows whose `field` is among `values`, in batches."""
+    for batch in _in_batches(queryset, field, values):
+        batch.delete()
 
 
 def update_where_in(
-    queryset: QuerySet[Any], field: str, values: Sequence[Any], **changes: object
+    queryset: QuerySet[M], field: str, values: Sequence[object], **changes: object
 ) -> None:
-    for group in _in_groups(queryset, field, values):
-        group.update(**changes)
+    """Update the rows whose `field` is among `values`, in batches."""
+    for batch in _in_batches(queryset, field, values):
+        batch.update(**changes)
 
 
-def _in_groups(
-    queryset: QuerySet[Any], field: str, values: Sequence[Any]
-) -> Iterator[QuerySet[Any]]:
+def _in_batches(
+    queryset: QuerySet[M], field: str, values: Sequence[object]
+) -> Iterator[QuerySet[M]]:
     for start in range(0, len(values), ROWS_PER_QUERY):
         yield queryset.filter(**{f"{field}__in": values[start : start + ROWS_PER_QUERY]})

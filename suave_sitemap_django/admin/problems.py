@@ -1,4 +1,4 @@
-"""Stored problems, each named as far as its reader may know the object."""
+"""Loads stored problems, and names the object of each if the user may see it."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -20,6 +20,7 @@ from ..publishing.report import SectionReport
 from .display import Link
 
 MAX_PAGED = 5000
+_RANGES_PER_QUERY = 20
 
 Stored = Mapping[str, str | None]
 """A problem as JSON. Validating all of a large site's would take seconds."""
@@ -38,7 +39,7 @@ class NamedProblem:
 
 
 def problems_of(section: Section) -> list[Stored]:
-    """The last build's, and then those of what is published, which a failure leaves standing."""
+    """Return the problems of a section's last build if it failed, then the published ones."""
     report = SectionReport.model_validate(section.last_report)
     latest = [] if report.ok else [problem.model_dump() for problem in report.problems]
     stored = _stored(KeyRange.objects.filter(section=section))
@@ -53,17 +54,27 @@ def problems_of(section: Section) -> list[Stored]:
 def problems_where(
     ranges: QuerySet[KeyRange], test: Callable[[Stored], bool], most: int
 ) -> list[Stored]:
+    """Return the first `most` problems of these ranges that pass `test`."""
     return list(islice(filter(test, _stored(ranges)), most))
 
 
 def _stored(ranges: QuerySet[KeyRange]) -> Iterator[Stored]:
-    lists = ranges.filter(problem_count__gt=0).order_by("pk").values_list("problems", flat=True)
-    return chain.from_iterable(lists.iterator(chunk_size=20))
+    """Yield the problems of these ranges, loading a few ranges at a time.
+
+    A pooler breaks iterator()'s cursor, and MySQL runs out of memory when it sorts large JSON.
+    """
+    pks = list(ranges.filter(problem_count__gt=0).order_by("pk").values_list("pk", flat=True))
+    for start in range(0, len(pks), _RANGES_PER_QUERY):
+        batch = KeyRange.objects.filter(pk__in=pks[start : start + _RANGES_PER_QUERY])
+        for _, problems in sorted(batch.values_list("pk", "problems")):
+            yield from problems
 
 
 class Namer:
+    """Gives each problem the name of its object, and a link to that in the admin."""
+
     def __init__(self, request: HttpRequest, admin_site: AdminSite, *, links: bool) -> None:
-        """Without `links`, the keys are of a site whose objects are not this admin's."""
+        """Pass `links=False` for a site whose objects are in another schema or database."""
         self._request = request
         self._admin_site = admin_site
         self._links = links

@@ -10,6 +10,7 @@ from django.db import connection
 
 from suave_sitemap_django.api import build_sitemaps, mark_changed
 from suave_sitemap_django.models import FileChunk, Lease, Shard
+from tests.support.needs import need_module
 from tests.support.proxy import database_proxy
 from tests.support.shop import (
     add_products,
@@ -17,6 +18,7 @@ from tests.support.shop import (
     finish,
     locs,
     product_urls,
+    start,
     start_build,
     stored_files,
     use,
@@ -53,6 +55,46 @@ def test_a_commit_that_lands_after_its_answer_was_lost(for_children, configure, 
         assert finish(start_build("products", overrides=through)).status == 0
     assert len(stored_files()) + FileChunk.objects.count() == 2
     assert locs() == product_urls(*KEYS, slug="new")
+
+
+DROPPING_BUILD = """
+import django, psycopg
+django.setup()
+from django.db import connection
+from suave_sitemap_django.api import build_sitemaps
+
+def drop_all_connections_once(execute, sql, *rest):
+    if not drops and sql.startswith("UPDATE") and "filechunk" in sql:
+        given = connection.settings_dict
+        keys = {key.lower(): given[key] for key in ("HOST", "PORT", "USER", "PASSWORD")}
+        with psycopg.connect(dbname=given["NAME"], **keys) as other:
+            drops.extend(other.execute(
+                "SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity"
+                " WHERE application_name = 'dropped' AND datname = current_database()"
+            ))
+    return execute(sql, *rest)
+
+drops = []
+with connection.execute_wrapper(drop_all_connections_once):
+    print(build_sitemaps(["products"]).ok, bool(drops))
+"""
+
+
+@pytest.mark.skipif(connection.vendor != "postgresql", reason="needs PostgreSQL")
+@pytest.mark.parametrize("pool", [False, True])
+@pytest.mark.parametrize("rows", [1])
+def test_the_server_drops_every_connection_as_shards_are_stored(
+    for_children, configure, pool, rows
+):
+    if pool:
+        need_module("psycopg_pool")
+    configure(STORAGE=None)
+    add_products(*KEYS[:rows])
+    database = {key: value for key, value in connection.settings_dict.items() if key != "TEST"}
+    database["OPTIONS"] = {"application_name": "dropped", "pool": pool}
+    done = finish(start("-c", DROPPING_BUILD, overrides={"DATABASES": {"default": database}}))
+    assert done.out == "True True\n", done.err
+    assert locs() == product_urls(*KEYS[:rows])
 
 
 class Saboteur:
