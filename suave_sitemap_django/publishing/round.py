@@ -106,7 +106,8 @@ class _Publisher:
                     write_site(each.result, each.reports, now)
                     outcomes = {report.outcome for report in each.reports}
                     has_changed = bool(outcomes & {Outcome.UPDATED, Outcome.RETIRED})
-                    self._exporter.note_commit(each.result.index, each.result.site, has_changed)
+                    if each.result.site or each.result.has_left:
+                        self._exporter.note_commit(each.result.index, each.result.site, has_changed)
                     self._report.warnings += changed.warnings
                     if each.result.site and (urls := changed.urls):
                         self._report.warnings += queue.add(each.result.site, urls)
