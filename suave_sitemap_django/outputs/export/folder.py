@@ -15,10 +15,9 @@ from typing import Self
 from django.core.files.storage import FileSystemStorage
 from django.db.models import F
 
-from ...core import SitemapIndexEntry, parse_sitemap_index
+from ...core import SitemapIndexEntry, SitemapIndexGenerator, parse_sitemap_index
 from ...core.compression import inflate
 from ...core.errors import SitemapError
-from ...core.generators import index_document
 from ...database import ROWS_PER_QUERY, forget_queries, update_where_in
 from ...models import Export, ExportedFile
 from ...published import INDEX_NAME
@@ -230,7 +229,7 @@ def _listing_copies(index: WantedFile, copies: Mapping[str, str]) -> WantedFile:
         name = _shard_of(entry)
         loc = entry.loc.removesuffix(name) + copies.get(name, name)
         entries.append(SitemapIndexEntry(loc=loc, lastmod=entry.lastmod))
-    data = index_document(entries).encode()
+    data = SitemapIndexGenerator().build(entries).encode()
     return index if data == index.read() else WantedFile.of(data, cache_seconds=0)
 
 
