@@ -29,42 +29,49 @@ with suppress(ImportError):  # Celery raises it in whatever code is running
 
 def reconnecting(action: Callable[P, T]) -> Callable[P, T]:
     """Call `action` again if the server had dropped a connection. It must be safe to repeat."""
+    return _retrying(action, repeats_transactions=False)
 
+
+def reconnecting_transaction(action: Callable[P, T]) -> Callable[P, T]:
+    """Like `reconnecting`, but also if the connection is lost inside the action's own atomic().
+
+    The action must be safe to repeat even after its COMMIT has taken effect.
+    """
+    return _retrying(action, repeats_transactions=True)
+
+
+def _retrying(action: Callable[P, T], *, repeats_transactions: bool) -> Callable[P, T]:
     @wraps(action)
     def attempt(*args: P.args, **kwargs: P.kwargs) -> T:
         before = {each.alias: each.connection for each in connections.all(initialized_only=True)}
         try:
             return action(*args, **kwargs)
-        except Exception as raised:
+        except Exception as error:
             # A storage's failure has the database's as its cause.
-            error = raised if isinstance(raised, db.Error) else raised.__cause__
-            if not isinstance(error, db.Error):
+            if not (isinstance(error, db.Error) or isinstance(error.__cause__, db.Error)):
                 raise
-            used = connections.all(initialized_only=True)
-            lost = [each for each in used if _was_lost(each, before.get(each.alias), error)]
+            lost = [
+                each
+                for each in connections.all(initialized_only=True)
+                if each.vendor != "sqlite" and each.connection and not each.in_atomic_block
+                # An atomic() that cannot roll back has opened a new connection by now.
+                if (repeats_transactions and each.connection is not before.get(each.alias))
+                or not each.is_usable()
+            ]
             if not lost:
                 raise
             for connection in lost:
-                connection.close()
-                # What ended one connection has probably ended the pool's idle ones too.
-                if connection.vendor == "postgresql" and (
-                    pool := getattr(connection, "pool", None)
-                ):
-                    pool.check()
+                _close_with_its_pool(connection)
             return action(*args, **kwargs)
 
     return attempt
 
 
-def _was_lost(connection: BaseDatabaseWrapper, before: object, error: db.Error) -> bool:
-    """Tell whether a connection was dropped and may be reopened. `before` is the driver's own."""
-    if connection.vendor == "sqlite" or connection.in_atomic_block:
-        return False
-    # An atomic() that cannot roll back has opened a new connection by now.
-    is_replaced = connection.connection is not before
-    if is_replaced and isinstance(error, db.OperationalError | db.InterfaceError):
-        return True
-    return connection.connection is not None and not connection.is_usable()
+def _close_with_its_pool(connection: BaseDatabaseWrapper) -> None:
+    """Close a lost connection, and any in its pool that were lost with it."""
+    connection.close()
+    if connection.vendor == "postgresql" and (pool := getattr(connection, "pool", None)):
+        pool.check()
 
 
 def open_transactions() -> list[str]:

@@ -12,7 +12,7 @@ from django.utils.deconstruct import deconstructible
 from django.utils.encoding import force_bytes
 
 from ..compat.vendors import binding_cursor
-from ..database import reconnecting
+from ..database import reconnecting, reconnecting_transaction
 from ..models import FileChunk
 from ..models.state import state_database
 
@@ -67,7 +67,7 @@ def _chunks(name: str) -> QuerySet[FileChunk]:
     return FileChunk.objects.filter(path=name)
 
 
-@reconnecting
+@reconnecting_transaction
 def _replace(name: str, data: bytes) -> None:
     with transaction.atomic(state_database()):
         # An UPDATE in place of exists(): on SQLite, a transaction that starts with a read fails
