@@ -11,7 +11,7 @@ from django.utils.module_loading import import_string
 
 from ..conf import Mistake, Site, unloadable
 from ..core.errors import describe
-from ..live.receivers import watched
+from ..live.receivers import watch_rules
 from ..models.state import state_database
 from ..sites import project
 from .messages import error, errors_of, warning
@@ -33,8 +33,8 @@ def check_settings(sites: Sequence[Site]) -> Iterator[CheckMessage]:
 
 
 def _check_watch() -> Iterator[CheckMessage]:
-    yield from map(error, watched().mistakes)
-    for link, entry in watched().unseen.items():
+    yield from map(error, watch_rules().mistakes)
+    for link, entry in watch_rules().unseen.items():
         message = (
             f"WATCH: {entry!r} misses what the database itself does on_delete for {link}. "
             "It sends no signal, so only the watcher's scan or a full build will see it."

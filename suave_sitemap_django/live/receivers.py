@@ -17,37 +17,38 @@ from ..models.family import root_of
 from ..models.media import Attachment
 from ..sites import project
 from .recording import Change, collect, follow_now, never_failing
-from .relations import KeyPath, Watched, is_kind_of
+from .relations import KeyPath, WatchRules, is_kind_of
 
 _connected = ExitStack()
 
 
 @cache
-def watched() -> Watched:
+def watch_rules() -> WatchRules:
     """Return what WATCH asks for. Settings that cannot be read are left to the system checks."""
     with suppress(ConfigurationError):
-        return Watched(project().watch)
-    return Watched(())
+        return WatchRules(project().watch)
+    return WatchRules(())
 
 
 def connect() -> None:
-    """Connect by sender, since a receiver for all would cost every model its fast deletes."""
+    """Connect the receivers to each sender. One for all would cost every model its fast deletes."""
     _connected.close()
-    watched.cache_clear()
-    rules = watched()
+    watch_rules.cache_clear()
+    rules = watch_rules()
     attachments = [AttachedImage, AttachedVideo] if rules.on_save else []
     _listen(signals.pre_save, _before_save, rules.before_save)
     _listen(signals.post_save, _on_save, rules.on_save)
     _listen(signals.pre_delete, _on_delete, rules.on_delete)
-    _listen(signals.m2m_changed, _on_link, [*rules.on_link, *rules.on_foreign_link])
+    _listen(signals.m2m_changed, _on_link, [*rules.on_link, *rules.on_custom_link])
     _listen(signals.pre_save, _before_attachment_save, attachments)
     _listen(signals.post_save, _on_attachment_change, attachments)
     _listen(signals.pre_delete, _on_attachment_change, attachments)
     for through in rules.on_link:
         if through._meta.auto_created:
-            for method in (save, delete):
-                setattr(through, method.__name__, method)
-                _connected.callback(delattr, through, method.__name__)
+            for name, method in (("save", _save_link), ("delete", _delete_link)):
+                vars(method)["alters_data"] = True  # keeps templates from calling it
+                setattr(through, name, method)
+                _connected.callback(delattr, through, name)
 
 
 def _listen(
@@ -77,7 +78,7 @@ def _before_save(
     """Note where the row points now, since a photo that moves changes both products."""
     paths = [
         path
-        for relation, path in watched().before_save[sender]
+        for relation, path in watch_rules().before_save[sender]
         if update_fields is None
         or not isinstance(relation, ForeignKey)
         or {relation.name, relation.attname}.intersection(update_fields)
@@ -88,13 +89,13 @@ def _before_save(
 
 @never_failing()
 def _on_save(sender: type[Model], instance: Model, using: str, **_: object) -> None:
-    changes = [(path, _keys(instance.pk)) for path in watched().on_save[sender]]
+    changes = [(path, _keys(instance.pk)) for path in watch_rules().on_save[sender]]
     collect([*changes, *_take_former_owners(instance)], using)
 
 
 @never_failing()
 def _on_delete(sender: type[Model], instance: Model, using: str, **_: object) -> None:
-    changes = [(path, _keys(instance.pk)) for path in watched().on_delete[sender]]
+    changes = [(path, _keys(instance.pk)) for path in watch_rules().on_delete[sender]]
     collect(changes, using, are_deletions=True)
 
 
@@ -113,10 +114,10 @@ def _on_link(
         return
     changes: list[Change] = [
         (path, _keys(getattr(instance, owner._meta.pk.attname)))
-        for owner, path in watched().on_foreign_link.get(sender, ())
+        for owner, path in watch_rules().on_custom_link.get(sender, ())
         if isinstance(instance, owner)
     ]
-    for end in watched().on_link.get(sender, ()):
+    for end in watch_rules().on_link.get(sender, ()):
         link, opposite = end.link, end.opposite
         if is_kind_of(type(instance), link.related_model):
             changes.append((end.path, _keys(getattr(instance, link.target_field.attname))))
@@ -158,7 +159,7 @@ def _keys(key: object) -> list[object] | None:
 
 
 def _former_owners(instance: Model) -> list[Change]:
-    """Return the list that carries them from before a save to after it, when they may be marked."""
+    """Return the list that keeps a row's former owners until its save has happened."""
     owners: list[Change] = vars(instance._state).setdefault("suave_sitemap_former_owners", [])
     return owners
 
@@ -169,21 +170,18 @@ def _take_former_owners(instance: Model) -> list[Change]:
 
 
 # Django sends no signal for a row of a `through` model that it has made itself, though an admin
-# inline saves and deletes such rows. So `connect` gives those models these two methods.
+# inline saves and deletes such rows. So `connect` gives those models these as `save` and `delete`.
 
 
-def save(row: Model, **options: Any) -> None:
+def _save_link(row: Model, **options: Any) -> None:
     using = options.get("using") or router.db_for_write(type(row), instance=row)
     _before_save(type(row), row, using)
     Model.save(row, **options)
     _on_save(type(row), row, using)
 
 
-def delete(row: Model, using: str | None = None, keep_parents: bool = False) -> object:
+def _delete_link(row: Model, using: str | None = None, keep_parents: bool = False) -> object:
     using = using or router.db_for_write(type(row), instance=row)
     with transaction.atomic(using):
         _on_delete(type(row), row, using)
         return Model.delete(row, using, keep_parents)
-
-
-save.alters_data = delete.alters_data = True  # type: ignore[attr-defined]  # not for templates

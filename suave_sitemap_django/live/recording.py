@@ -163,6 +163,7 @@ class _Collected:
         return self.is_waiting and not self._early_marks and self._schema == _schema_of(self._using)
 
     def add(self, changes: Iterable[Change], are_deletions: bool) -> None:
+        """Keep changes. Their paths are followed later, with one query for many rows."""
         was_deleting = bool(self._being_deleted)
         unfollowed = self._being_deleted if are_deletions else self._saved
         for path, keys in changes:

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from django.apps import apps
-from django.contrib.contenttypes.fields import GenericForeignKey
 from django.db import models
 from django.db.models import Field, ForeignKey, ForeignObjectRel, ManyToManyField, Model
 
@@ -79,7 +78,7 @@ class LinkEnd:
     """Starts from the values of `link`."""
 
 
-class Watched:
+class WatchRules:
     """What to mark for each sender of a signal. Paths start from the sender's primary key."""
 
     def __init__(self, entries: Iterable[str]) -> None:
@@ -88,7 +87,7 @@ class Watched:
         """The paths that a save can redirect, each with the relation whose change does so."""
         self.on_delete: dict[type[Model], set[KeyPath]] = defaultdict(set)
         self.on_link: dict[type[Model], set[LinkEnd]] = defaultdict(set)
-        self.on_foreign_link: dict[type[Model], set[tuple[type[Model], KeyPath]]] = defaultdict(set)
+        self.on_custom_link: dict[type[Model], set[tuple[type[Model], KeyPath]]] = defaultdict(set)
         """For a many-to-many field that is not Django's own: its model, and the path from there."""
         self.unseen: dict[Link, str] = {}
         """Foreign keys whose `on_delete` the database carries out, each with its entry."""
@@ -101,6 +100,7 @@ class Watched:
                 self.mistakes.append(mistake_in("WATCH", message))
 
     def _add_entry(self, entry: str, model: type[Model], relations: Sequence[Relation]) -> None:
+        """Watch the rows and many-to-many links of a model, its parents and its subclasses."""
         first = relations[0] if relations else None
         family = {_concrete(each) for each in apps.get_models() if _are_related(each, model)}
         # With several concrete parents, an object has another key in each.
@@ -117,7 +117,7 @@ class Watched:
                 if not field.many_to_many or _concrete(field.model) is not member:
                     continue
                 if not isinstance(getattr(field, "field", field), ManyToManyField):
-                    self._add_foreign_links(member, field, paths)
+                    self._add_custom_links(member, field, paths)
                 elif field == first:
                     # Adding one product to a category leaves its other products as they were.
                     near, far = _links_of(field)
@@ -163,12 +163,12 @@ class Watched:
         from_row = path.after(through, "pk", f"{link.name}__pk")
         self._add_rows(entry, _concrete(through), from_row, link)
 
-    def _add_foreign_links(self, model: type[Model], field: Any, paths: set[KeyPath]) -> None:
+    def _add_custom_links(self, model: type[Model], field: Any, paths: set[KeyPath]) -> None:
         """Watch a field such as django-taggit's, whose `through` has no foreign key to `model`."""
         if isinstance(field, ForeignObjectRel):
             return
         for path in paths:
-            self.on_foreign_link[field.remote_field.through].add((model, path))
+            self.on_custom_link[field.remote_field.through].add((model, path))
             self._add_deletions(field.related_model, path.after(model, f"{field.name}__pk", "pk"))
 
 
@@ -195,19 +195,16 @@ def _parse(entry: str) -> tuple[type[Model], list[Relation]]:
 
 def _relations(model: type[Model], names: Iterable[str]) -> Iterator[Relation]:
     for name in names:
-        usable = {
-            field.name: field
-            for field in model._meta.get_fields()
-            if isinstance(field.related_model, type) and not isinstance(field, GenericForeignKey)
-        }
-        name = next((each for each in usable if getattr(usable[each], "attname", 0) == name), name)
-        if name not in usable:
+        usable = [field for field in model._meta.get_fields() if field.related_model]
+        found = [field for field in usable if name in (field.name, getattr(field, "attname", None))]
+        if not found:
+            choices = ", ".join(sorted(field.name for field in usable)) or "none"
             raise LookupError(
                 f"{name!r} is not a foreign key or another relation that filter() can follow. "
-                f"{model._meta.label} has: {', '.join(sorted(usable)) or 'none'}."
+                f"{model._meta.label} has: {choices}."
             )
-        yield usable[name]
-        model = _target_of(usable[name])
+        yield found[0]
+        model = _target_of(found[0])
 
 
 def _target_of(relation: Relation) -> type[Model]:
