@@ -13,6 +13,7 @@ from . import output, plan
 
 ON_REQUEST = "huge"
 VENDORS = {"sqlite": "SQLite", "postgres": "PostgreSQL", "postgresql": "PostgreSQL"}
+VENDORS["mysql"] = "MariaDB"  # only for the runs that name it
 
 
 def step(environment, function, setup=None, **arguments):
@@ -65,7 +66,7 @@ def measure_at(do, size, runs, once):
 
 def vendor_of(url):
     if (scheme := url.partition(":")[0]) not in VENDORS:
-        sys.exit(f"Give a sqlite:// or postgres:// URL, not {scheme}://.")
+        sys.exit(f"Give a sqlite://, postgres:// or mysql:// URL, not {scheme}://.")
     return VENDORS[scheme]
 
 
@@ -96,7 +97,7 @@ def main():
     runs = list(dict.fromkeys(run for each in targets for run in (each.run, each.over) if run))
     results = {}
     for vendor, url in {vendor_of(url): url for url in options.databases}.items():
-        possible = [run for run in runs if vendor == "PostgreSQL" or not run.needs_postgresql]
+        possible = [run for run in runs if vendor in run.vendors]
         results[vendor] = measure_all(url, possible, options)
     all_met = output.print_targets(groups, results)
     output.print_figures(runs, results)

@@ -28,7 +28,8 @@ def grow(urls, body_bytes, with_media):
         )
     if with_media:
         _add_media()
-    _execute("VACUUM ANALYZE" if connection.vendor == "postgresql" else "ANALYZE")
+    analyze = {"postgresql": "VACUUM ANALYZE", "mysql": "ANALYZE TABLE benchmarks_product"}
+    _execute(analyze.get(connection.vendor, "ANALYZE"))
 
 
 def _originals():

@@ -22,7 +22,7 @@ class Run:
     """The live rows of the table while it runs."""
     storage: str = DATABASE
     repeats: int = 1
-    needs_postgresql: bool = False
+    vendors: tuple = ("SQLite", "PostgreSQL")
 
     @property
     def needs_media(self):
@@ -195,17 +195,35 @@ def _huge(urls):
 
 
 def _watch(million, large, few, seconds, turns):
-    def watching(label, function, urls, **arguments):
+    def watching(label, function, urls, vendors=("PostgreSQL",), keys=(), **arguments):
         # A short grace period, so that files outlive it within the run.
-        setup = {"keys": {"WATCH": ["benchmarks.Product"], "GRACE_SECONDS": 5}}
-        return whole_table(
-            label, function, urls, setup=setup, arguments=arguments, needs_postgresql=True
-        )
+        watch = ["benchmarks.Product", "benchmarks.Photo.product"]
+        setup = {"keys": {"WATCH": watch, "GRACE_SECONDS": 5, **dict(keys)}}
+        return whole_table(label, function, urls, setup=setup, arguments=arguments, vendors=vendors)
+
+    def log(label, **keys):
+        run = watching(label, "watching.log_of_an_edit", few, keys=keys, total=seconds)
+        return Target(f"Kilobytes of log for an edit, {label}", run, None, figure="kilobytes")
 
     label = "From commit to served, 95th percentile"
     live = [watching(label, "watching.edits", urls, seconds=seconds) for urls in (million, large)]
     loop = watching(f"{turns:,} turns of the watcher", "watching.turns", few, total=turns)
+    servers, label = ("PostgreSQL", "MariaDB"), f"{label}, beside an open transaction"
+    beside = watching(label, "watching.edits_beside_an_import", million, servers, seconds=seconds)
+    cascade = watching("A cascading delete", "watching.cascade", few, ("SQLite", *servers))
     return [
+        Target("Seconds to served beside an open transaction", beside, None, AT_MOST, 2),
+        Target(
+            "Queries to delete 1,000 products, 10,000 photos",
+            cascade,
+            None,
+            AT_MOST,
+            200,
+            "queries",
+        ),
+        log("by default"),
+        log("shards on disk", STORAGE="default"),
+        log("1,000 rows to a shard", ROWS_PER_SHARD=1000),
         *(Target(f"Seconds to served at {r.table:,} URLs", r, None, AT_MOST, 2) for r in live),
         Target("Bytes stored / published", live[0], None, AT_MOST, 2, "stored"),
         Target("INSERTs added to a `save()`", loop, None, AT_MOST, 1, "added queries"),

@@ -13,6 +13,10 @@ ORIGIN = "https://shop.test"
 # Never the database that the URL names: only its server.
 database = dj_database_url.parse(os.environ["BENCH_DATABASE"])
 name = str(SCRATCH / "bench.sqlite3") if "sqlite" in database["ENGINE"] else SCRATCH.name
+if "mysql" in database["ENGINE"]:
+    import pymysql
+
+    pymysql.install_as_MySQLdb()
 DATABASES = {"default": {**database, "NAME": name, "TEST": {"NAME": name}}}
 
 INSTALLED_APPS = [

@@ -1,4 +1,4 @@
-"""The watcher, with WATCH on the products."""
+"""The watcher, with WATCH on the products and their photos."""
 
 import random
 import statistics
@@ -7,23 +7,25 @@ import sys
 import time
 from bisect import bisect_left
 from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import count
 
 from django.conf import settings
-from django.db import connection
+from django.db import connection, connections, transaction
 from django.db.models import Sum
 from django.db.models.functions import Length
 from django.test import Client
 from django.test.utils import CaptureQueriesContext
+from django.utils import timezone
 from zlib_ng import gzip_ng
 
 from suave_sitemap_django.live.watcher import Watcher
-from suave_sitemap_django.models import FileChunk, KeyRange, RetiredFile, Shard
+from suave_sitemap_django.models import FileChunk, KeyRange, Mark, RetiredFile, Shard
 from suave_sitemap_django.publishing.scope import Options
 
-from .measuring import expect, peak_megabytes, publish
-from .models import Product
+from .measuring import expect, peak_megabytes, publish, unpublish
+from .models import Photo, Product
 from .sitemaps import SECTION
 from .sizes import HIDDEN_EVERY, last_key
 from .verifying import shards, verify
@@ -95,6 +97,50 @@ def edits(urls, seconds):
         editor.wait_until_served()
     verify(shards(), urls)
     return {"seconds": statistics.quantiles(editor.waits, n=20)[-1], "stored": max(stored)}
+
+
+def edits_beside_an_import(urls, seconds):
+    """The same edits, while another connection has saved a product and not yet committed."""
+    publish()
+    with ThreadPoolExecutor(1) as importer:
+        importer.submit(lambda: transaction.atomic().__enter__()).result()
+        try:
+            importer.submit(lambda: Product.objects.get(pk=HIDDEN_EVERY).save()).result()
+            return edits(urls, seconds)
+        finally:
+            importer.submit(connections.close_all).result()
+
+
+def log_of_an_edit(urls, total):
+    """What PostgreSQL's whole server writes, so nothing else may be using it."""
+    unpublish()
+    publish()
+    editor, positions = Editor(urls), []
+    with _watcher(), connection.cursor() as cursor:
+        for _ in range(total + 1):
+            editor.save(editor.edited())
+            editor.wait_until_served()
+            time.sleep(1)
+            cursor.execute("SELECT pg_current_wal_insert_lsn() - '0/0'")
+            positions += cursor.fetchone()
+    verify(shards(), urls)
+    unpublish()  # the next measurement may have other settings
+    return {"kilobytes": float(positions[-1] - positions[0]) / total / 1000}
+
+
+def cascade(urls):
+    keys = range(last_key(urls) + 1, last_key(urls) + 1001)
+    now = timezone.now()
+    Product.objects.bulk_create(Product(pk=key, is_live=False, updated_at=now) for key in keys)
+    Photo.objects.bulk_create(Photo(product_id=key) for key in keys for _ in range(10))
+    Mark.objects.all().delete()
+    with CaptureQueriesContext(connection) as queries:
+        deleted, _ = Product.objects.filter(pk__gte=keys[0]).delete()
+    expect(deleted == 11_000, f"{deleted} rows were deleted")
+    marked = sorted(map(int, Mark.objects.values_list("key", flat=True)))
+    expect(marked == list(keys), "the marks are not those of the products")
+    Mark.objects.all().delete()
+    return {"queries": len(queries)}
 
 
 @contextmanager
