@@ -1,8 +1,15 @@
 """What a project imports to write its sections."""
 
 from .context import current_site
-from .reading.declarations import Media, QuerySetSitemap, Route
-from .reading.languages import in_each_language
+from .reading.declarations import Media, QuerySetSitemap, Route, StaticSitemap, in_each_language
 from .reading.news import NewsSitemap
 
-__all__ = ["Media", "NewsSitemap", "QuerySetSitemap", "Route", "current_site", "in_each_language"]
+__all__ = [
+    "Media",
+    "NewsSitemap",
+    "QuerySetSitemap",
+    "Route",
+    "StaticSitemap",
+    "current_site",
+    "in_each_language",
+]

@@ -24,11 +24,9 @@ from ..publishing.layout import RangeData, load_ranges, shards_of
 from ..publishing.plan import positions_holding
 from ..publishing.render import Document, render
 from ..publishing.report import label_of
-from ..reading.classes.adapters import instantiate
-from ..reading.copies import limited_to
-from ..reading.declarations import is_declaration, with_methods
+from ..reading.declarations import InLanguage, is_declaration, limited_to, with_methods
+from ..reading.description import instantiate
 from ..reading.keys import Keys
-from ..reading.languages import InLanguage
 from ..reading.opening import open_reader
 from ..sites import project
 from .entries import Entry

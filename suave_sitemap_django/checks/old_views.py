@@ -11,10 +11,10 @@ from ..compat.routed_views import RoutedView, routed_views
 from ..conf import MAIN_SITE, Site
 from ..context import urls_of
 from ..pages import Failure, guarded
-from ..reading.classes.adapters import is_of_a_cms
-from ..reading.classes.templates import DEFAULT_NAME
-from ..reading.languages import InLanguage
+from ..reading.declarations import InLanguage
+from ..reading.description import is_of_a_cms
 from ..reading.news import NewsSitemap
+from ..reading.templates import DEFAULT_NAME
 from .messages import warning
 from .sections import _until_a_query, known_sections
 

@@ -11,9 +11,9 @@ from ..conf import ConfigurationError, Mistake, Site
 from ..context import NoCurrentSite, urls_of
 from ..core.errors import describe
 from ..pages import guarded
-from ..reading.classes.templates import is_written_by_hand, projects_override
-from ..reading.languages import InLanguage
+from ..reading.declarations import InLanguage
 from ..reading.opening import check_declarations
+from ..reading.templates import is_written_by_hand, projects_override
 from ..sitemaps import QuerySetSitemap
 from .messages import error, errors_of, warning
 

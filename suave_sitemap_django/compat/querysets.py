@@ -1,19 +1,19 @@
 """Undocumented parts of querysets, models and Sitemap. Each has a test that pins it down."""
 
 import re
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
 
-from django.db.models import F, Field, ForeignKey, Func, Model, Prefetch, QuerySet
+from django.db import connections
+from django.db.models import F, Field, ForeignKey, Func, Model, Prefetch, QuerySet, signals
 from django.db.models.constants import LOOKUP_SEP
 from django.db.models.expressions import Col, RawSQL
 from django.db.models.fields import related_descriptors
-from django.db.models.query import ModelIterable
+from django.db.models.query import FlatValuesListIterable, ModelIterable, ValuesListIterable
 from django.db.models.query_utils import DeferredAttribute
 from django.db.models.sql import Query
-
-if TYPE_CHECKING:
-    pass
+from django.db.models.sql.constants import INNER
 
 # The members of Sitemap through which a class can change what get_urls() gives.
 LISTING_HOOKS = ("get_urls", "_urls")
@@ -31,11 +31,12 @@ QUERYSET_HOOKS = (
 )
 FIELD_HOOKS = ("from_db_value", "get_db_converters", "select_format", "get_col")
 _ROWS_PER_FETCH = 50_000
+_SELECT_RELATED_DEPTH = 5
 _WINDOW_IN_SQL = re.compile(r"\)\s*over\b", re.IGNORECASE)
 
 
 def paging_of(sitemap: Any) -> dict[str, object]:
-    """The members that give another Sitemap this one's pages, and leave it its own items()."""
+    """Return the members that give another Sitemap this one's pages, but not its items()."""
     return {"_items": sitemap._items}
 
 
@@ -44,7 +45,7 @@ def is_evaluated(queryset: QuerySet[Any]) -> bool:
 
 
 def as_evaluated(queryset: QuerySet[Any], rows: list[Any]) -> QuerySet[Any]:
-    """A copy that gives these very instances."""
+    """Return a copy that gives these very instances."""
     evaluated = queryset.all()
     evaluated._result_cache = rows
     return evaluated
@@ -56,17 +57,49 @@ def loads_its_own_way(queryset: QuerySet[Any]) -> bool:
     return any(getattr(type(queryset), name) is not getattr(QuerySet, name) for name in hooks)
 
 
+@contextmanager
+def without_server_side_cursors() -> Iterator[None]:
+    """Make iterator() use an ordinary cursor on this thread, also in the project's own code.
+
+    Outside a transaction, pgbouncer may send each fetch to another connection.
+    """
+    own = {each: each.settings_dict for each in connections.all() if each.vendor == "postgresql"}
+    try:
+        for connection, settings in own.items():
+            # A new dict, since the connections of all threads share theirs.
+            connection.settings_dict = {**settings, "DISABLE_SERVER_SIDE_CURSORS": True}
+        yield
+    finally:
+        for connection, settings in own.items():
+            connection.settings_dict = settings
+
+
 def fetch_tuples(queryset: QuerySet[Any]) -> list[Any]:
-    """As list(), which asks the driver for only 100 rows at a time. It makes no prefetches."""
+    """Fetch values_list() rows. list() would ask the driver for only 100 at a time."""
     if loads_its_own_way(queryset):
         return list(queryset)
-    # iterator() takes a size too, but opens a cursor on PostgreSQL's server.
     rows: Any = queryset._iterable_class(queryset, chunk_size=_ROWS_PER_FETCH)
     return list(rows)
 
 
+def key_finder(queryset: QuerySet[Any]) -> Callable[[Any], object]:
+    """Query the keys of values() or values_list() rows. Return a function that gives a row's."""
+    keyed = queryset.annotate(sitemap_key=F("pk"))
+    keyed._iterable_class = ValuesListIterable
+    if queryset._iterable_class is FlatValuesListIterable:
+        keys = {repr(row[0]): row[-1] for row in keyed}
+        return lambda item: keys.get(repr(item))
+    keys = {repr(row[:-1]): row[-1] for row in keyed}
+
+    def find(item: object) -> object:
+        values = item.values() if isinstance(item, dict) else item
+        return keys.get(repr((*values,))) if isinstance(item, dict | tuple) else None  # type: ignore[misc]
+
+    return find
+
+
 def models_of(queryset: QuerySet[Any]) -> set[type[Model]]:
-    """Its own, and those of the other parts of a union."""
+    """Return the queryset's model, and those of the other parts of a union."""
 
     def below(query: Any) -> set[type[Model]]:
         return {query.model}.union(*map(below, query.combined_queries))
@@ -91,22 +124,26 @@ def is_reversed(queryset: QuerySet[Any]) -> bool:
     return not queryset.query.standard_ordering
 
 
+def merges_rows(queryset: QuerySet[Any]) -> bool:
+    """Whether one of its values() may stand for several rows of the table."""
+    query = queryset.query
+    return is_values(queryset) and (query.distinct or isinstance(query.group_by, tuple))
+
+
 def rows_depend_on_each_other(queryset: QuerySet[Any]) -> bool:
     """Whether a further filter could change the rows that pass it, or is not allowed."""
     query = queryset.query
-    merges_rows = is_values(queryset) and (query.distinct or isinstance(query.group_by, tuple))
     has_window = (
         query.where.contains_over_clause
         or any(annotation.contains_over_clause for annotation in query.annotations.values())
         or any(map(_WINDOW_IN_SQL.search, _handwritten_sql(query)))
     )
-    return bool(
-        query.is_sliced or query.combinator or query.distinct_fields or merges_rows or has_window
-    )
+    is_combined = query.is_sliced or query.combinator or query.distinct_fields
+    return bool(is_combined or merges_rows(queryset) or has_window)
 
 
 def _handwritten_sql(query: Any) -> Iterator[str]:
-    """That of extra(), RawSQL and Func, in what it selects."""
+    """Yield the SQL of extra(), RawSQL and Func in what a query selects."""
     yield from (sql for sql, _ in query.extra.values())
     for annotation in query.annotations.values():
         for each in annotation.flatten():
@@ -127,7 +164,7 @@ def ordering_of(queryset: QuerySet[Any]) -> tuple[Any, ...]:
 
 
 def column_field(name: F, queryset: QuerySet[Any]) -> "Field[Any, Any] | None":
-    """The model field that `name` selects, unless it is computed."""
+    """Return the model field that `name` selects, or None if the value is computed."""
     column = name.resolve_expression(queryset.query.chain())
     return column.target if isinstance(column, Col) else None
 
@@ -151,7 +188,21 @@ def annotation_has_many_values(queryset: QuerySet[Any], name: str) -> bool:
 
 
 def yields_its_model(queryset: QuerySet[Any]) -> bool:
-    return queryset._iterable_class is ModelIterable and type(queryset.query) is Query
+    return queryset._iterable_class is ModelIterable
+
+
+def defers_fields(queryset: QuerySet[Any]) -> bool:
+    names, are_deferred = queryset.query.deferred_loading
+    return bool(names) or not are_deferred
+
+
+def selects_annotation(queryset: QuerySet[Any], name: str) -> bool:
+    return name in queryset.query.annotation_select
+
+
+def post_init_receivers(model: type[Model]) -> list[object]:
+    live: Any = signals.post_init._live_receivers(model)
+    return [receiver for group in live for receiver in group]
 
 
 def _prefetches(queryset: Any) -> list[Any]:
@@ -159,7 +210,7 @@ def _prefetches(queryset: Any) -> list[Any]:
 
 
 def added_names(queryset: QuerySet[Any]) -> list[str]:
-    """What annotate(), alias(), extra() and Prefetch add to its instances, or for F() to find."""
+    """List the names that annotate(), alias(), extra() and Prefetch have added."""
     query: Any = queryset.query
     attributes = [each.to_attr for each in _prefetches(queryset) if each.to_attr]
     return [*query.annotations, *query.extra, *query._filtered_relations, *attributes]
@@ -176,7 +227,7 @@ def is_distinct_by_more_than_its_row(queryset: QuerySet[Any]) -> bool:
 def may_replace_related(queryset: Any, name: str) -> bool:
     """Whether a foreign key of that name may give an object that a plain query would not."""
     return bool(
-        queryset._known_related_objects
+        any(key.name == name for key in queryset._known_related_objects)
         or queryset.query._filtered_relations
         or any(
             name in each.prefetch_to.split(LOOKUP_SEP) or _prefetches_more(each)
@@ -189,18 +240,46 @@ def _prefetches_more(prefetch: Any) -> bool:
     return prefetch.queryset is not None and bool(_prefetches(prefetch.queryset))
 
 
-def selected_keys(queryset: QuerySet[Any]) -> list["ForeignKey[Any, Any]"]:
-    """The foreign keys that select_related() follows."""
+def with_selected_joins(queryset: QuerySet[Any]) -> QuerySet[Any]:
+    """Keep the joins of select_related(), which values_list() would drop.
 
-    def below(model: type[Model], wanted: Any, depth: int) -> Iterator["ForeignKey[Any, Any]"]:
-        for key in model._meta.fields if wanted and depth else ():
-            is_wanted = not key.null if wanted is True else key.name in wanted
-            if is_wanted and isinstance(key, ForeignKey):
-                yield key
-                inner = wanted if wanted is True else wanted[key.name]
-                yield from below(key.related_model, inner, depth - 1)
+    They leave out a row whose foreign key dangles, and extra() may name their tables.
+    """
 
-    return list(below(queryset.model, queryset.query.select_related, queryset.query.max_depth))
+    def paths(model: type[Model], wanted: Any, path: list[str]) -> Iterator[list[str]]:
+        if wanted is True:  # select_related() without names
+            keys = [key for key in model._meta.fields if key.is_relation and not key.null]
+            wanted = {key.name: True for key in keys if len(path) < _SELECT_RELATED_DEPTH}
+        for name, further in wanted.items():
+            if name not in query._filtered_relations:
+                yield [*path, name]
+                related: Any = model._meta.get_field(name).related_model
+                yield from paths(related, further, [*path, name])
+
+    if not queryset.query.select_related:
+        return queryset
+    joined = queryset.all()
+    query: Any = joined.query
+    for path in paths(joined.model, query.select_related, []):
+        query.setup_joins(path, query.get_meta(), query.get_initial_alias())
+    return joined
+
+
+def annotate_with_outer_joins(queryset: QuerySet[Any], named: dict[str, Any]) -> QuerySet[Any]:
+    """Annotate without losing a row whose foreign key dangles, as an inner join would."""
+    annotated: QuerySet[Any] = queryset.annotate(**named)
+    tables: Any = annotated.query.alias_map
+    for alias in added_joins(queryset, annotated):
+        if tables[alias].join_type == INNER:
+            tables[alias] = tables[alias].promote()
+    return annotated
+
+
+def added_joins(before: QuerySet[Any], after: QuerySet[Any]) -> list[str]:
+    """List the aliases of the tables that only `after` joins."""
+    old, new = before.query.alias_refcount, after.query.alias_refcount
+    joins = [alias for alias, table in after.query.alias_map.items() if table.join_type]
+    return [alias for alias in joins if new[alias] and not old.get(alias)]
 
 
 def is_plain_attribute(descriptor: Any, field: "Field[Any, Any]") -> bool:
@@ -241,7 +320,7 @@ def filters_on(queryset: QuerySet[Any], label: str, key: object) -> bool:
 
 
 def refiltered(queryset: QuerySet[Any], label: str, key: object, other: object) -> QuerySet[Any]:
-    """With `other` in place of `key` in its own filters. Those of subqueries stay."""
+    """Put `other` in place of `key` in the queryset's own filters, not in its subqueries."""
     changed = queryset.all()
     filters: list[Any] = changed.query.where.children
     for at, node in enumerate(filters):

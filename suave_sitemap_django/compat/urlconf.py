@@ -1,57 +1,52 @@
 """Undocumented parts of the URLconf. Each has a test that pins it down."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from django.urls import URLResolver, get_resolver, get_urlconf
-from django.utils import translation
-
-if TYPE_CHECKING:
-    pass
+from django.urls import URLResolver, base, get_resolver, get_urlconf, resolvers
 
 
 @dataclass(frozen=True)
 class Pattern:
-    """A pattern, joined with those of the includes that lead to it."""
+    """One way in which reverse() can spell a view's path, with the includes that lead to it."""
 
-    regex: str = ""
-    converters: tuple[tuple[str, Any], ...] = ()
-    defaults: frozenset[str] = frozenset()
-    has_raw_groups: bool = False
+    template: str
+    """Such as "products/%(pk)s/"."""
+    names: Sequence[str]
+    regex: str
+    defaults: Mapping[str, object]
+    converters: Mapping[str, Any]
 
-    def followed_by(self, pattern: Any, defaults: Mapping[str, Any]) -> "Pattern":
-        return Pattern(
-            self.regex + pattern.regex.pattern,
-            (*self.converters, *pattern.converters.items()),
-            self.defaults.union(defaults),
-            self.has_raw_groups or pattern.regex.groups > len(pattern.converters),
-        )
-
-    def may_take(self, names: set[str]) -> bool:
-        return self.has_raw_groups or names ^ dict(self.converters).keys() <= self.defaults
+    def may_take(self, keywords: Collection[str]) -> bool:
+        return set(keywords) ^ set(self.names) <= self.defaults.keys()
 
 
-def _patterns(resolver: URLResolver, path: list[str], so_far: Pattern) -> Iterator[Pattern]:
-    for entry in resolver.url_patterns:
-        if not isinstance(entry, URLResolver):
-            if [entry.name] == path:
-                yield so_far.followed_by(entry.pattern, entry.default_args)
-            continue
-        inside = so_far.followed_by(entry.pattern, entry.default_kwargs)
-        if not entry.app_name:
-            yield from _patterns(entry, path, inside)
-        elif path[0] in (entry.namespace, entry.app_name) and path[1:]:
-            yield from _patterns(entry, path[1:], inside)
+def patterns_of(view: object) -> list[Pattern]:
+    """List the patterns that reverse() tries for a name or a view function, in its order."""
+    resolver: Any = get_resolver(get_urlconf())
+    prefix, converters = "", {}
+    if isinstance(view, str):
+        *namespaces, view = view.split(":")
+        for namespace in namespaces:
+            instances = resolver.app_dict.get(namespace, [namespace])
+            chosen = namespace if namespace in instances else instances[0]
+            if chosen not in resolver.namespace_dict:
+                return []
+            pattern, resolver = resolver.namespace_dict[chosen]
+            prefix += pattern
+            converters.update(resolver.pattern.converters)
+    if prefix:
+        resolver = resolvers.get_ns_resolver(prefix, resolver, tuple(converters.items()))
+    return [
+        Pattern(template, names, *rest)
+        for spellings, *rest in resolver.reverse_dict.getlist(view)
+        for template, names in spellings
+    ]
 
 
-def patterns_named(name: str) -> list[Pattern]:
-    """Those of the active URLconf that reverse() would choose from."""
-    return list(_patterns_in(get_resolver(get_urlconf()), name, translation.get_language()))
-
-
-@lru_cache(maxsize=1024)
-def _patterns_in(resolver: URLResolver, name: str, language: str | None) -> list[Pattern]:
-    # Each section asks, and a URLconf may be long. Django keeps its own by resolver and language.
-    return list(_patterns(resolver, name.split(":"), Pattern()))
+def is_reverse_patched() -> bool:
+    """Whether the project has put code of its own in place of Django's reverse()."""
+    # By their globals, since a wrapper copies the name of the module.
+    own = [(base.reverse, base), (vars(URLResolver)["_reverse_with_prefix"], resolvers)]
+    return any(getattr(each, "__globals__", None) is not vars(module) for each, module in own)

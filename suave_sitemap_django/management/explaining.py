@@ -16,7 +16,7 @@ from ..sites import Sites, project
 
 
 def explanations(site: str | None, sections: list[str] | None) -> Iterator[str]:
-    """Lines to print. Raises after the last of them if anything could not be opened."""
+    """Yield the lines to print. Raise after the last of them if anything could not be opened."""
     sites = project().current_sites()
     check_names(sites, site, sections)
     has_failed = False
@@ -25,11 +25,12 @@ def explanations(site: str | None, sections: list[str] | None) -> Iterator[str]:
             label = printable(label_of(name, section))
             if isinstance(found, Failure):
                 has_failed = True
-                yield f"{label}: cannot be read. {printable(found.reason)}."
+                yield f"{label}: cannot be read. {printable(found.message)}."
                 continue
             yield f"{label}: {found.way}"
-            if found.obstacle:
-                yield f"  Not faster because {printable(found.obstacle)}."
+            for obstacle in found.obstacles:
+                yield f"  Not faster because {printable(obstacle.reason)}."
+                yield f"    {printable(obstacle.remedy)}."
     if has_failed:
         raise SitemapError(SitemapCode.SECTION_FAILED, "A section cannot be read.")
 
@@ -43,9 +44,12 @@ def _of_site(
         return
     for label, section in sections.items():
         if wanted is None or label in wanted:
-            yield label, guarded(_of_section, sites, sites.get(name), section)
+            yield label, _of_section(sites, sites.get(name), section)
 
 
-def _of_section(sites: Sites, site: Site, section: object) -> Explanation:
-    with site_context(site), savepoints():
-        return explain(open_reader(site, section, sites.has_host))
+def _of_section(sites: Sites, site: Site, section: object) -> Explanation | Failure:
+    try:
+        with site_context(site), savepoints():
+            return explain(open_reader(site, section, sites.has_host))
+    except Exception as error:  # a failed query too, which must not hide the other sections
+        return Failure.of(error)

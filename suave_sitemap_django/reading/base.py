@@ -2,19 +2,20 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from typing import Any
 
 from django.conf import settings
 from django.db.models import Model
 from django.utils import translation
 
+from ..compat.querysets import without_server_side_cursors
 from ..conf import Site
-from ..core.protocol import MAX_ENTRIES
 from ..pages import PageBatch
-from .classes.adapters import lists_translations
+from .description import describe
 from .inference.sections import Inference
-from .keys import Keys
+from .keys import Key, Keys
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,7 @@ class Selection:
 
     rows: int
     """0 in a section without a key, whose rows are not counted first."""
-    last_key: Any
+    last_key: Key
     fingerprint: str
     """Equal fingerprints mean equal output. Empty when only rendering can tell."""
     batches: Callable[[], Iterator[PageBatch]]
@@ -37,41 +38,47 @@ class Reader(ABC):
     """Whether the project's code makes the hreflang links, which may then lead anywhere."""
     keys: Keys | None = None
     """None when the rows have no usable key. The section is then a single range."""
-    inference = Inference()
 
     def __init__(self, sitemap: Any, site: Site, is_own_host: Callable[[str], bool]) -> None:
-        """Call it after items(), which may activate a language for the methods that follow."""
+        """Call this after items(), which may activate a language or set an attribute."""
         self.sitemap = sitemap
+        self.description = describe(sitemap)
+        self.inference = Inference()
         self.site = site
         self.is_own_host = is_own_host
         self.language = translation.get_language() or settings.LANGUAGE_CODE
-        self.protocol = str(getattr(sitemap, "protocol", None) or site.protocol)
+        self.protocol = self.description.protocol or site.protocol
         self.origin = f"{self.protocol}://{site.domain}"
-        self.multilingual = lists_translations(sitemap)
-        limit = int(getattr(sitemap, "limit", None) or MAX_ENTRIES)
-        self.max_urls = max(1, min(limit, MAX_ENTRIES))
+        self.multilingual = self.description.lists_translations
+        self.max_urls = self.description.max_urls
         self.rows_per_shard = min(site.rows_per_shard, self.max_urls)
-        self.cache_seconds = _cache_seconds(getattr(sitemap, "cache_seconds", None))
+        self.cache_seconds = self.description.cache_seconds
 
     @abstractmethod
     def models(self) -> set[type[Model]]:
-        """The models whose rows it lists, as far as that is known."""
+        """Return the models whose rows the section lists, as far as that is known."""
+
+    def select(self, lower: Key, upper: Key, limit: int | None) -> Selection:
+        """Find the first `limit` rows with keys above `lower` and up to `upper`, where given."""
+        with self._reading():
+            selection = self._select(lower, upper, limit)
+
+        def batches() -> Iterator[PageBatch]:
+            remaining = selection.batches()
+            while True:
+                with self._reading():
+                    batch = next(remaining, None)
+                if batch is None:
+                    return
+                yield batch
+
+        return replace(selection, batches=batches)
 
     @abstractmethod
-    def select(self, lower: Any, upper: Any, limit: int | None) -> Selection:
-        """The first `limit` rows with keys above `lower` and up to `upper`. None is no bound."""
+    def _select(self, lower: Key, upper: Key, limit: int | None) -> Selection: ...
 
-    def _in_own_language(self, batches: Iterator[PageBatch]) -> Iterator[PageBatch]:
-        """A language that the project's code leaves active lasts only to the end of its batch."""
-        while True:
-            with translation.override(self.language):
-                batch = next(batches, None)
-            if batch is None:
-                return
-            yield batch
-
-
-def _cache_seconds(given: object) -> int | None:
-    if given is None or (type(given) is int and 0 <= given < 2**31):
-        return given
-    raise ValueError(f"cache_seconds must be a whole number of seconds, not {given!r}")
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        """Run the project's code. A language that it leaves active lasts only to the end."""
+        with translation.override(self.language), without_server_side_cursors():
+            yield

@@ -1,8 +1,10 @@
-"""The classes with which a section declares its columns."""
+"""The classes with which a project writes its sections, and changed copies of a section."""
 
-from collections.abc import Callable, Sequence
-from functools import cache, partial
-from operator import attrgetter, itemgetter
+import copy
+import inspect
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from functools import cache, cached_property, lru_cache, partial
 from typing import Any
 
 from django.conf import settings
@@ -11,15 +13,19 @@ from django.db.models import F, QuerySet
 from django.db.models.constants import LOOKUP_SEP
 from django.urls import reverse
 from django.utils import translation
+from django.utils.functional import Promise
+from django.utils.functional import cached_property as django_cached_property
 
-from ..compat.querysets import is_evaluated, is_union, is_values
+from ..compat.querysets import is_union, is_values
 from ..pages import DETAILS
-from .copies import with_members
-from .translated import in_language
+from .columns import Columns, LanguageColumns, is_expression
+from .routes import with_one_host
+from .rows import Rows
 
-
-def is_expression(value: object) -> bool:
-    return hasattr(value, "resolve_expression")
+_STATIC_ATTRIBUTES = (
+    *(*DETAILS, "images", "videos", "i18n", "languages", "alternates", "x_default"),
+    *("limit", "protocol", "cache_seconds", "template_name"),
+)
 
 
 class Route:
@@ -33,7 +39,7 @@ class Route:
         return f"Route({self.name!r}, **{self.arguments!r})"
 
     def check_present(self, name: str, value: object) -> object:
-        """A method that followed a NULL foreign key would raise, and not write "None"."""
+        """Raise for a NULL behind a foreign key, as a method would, and do not write "None"."""
         given = self.arguments[name]
         if value is None and isinstance(given, F) and LOOKUP_SEP in repr(given):
             raise ValueError(f"{given!r} is NULL, and the URL needs it")
@@ -48,7 +54,7 @@ class Media:
         relation: str | None = None,
         /,
         *,
-        queryset: QuerySet[Any] | None = None,
+        queryset: Rows | None = None,
         **fields: Any,
     ) -> None:
         self.relation = relation
@@ -57,68 +63,6 @@ class Media:
 
     def __repr__(self) -> str:
         return f"Media({self.relation!r}, **{self.fields!r})"
-
-
-def model_rows(items: Any) -> QuerySet[Any]:
-    """What items() of a declared section returned, if columns can be selected from it."""
-    if not isinstance(items, QuerySet):
-        raise TypeError(f"items() must return a queryset, not a {type(items).__name__}")
-    if is_union(items) or is_values(items):
-        raise TypeError("items() must return a queryset of model rows, not values() or a union")
-    return items
-
-
-def _fields_in(expression: Any) -> list[F]:
-    if isinstance(expression, F):
-        return [expression]
-    sources: list[Any] = getattr(expression, "get_source_expressions", list)()
-    return [field for source in sources for field in _fields_in(source)]
-
-
-class Columns:
-    """Gives each distinct expression a name to select it by."""
-
-    def __init__(self, prefix: str = "sitemap_column") -> None:
-        self._prefix = prefix
-        self._expressions: dict[str, Any] = {"pk": F("pk")}
-
-    @property
-    def names(self) -> list[str]:
-        return list(self._expressions)
-
-    def add(self, expression: Any) -> str:
-        for name, known in self._expressions.items():
-            # Equality looks at how they were constructed, and so misses a rewritten field.
-            if known == expression and _fields_in(known) == _fields_in(expression):
-                return name
-        name = f"{self._prefix}_{len(self._expressions)}"
-        self._expressions[name] = expression
-        return name
-
-    def split(self, rows: Sequence[Sequence[Any]]) -> dict[str, list[Any]]:
-        """Rows selected by `names`, to columns."""
-        # zip(*rows) would make an iterator for each row, and keep the garbage collector busy.
-        return {name: list(map(itemgetter(at), rows)) for at, name in enumerate(self.names)}
-
-    def of_instances(self, rows: Sequence[object]) -> dict[str, list[Any]]:
-        return {name: list(map(attrgetter(name), rows)) for name in self.names}
-
-    def select(self, queryset: QuerySet[Any]) -> QuerySet[Any]:
-        return self.annotate(queryset).values_list(*self.names)
-
-    def onto_instances(self, items: QuerySet[Any]) -> QuerySet[Any] | list[Any]:
-        """As `annotate`, but instances that are loaded are kept: items() may have changed them."""
-        if not is_evaluated(items):
-            return self.annotate(items)
-        selected = {row[0]: row for row in self.select(items.prefetch_related(None))}
-        rows = [row for row in items if row.pk in selected]
-        for row in rows:
-            vars(row).update(zip(self.names[1:], selected[row.pk][1:], strict=True))
-        return rows
-
-    def annotate(self, queryset: QuerySet[Any]) -> QuerySet[Any]:
-        named = {name: value for name, value in self._expressions.items() if name != "pk"}
-        return queryset.annotate(**named) if named else queryset
 
 
 class QuerySetSitemap(Sitemap):  # type: ignore[type-arg]
@@ -140,35 +84,74 @@ class QuerySetSitemap(Sitemap):  # type: ignore[type-arg]
         return super(QuerySetSitemap, with_methods(self)).get_latest_lastmod()
 
 
+class StaticSitemap(Sitemap):  # type: ignore[type-arg]
+    """A section of route names, paths and full URLs."""
+
+    def __init__(self, pages: Iterable[str | Promise], **attributes: object) -> None:
+        if isinstance(pages, str | Promise):
+            raise TypeError(f"StaticSitemap takes a list of pages, such as [{pages!r}]")
+        if unknown := attributes.keys() - set(_STATIC_ATTRIBUTES):
+            known = ", ".join(_STATIC_ATTRIBUTES)
+            raise TypeError(f"StaticSitemap has no {', '.join(sorted(unknown))}; use {known}")
+        self.pages = list(pages)
+        vars(self).update(attributes)
+
+    def items(self) -> list[str | Promise]:
+        return self.pages
+
+    def location(self, item: object) -> str:
+        page = str(item)
+        return page if page.startswith("/") or "://" in page else reverse(page)
+
+    def get_urls(self, page: int | str = 1, site: Any = None, protocol: str | None = None) -> Any:
+        # For Django's own view, which puts the host in front of a full URL too.
+        urls = super().get_urls(page, site, protocol)
+        for url in urls:
+            for each in [url, *url["alternates"]]:
+                each["location"] = with_one_host(each["location"])
+        return urls
+
+
+@dataclass(frozen=True)
+class InLanguage:
+    """A section that is read in one language, as by a view inside i18n_patterns."""
+
+    section: Any
+    language: str
+
+    def get_urls(self, **arguments: Any) -> Any:
+        # So that Django's own view can serve it too.
+        with translation.override(self.language):
+            sitemap = self.section() if callable(self.section) else self.section
+            return sitemap.get_urls(**arguments)
+
+
+def in_each_language(
+    sitemaps: Mapping[str, object], languages: Iterable[str] | None = None
+) -> dict[str, InLanguage]:
+    """Make a section `<name>-<language>` for each of `languages`, by default all of LANGUAGES."""
+    codes = list(dict(settings.LANGUAGES) if languages is None else languages)
+    return {
+        f"{name}-{code}": InLanguage(section, code)
+        for name, section in sitemaps.items()
+        for code in codes
+    }
+
+
+def model_rows(items: Any) -> Rows:
+    """Return what items() of a declared section gave. Raise unless columns can be selected."""
+    if not isinstance(items, QuerySet):
+        raise TypeError(f"items() must return a queryset, not a {type(items).__name__}")
+    if is_union(items) or is_values(items):
+        raise TypeError("items() must return a queryset of model rows, not values() or a union")
+    return items
+
+
 def possible_languages(sitemap: Any) -> list[str]:
-    """All in which an i18n section may be asked for a page."""
+    """List the languages in which an i18n section may be asked for a page."""
     if not getattr(sitemap, "i18n", False):
         return []
     return list(dict.fromkeys([*(sitemap.languages or ()), *dict(settings.LANGUAGES)]))
-
-
-def most_versions(sitemap: Any) -> int:
-    """How many pages a row is taken to give, when batches are sized."""
-    if not getattr(sitemap, "i18n", False):
-        return 1
-    return len(sitemap.languages or settings.LANGUAGES) or 1
-
-
-class LanguageColumns:
-    """The column of an expression in each language. Only a translated field makes them differ."""
-
-    def __init__(
-        self, expression: Any, columns: Columns, items: QuerySet[Any], languages: Sequence[str]
-    ) -> None:
-        own = in_language(expression, items.model, None)
-        self._own = columns.add(own)
-        self._names = {
-            language: columns.add(in_language(expression, items.model, language))
-            for language in (() if own is expression else languages)
-        }
-
-    def name(self, language: str | None) -> str:
-        return self._names.get(language or "", self._own)
 
 
 def is_declaration(value: object) -> bool:
@@ -176,7 +159,7 @@ def is_declaration(value: object) -> bool:
 
 
 def with_methods(sitemap: Any) -> Any:
-    """The equivalent method-based section, less its media. Only get_urls() needs it."""
+    """Return a copy with a method in place of each declared column, as get_urls() needs."""
     declared = {
         name: value
         for name in ("location", *DETAILS)
@@ -204,7 +187,7 @@ def with_methods(sitemap: Any) -> Any:
         column = LanguageColumns(value, columns, rows(), languages)
         return lambda item: getattr(item, column.name(translation.get_language()))
 
-    def items() -> QuerySet[Any] | list[Any]:
+    def items() -> Rows:
         methods()  # they name the columns
         return columns.onto_instances(rows())
 
@@ -213,4 +196,31 @@ def with_methods(sitemap: Any) -> Any:
 
     clone = with_members(sitemap, **{name: partial(call, name) for name in declared})
     own_items, clone.items = clone.items, items
+    return clone
+
+
+def with_members(sitemap: Any, **members: object) -> Any:
+    """Copy a section, and give the copy other members.
+
+    A subclass is made only to hide a property, since a base class may register its subclasses.
+    """
+    kind: type = type(sitemap)
+    clone = copy.copy(sitemap)
+    if fixed := [name for name in members if inspect.isdatadescriptor(getattr(kind, name, None))]:
+        clone.__class__ = _without(kind, *fixed)
+    vars(clone).update(members)
+    return clone
+
+
+@lru_cache(maxsize=256)
+def _without(kind: type, *properties: str) -> type:
+    return type(kind.__name__, (kind,), dict.fromkeys(properties))
+
+
+def limited_to(sitemap: Any, items: Callable[[], object], **members: object) -> Any:
+    """Copy a section, and give the copy other items."""
+    clone = with_members(sitemap, items=items, **members)
+    paginator = getattr(type(clone), "paginator", None)
+    if isinstance(paginator, cached_property | django_cached_property):
+        vars(clone).pop("paginator", None)
     return clone

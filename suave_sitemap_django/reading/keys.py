@@ -8,14 +8,28 @@ from typing import Any, TypeGuard
 from django.db import connections
 from django.db.models import Count, IntegerField, Max, QuerySet
 
-from ..compat.querysets import fetch_tuples, is_reversed, rows_depend_on_each_other
+from ..compat.querysets import (
+    fetch_tuples,
+    is_evaluated,
+    is_reversed,
+    rows_depend_on_each_other,
+    with_selected_joins,
+)
 from ..models.family import root_of
-from .loading import Loaded, load
+from .rows import Loaded, Rows, load
+
+Key = Any
+"""A primary key. As a bound, None leaves that end open."""
 
 
-def has_usable_key(items: object) -> TypeGuard[QuerySet[Any]]:
+def has_usable_key(items: object) -> TypeGuard[Rows]:
     """Whether filtering by key gives the same rows as reading them all and picking some."""
     return isinstance(items, QuerySet) and not rows_depend_on_each_other(items)
+
+
+def keys_of(items: object) -> "Keys | None":
+    """Return None without a usable key, and for loaded rows, which items() may have changed."""
+    return Keys(items) if has_usable_key(items) and not is_evaluated(items) else None
 
 
 @dataclass(frozen=True)
@@ -24,22 +38,22 @@ class Head:
 
     loaded: Loaded
     count: int
-    last_key: Any
-    upper: Any
+    last_key: Key
+    upper: Key
     """The bound that takes in just these rows."""
 
 
 class Keys:
-    def __init__(self, queryset: QuerySet[Any]) -> None:
+    def __init__(self, queryset: Rows) -> None:
         self.model = queryset.model
-        self.queryset = queryset.order_by("pk")
+        self.queryset = with_selected_joins(queryset).order_by("pk")
         if is_reversed(queryset):
             self.queryset = self.queryset.reverse()
         self._field = self.model._meta.pk
 
     @property
     def kind(self) -> str:
-        """Names the order of the keys. Stored bounds mean nothing under another."""
+        """A name for the order of the keys. Stored bounds mean nothing under another."""
         root = root_of(self.model)._meta
         collation = getattr(root.pk, "db_collation", None) or ""
         vendor = connections[self.queryset.db].vendor
@@ -49,29 +63,29 @@ class Keys:
         text: str = self._field.value_to_string(SimpleNamespace(**{self._field.attname: key}))
         return text
 
-    def load(self, text: str | None) -> Any:
+    def load(self, text: str | None) -> Key:
         if text is None:
             return None
         key = self._field.to_python(text)
         return tuple(key) if isinstance(key, list) else key
 
-    def between(self, lower: object, upper: object) -> QuerySet[Any]:
-        """The rows above `lower` and up to `upper`, in order. None leaves that end open."""
+    def between(self, lower: Key, upper: Key) -> Rows:
+        """Return the rows above `lower` and up to `upper`, in order."""
         return self.queryset.filter(**bounds("pk", lower, upper))
 
     def head(
         self,
-        lower: object,
-        upper: object,
+        lower: Key,
+        upper: Key,
         limit: int | None,
-        select: Callable[[QuerySet[Any]], QuerySet[Any]] = lambda rows: rows.values_list("pk"),
+        select: Callable[[Rows], Rows] = lambda rows: rows.values_list("pk"),
     ) -> Head:
-        """The first `limit` rows, and any more that a join gives for the last of their keys.
+        """Fetch the first `limit` rows, and any more that a join gives for the last of their keys.
 
         `select` makes the rows tuples that start with the key.
         """
 
-        def tuples(rows: QuerySet[Any], most: int | None = None) -> Loaded:
+        def tuples(rows: Rows, most: int | None = None) -> Loaded:
             return load(select(rows.prefetch_related(None))[:most], fetch_tuples)
 
         loaded = tuples(self.between(lower, upper), limit + 1 if limit else None)
@@ -94,8 +108,8 @@ class Keys:
             loaded, max(count, limit or 0) if is_cut else count, last, last if is_cut else upper
         )
 
-    def nth(self, n: int, lower: object, upper: object) -> Any:
-        """The key of the range's nth row, or None if it has fewer."""
+    def nth(self, n: int, lower: Key, upper: Key) -> Key:
+        """Return the key of the range's nth row, or None if it has fewer."""
         if isinstance(self._field, IntegerField):
             # Saves fetching the keys. Not every database has MAX() for other types.
             found = self._keys(lower, upper)[:n].aggregate(rows=Count("*"), last=Max("pk"))
@@ -103,10 +117,10 @@ class Keys:
         head = self.head(lower, upper, n)
         return head.last_key if head.count >= n else None
 
-    def _keys(self, lower: object, upper: object) -> QuerySet[Any]:
+    def _keys(self, lower: Key, upper: Key) -> Rows:
         return self.between(lower, upper).prefetch_related(None).values_list("pk", flat=True)
 
 
-def bounds(path: str, lower: object, upper: object) -> dict[str, object]:
+def bounds(path: str, lower: Key, upper: Key) -> dict[str, object]:
     lookups = {f"{path}__gt": lower, f"{path}__lte": upper}
     return {lookup: key for lookup, key in lookups.items() if key is not None}

@@ -7,7 +7,7 @@ from datetime import date, datetime, timedelta
 from functools import partial
 from typing import Any
 
-from django.db.models import DateField, DateTimeField, F, Model, QuerySet
+from django.db.models import DateField, DateTimeField, F, Model
 from django.utils import timezone, translation
 
 from ..compat.querysets import (
@@ -22,12 +22,13 @@ from ..conf import Site
 from ..core.fields import clean_news_language
 from ..core.protocol import MAX_NEWS_ENTRIES
 from ..pages import PageBatch
+from .answers import Answer, ToBatches, UrlInfo
 from .base import Reader, Selection
-from .classes.choice import class_reader
-from .classes.urls import Answer, ToBatches, UrlInfo
-from .copies import limited_to
-from .declarations import QuerySetSitemap, model_rows
-from .media.assembly import ItemMedia, plain_media
+from .by_get_urls import get_urls_reader
+from .declarations import QuerySetSitemap, limited_to, model_rows
+from .keys import Key
+from .media.section import SectionMedia, plain_media
+from .rows import Rows
 
 WINDOW = timedelta(hours=48)
 _PUBLISHED = "sitemap_published"
@@ -58,14 +59,14 @@ def _day_of(moment: datetime) -> date:
     return (moment.astimezone(timezone.get_default_timezone()) if moment.tzinfo else moment).date()
 
 
-def dated_rows(sitemap: NewsSitemap, items: object) -> QuerySet[Any]:
-    """The rows with their dates. Raises for a class that is declared wrongly, without a query."""
+def dated_rows(sitemap: NewsSitemap, items: object) -> Rows:
+    """Annotate the rows with their dates. Raise, without a query, for a wrong declaration."""
     for name in ("publication_name", "date_field"):
         if not getattr(sitemap, name, None):
             raise TypeError(f"a NewsSitemap needs a {name}")
     if isinstance(sitemap.publication_language, str):
         clean_news_language(sitemap.publication_language)
-    rows: QuerySet[Any] = model_rows(items).annotate(**{_PUBLISHED: F(sitemap.date_field)})
+    rows: Rows = model_rows(items).annotate(**{_PUBLISHED: F(sitemap.date_field)})
     if not isinstance(annotation_field(rows, _PUBLISHED), DateField):
         raise TypeError(f"date_field {sitemap.date_field!r} is neither a date nor a datetime")
     return rows
@@ -87,7 +88,7 @@ class NewsReader(Reader):
     def models(self) -> set[type[Model]]:
         return {self._rows.model}
 
-    def select(self, lower: Any, upper: Any, limit: int | None) -> Selection:
+    def _select(self, lower: Key, upper: Key, limit: int | None) -> Selection:
         rows, now = self._newest_first(), timezone.now()
         start: date = now - WINDOW
         end: date = now
@@ -96,12 +97,12 @@ class NewsReader(Reader):
         past = rows.filter(**{f"{_PUBLISHED}__lte": end})
         window = past.filter(**{f"{_PUBLISHED}__gte": start})
         if window.exists():
-            return Selection(0, None, "", lambda: self._in_own_language(self._read(window)))
+            return Selection(0, None, "", lambda: self._read(window))
         # A template gets the story all the same, or it would write an invalid one.
         newest = map(_without_stories, self._read(past[:1]))
-        return Selection(0, None, "", lambda: self._in_own_language(newest), is_a_filler=True)
+        return Selection(0, None, "", lambda: newest, is_a_filler=True)
 
-    def _newest_first(self) -> QuerySet[Any]:
+    def _newest_first(self) -> Rows:
         rows = self._rows
         if is_sliced(rows):  # which cannot be filtered
             keys = rows.prefetch_related(None).values_list("pk", flat=True)
@@ -109,16 +110,16 @@ class NewsReader(Reader):
         rows = rows.order_by(f"-{_PUBLISHED}", "-pk")
         return rows.reverse() if is_reversed(rows) else rows
 
-    def _read(self, rows: QuerySet[Any]) -> Iterator[PageBatch]:
+    def _read(self, rows: Rows) -> Iterator[PageBatch]:
         def around(inner: ToBatches) -> ToBatches:
             return partial(self._with_stories, inner)
 
         fresh = partial(limited_to, self.sitemap, partial(self._as_items_left_them, rows))
-        reader = class_reader(fresh(), self.site, self.is_own_host, fresh, around)
+        reader = get_urls_reader(fresh(), self.site, self.is_own_host, fresh, around)
         reader.keys = None  # so that the rows keep their order
         yield from reader.select(None, None, None).batches()
 
-    def _as_items_left_them(self, rows: QuerySet[Any]) -> QuerySet[Any]:
+    def _as_items_left_them(self, rows: Rows) -> Rows:
         if not self._loaded:
             return rows.all()
         dates = dict(rows.prefetch_related(None).values_list("pk", _PUBLISHED))
@@ -128,13 +129,13 @@ class NewsReader(Reader):
         return as_evaluated(rows, kept)
 
     def _with_stories(
-        self, to_batches: ToBatches, answer: Answer, media: ItemMedia, model: type[Model] | None
+        self, to_batches: ToBatches, answer: Answer, media: SectionMedia
     ) -> Iterator[PageBatch]:
         answer.urls = [{"news": self._story(answer, url), **url} for url in answer.urls]
-        return to_batches(answer, media, model)
+        return to_batches(answer, media)
 
     def _story(self, answer: Answer, url: UrlInfo) -> object:
-        """Its fields, or the failure of one of them."""
+        """Return the fields of a page's story, or the failure of one of them."""
         item, language = answer.owner(url)
         if item is None:
             return None

@@ -1,115 +1,290 @@
-"""reverse() for many rows: reversed once with markers, then filled in."""
+"""Makes URLs: reverse() for many rows, and the absolute URL that a location stands for."""
 
 import re
 import string
-from collections.abc import Mapping, Sequence
-from itertools import chain
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from itertools import chain, compress, count
+from operator import not_
 from typing import Any
-from urllib.parse import quote
-from uuid import UUID
 
-from django.urls import NoReverseMatch, converters, reverse
-from django.utils.http import RFC3986_SUBDELIMS, escape_leading_slashes
+from django import urls
+from django.conf import settings
+from django.urls import NoReverseMatch, converters, get_script_prefix, get_urlconf
+from django.utils import translation
+from django.utils.http import RFC3986_SUBDELIMS
 
-from ..compat.urlconf import Pattern, patterns_named
+from ..compat.urlconf import Pattern, is_reverse_patched, patterns_of
 from ..core.markup import interleave
-from ..pages import Location, guarded
+from ..core.values import SitemapUrl
+from ..pages import Failure, Location, guarded
+from .rows import Column, each_guarded
 
-_SLUG = (string.ascii_letters + string.digits + "_-").encode()
-# For each built-in converter, characters that it always accepts and that need no quoting.
-_PLAIN: dict[type, bytes] = {
-    converters.IntConverter: string.digits.encode(),
-    converters.SlugConverter: _SLUG,
-    converters.StringConverter: _SLUG + b".~",
-    converters.PathConverter: _SLUG + b".~",
-    converters.UUIDConverter: b"",
-}
+_UNQUOTED = f"{string.ascii_letters}{string.digits}_.-~/:@{RFC3986_SUBDELIMS}"
+_BUILT_IN = (
+    converters.IntConverter,
+    converters.StringConverter,
+    converters.SlugConverter,
+    converters.PathConverter,
+    converters.UUIDConverter,
+)
+# Django puts the host in front of a location that already has one.
+_DOUBLED_HOST = re.compile(r"https?://[^/?#]*?(?=https?://)", re.IGNORECASE)
+# It does so in front of None, too.
+_HOST_AND_NONE = re.compile(r"https?://[^/?#]+None")
+
+Arguments = tuple[str, ...] | int
+"""The keywords that reverse() is given, or the number of its positional arguments."""
+
+
+def custom_converters(pattern: Pattern) -> dict[str, Callable[[Any], object]]:
+    """Return the to_url() of each converter that may do more than str()."""
+    plain = [kind.to_url for kind in _BUILT_IN]
+    own = pattern.converters.items()
+    return {name: each.to_url for name, each in own if type(each).to_url not in plain}
+
+
+def check_route(name: str, keywords: Sequence[str]) -> None:
+    """Raise NoReverseMatch unless a pattern of that name takes these keywords."""
+    patterns = patterns_of(name)
+    if not patterns:
+        raise NoReverseMatch(f"No URL pattern is named {name!r}")
+    if not any(pattern.may_take(keywords) for pattern in patterns):
+        takes = ", ".join(patterns[0].names) or "no arguments"
+        raise NoReverseMatch(f"The route {name!r} takes {takes}, not {', '.join(keywords)}")
 
 
 class RouteFiller:
-    """Paths of one route, for the language that is active when it is made and used."""
+    """Fills in the first pattern that reverse() would try, in the language that is active now.
 
-    def __init__(self, name: str, arguments: Sequence[str], origin: str) -> None:
-        self._name = name
-        self.arguments = arguments
-        self._origin = origin
-        named = patterns_named(name)
-        if not named:
-            raise NoReverseMatch(f"No URL pattern is named {name!r}")
-        possible = [candidate for candidate in named if candidate.may_take(set(arguments))]
-        if not possible:
-            takes = ", ".join(dict(named[0].converters)) or "no arguments"
-            raise NoReverseMatch(f"The route {name!r} takes {takes}, not {', '.join(arguments)}")
-        self._converters = dict(possible[0].converters)
-        self._order: list[str] = []
-        self._pieces: list[str] = []  # the text before, between and after the arguments
-        if len(possible) == 1 and self._can_fill(possible[0]):
-            self._make_template()
-        patterns = [candidate.regex for candidate in named]
-        self.fingerprint = [self._pieces, self._order, patterns] if self._pieces else None
-        """All that decides a path besides its arguments; None if the project's code has a say."""
+    Values that this pattern refuses are left to reverse(), which tries the others, or raises.
+    """
 
-    def _can_fill(self, candidate: Pattern) -> bool:
-        return (
-            not candidate.has_raw_groups
-            and sorted(dict(candidate.converters)) == sorted(self.arguments) != []
-            and all(type(converter) in _PLAIN for converter in self._converters.values())
-        )
+    def __init__(self, pattern: Pattern, keywords: Sequence[str]) -> None:
+        prefix = get_script_prefix()
+        self._keywords = keywords or pattern.names
+        self._names = pattern.names
+        self._converters = pattern.converters
+        self._custom = custom_converters(pattern)
+        self._template = prefix.replace("%", "%%") + pattern.template
+        self._pieces = (self._template % dict.fromkeys(pattern.names, "\0")).split("\0")
+        self._by_position = "%s".join(piece.replace("%", "%%") for piece in self._pieces)
+        whole = f"(?=/(?!/)){re.escape(prefix)}{pattern.regex}"
+        self._match = re.compile(whole).match
+        self._match_unquoted = re.compile(rf"(?=[{re.escape(_UNQUOTED)}]*+\Z)(?:{whole})").match
+        self._is_simple = self._depends_on_converters_alone(re.escape(prefix) + pattern.regex)
 
-    def _make_template(self) -> None:
-        markers = {}
-        for number, (name, converter) in enumerate(self._converters.items()):
-            digits = f"73916402855173916402855173{number:06}"
-            is_uuid = isinstance(converter, converters.UUIDConverter)
-            markers[name] = str(UUID(digits)) if is_uuid else digits
-        path = reverse(self._name, kwargs=markers)
-        if all(path.count(marker) == 1 for marker in markers.values()):
-            self._order = sorted(markers, key=lambda name: path.index(markers[name]))
-            self._pieces = re.split("|".join(markers.values()), path)
+    @classmethod
+    def of(cls, view: object, arguments: Arguments) -> "RouteFiller | None":
+        """Return None if only reverse() can tell."""
+        keywords = () if isinstance(arguments, int) else arguments
+        number = arguments if isinstance(arguments, int) else len(keywords)
+        for pattern in () if is_reverse_patched() else patterns_of(view):
+            if (
+                pattern.may_take(keywords)
+                if keywords or not number
+                else len(pattern.names) == number
+            ):
+                # With a name that repeats or has a default, the values decide on the pattern.
+                names = {*pattern.names, *keywords}
+                with suppress(ValueError, TypeError, re.error):  # for a "%" in the pattern, say
+                    if len(names) == len(pattern.names) == number:
+                        return cls(pattern, keywords)
+                break
+        return None
 
-    def locations(self, columns: Mapping[str, Sequence[Any]], rows: int) -> Sequence[Location]:
-        """The origin and path of each row, or why reverse() refuses it."""
-        return self.plain(columns) or [
-            self._location({name: columns[name][row] for name in self.arguments})
-            for row in range(rows)
-        ]
+    def _depends_on_converters_alone(self, regex: str) -> bool:
+        """Whether the pattern takes any values that its converters take, as one of path() does."""
+        kinds = [type(self._converters.get(name)) for name in self._names]
+        may_start_with_two_slashes = self._pieces[0] == "/" and converters.PathConverter in kinds
+        if may_start_with_two_slashes or not set(kinds) <= set(_BUILT_IN):
+            return False
+        groups = [f"(?P<{name}>{self._converters[name].regex})" for name in self._names]
+        expected = "".join(_alternating(list(map(re.escape, self._pieces)), groups))
+        return regex == rf"{expected}\Z" and self._pieces[0][:1] == "/" != self._pieces[0][1:2]
 
-    def plain(self, columns: Mapping[str, Sequence[Any]]) -> list[str] | None:
-        """Those of all rows at once; None unless every value can stand in the path as it is."""
-        texts = [self._plain_texts(name, columns[name]) for name in self._order]
-        if not (self._pieces and all(texts)):
-            return None
-        rows = len(columns[self._order[0]])
-        return interleave(rows, self._origin, *self._around(texts), "\n").split("\n")[:-1]
+    def path(self, values: dict[str, Any] | tuple[Any, ...]) -> str | None:
+        """Return the path for keyword or positional arguments, or None if they are refused."""
+        if self._custom:
+            named = (
+                values if isinstance(values, dict) else dict(zip(self._names, values, strict=True))
+            )
+            values = named.copy()
+            try:
+                for name, to_url in self._custom.items():
+                    values[name] = to_url(named[name])
+            except ValueError:
+                return None
+        path = (self._template if type(values) is dict else self._by_position) % values
+        if self._match_unquoted(path):
+            return path
+        return _quoted(path) if self._match(path) else None
 
-    def _around(self, arguments: Sequence[Any]) -> list[Any]:
-        pairs = zip(arguments, self._pieces[1:], strict=True)
-        return [self._pieces[0], *chain.from_iterable(pairs)]
+    def urls(
+        self,
+        columns: Sequence[Column],
+        rows: int,
+        origin: str,
+        otherwise: Callable[[int], Location],
+    ) -> list[Location]:
+        """Return each row's URL. `otherwise` takes the position of a row that is refused."""
+        given = dict(zip(self._keywords, columns, strict=True))
+        refused: set[int] = set()
+        texts = [self._texts(name, given[name], refused) for name in self._names]
+        if not self._is_simple:
+            refused.update(_misses(self._match, _joined(self._pieces, texts, rows)))
+        first, *others = map(_quoted, self._pieces)
+        found: list[Any] = _joined([origin + first, *others], map(_all_quoted, texts), rows)
+        for at in sorted(refused):
+            found[at] = otherwise(at)
+        return found
 
-    def _plain_texts(self, name: str, values: Sequence[Any]) -> Sequence[str] | None:
-        """The values as text, if the converter takes them all and none needs quoting."""
-        converter = type(self._converters[name])
+    def _texts(self, name: str, values: Column, refused: set[int]) -> Sequence[str]:
+        """Make text of one argument, and add the positions of its unusable values to `refused`."""
+        if name in self._custom:
+            to_url = self._custom[name]
+            values = each_guarded(lambda v: v if type(v) is Failure else to_url(v), values)
         kinds = set(map(type, values))
-        if kinds == {str}:
-            others = "".join(values).encode(errors="replace").translate(None, _PLAIN[converter])
-            return values if all(values) and not others else None
-        if kinds == {int} and converter is not converters.UUIDConverter and min(values) >= 0:
-            return list(map(repr, values))
-        if kinds == {UUID} and converter is not converters.IntConverter:
-            return list(map(str, values))
-        return None
+        texts = values if kinds == {str} else list(map(repr if kinds == {int} else str, values))
+        if Failure in kinds:
+            refused.update(at for at, value in enumerate(values) if type(value) is Failure)
+        if "\0" in (joined := "".join(texts)):  # it parts the rows below
+            refused.update(at for at, text in enumerate(texts) if "\0" in text)
+            texts = [text.replace("\0", "") for text in texts]
+        if self._is_simple:
+            regex = self._converters[name].regex
+            # All but that of a UUID take any run of certain characters.
+            if not (regex.endswith("+") and all(texts) and re.fullmatch(regex, joined)):
+                refused.update(_misses(re.compile(regex).fullmatch, texts))
+        return texts
 
-    def quoted(self, values: Mapping[str, Any]) -> str | None:
-        """That of one row; None if only reverse() can tell."""
-        texts = {name: str(values[name]) for name in self._order}
-        if self._pieces and all(
-            re.fullmatch(self._converters[name].regex, text) for name, text in texts.items()
-        ):
-            quoted = [quote(text, safe=RFC3986_SUBDELIMS + "/~:@") for text in texts.values()]
-            return self._origin + escape_leading_slashes("".join(self._around(quoted)))
-        return None
 
-    def _location(self, values: dict[str, Any]) -> Location:
-        return self.quoted(values) or guarded(
-            lambda: self._origin + reverse(self._name, kwargs=values)
-        )
+def _alternating(pieces: Sequence[str], between: Any) -> list[Any]:
+    return [pieces[0], *chain.from_iterable(zip(between, pieces[1:], strict=True))]
+
+
+def _joined(pieces: Sequence[str], texts: Any, rows: int) -> list[str]:
+    return interleave(rows, *_alternating(pieces, texts), "\0").split("\0")[:-1]
+
+
+def _misses(match: Callable[[str], object], texts: Sequence[str]) -> Iterator[int]:
+    return compress(count(), map(not_, map(match, texts)))
+
+
+def _quoted(text: str, keep: str = "") -> str:
+    """Percent-encode as reverse() does. On a long text it is many times as fast as quote()."""
+    data = text.encode()
+    unsafe = set(data.translate(None, (_UNQUOTED + keep).encode()))
+    for byte in sorted(unsafe, key=lambda byte: byte != ord("%")):  # or it is encoded twice
+        data = data.replace(bytes([byte]), b"%%%02X" % byte)
+    return data.decode() if unsafe else text
+
+
+def _all_quoted(texts: Sequence[str]) -> Sequence[str]:
+    joined = "\0".join(texts)
+    quoted = _quoted(joined, keep="\0")
+    return texts if quoted is joined else quoted.split("\0")
+
+
+class QuickReverse:
+    """A reverse() that looks each route up once. Make one for a reader, and so for one thread."""
+
+    def __init__(self) -> None:
+        self._fillers: dict[object, dict[object, RouteFiller | None]] = defaultdict(dict)
+        self._pinned: dict[object, RouteFiller | None] | None = None
+
+    @contextmanager
+    def pinned(self) -> Iterator[None]:
+        """Promise that the language, the URLconf and the script prefix stay as they are.
+
+        Asking Django for them takes three times as long as filling in a route.
+        """
+        self._pinned = self._current()
+        try:
+            yield
+        finally:
+            self._pinned = None
+
+    def _current(self) -> dict[object, RouteFiller | None]:
+        return self._fillers[translation.get_language(), get_urlconf(), get_script_prefix()]
+
+    def filler(self, view: Hashable, arguments: Arguments) -> RouteFiller | None:
+        fillers = self._current()
+        if (view, arguments) not in fillers:
+            fillers[view, arguments] = RouteFiller.of(view, arguments)
+        return fillers[view, arguments]
+
+    def reverse(
+        self,
+        viewname: Any,
+        urlconf: Any = None,
+        args: Any = None,
+        kwargs: Any = None,
+        current_app: str | None = None,
+        **others: Any,
+    ) -> str:
+        if urlconf is None and not (current_app or others or (args and kwargs)):
+            values = kwargs or args or ()
+            if type(values) is list:
+                values = tuple(values)
+            if type(values) is dict or type(values) is tuple:
+                arguments = tuple(values) if kwargs else len(values)
+                filler = self._pinned and self._pinned.get((viewname, arguments))
+                if (filler := filler or self.filler(viewname, arguments)) and (
+                    path := filler.path(values)
+                ):
+                    return path
+        return urls.reverse(viewname, urlconf, args, kwargs, current_app, **others)
+
+
+def as_text(location: object, protocol: str) -> str:
+    """Make text of a location, so that Django can put the host in front of it."""
+    if location is None:
+        raise SitemapUrl.refusal("loc", "the row has no location")
+    text = str(location)  # resolves a lazy URL while its language is still active
+    return f"{protocol}:{text}" if text.startswith("//") else text
+
+
+def absolute(location: object, origin: str) -> str:
+    """Put the origin in front of what location() returned, unless that has a host."""
+    if type(location) is str and location[:1] == "/" != location[1:2]:
+        return origin + location
+    return with_one_host(origin + as_text(location, origin.partition(":")[0]))
+
+
+def all_absolute(locations: Column, origin: str) -> list[Location]:
+    return [
+        origin + each
+        if type(each) is str and each[:1] == "/" != each[1:2]
+        else each
+        if type(each) is Failure
+        else guarded(absolute, each, origin)
+        for each in locations
+    ]
+
+
+def from_get_urls(location: object) -> Location:
+    """Return the URL that a location in a dict of get_urls() stands for."""
+    if type(location) is str and location.endswith("None") and _HOST_AND_NONE.fullmatch(location):
+        location = None
+    text = location if type(location) is str else guarded(as_text, location, "")
+    return text if isinstance(text, Failure) else with_one_host(text)
+
+
+def with_one_host(url: str) -> str:
+    doubled = url.count("://") > 1 and _DOUBLED_HOST.match(url)
+    return url[doubled.end() :] if doubled else url
+
+
+def x_defaults(default_versions: Sequence[Location]) -> list[Location]:
+    """Take the default language's prefix off. Django takes it out wherever it stands."""
+    script = get_script_prefix()
+    prefix = f"{script}{settings.LANGUAGE_CODE}/"
+
+    def unprefixed(url: str) -> str:
+        path = url.find("/", len("https://"))
+        has_prefix = url.startswith(prefix, path)
+        return url[:path] + script + url[path + len(prefix) :] if has_prefix else url
+
+    return [url if isinstance(url, Failure) else unprefixed(url) for url in default_versions]

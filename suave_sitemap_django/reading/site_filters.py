@@ -16,7 +16,7 @@ _SITE = "sites.Site"
 
 
 def for_this_site(queryset: QuerySet[Any]) -> QuerySet[Any]:
-    """As it would be, had it been made with the SITE_ID of the host that is being read."""
+    """Return the queryset as if it had been made with the SITE_ID of the host being read."""
     managers = queryset.model._meta.managers
     if _is_of_another_site(queryset) and any(isinstance(m, CurrentSiteManager) for m in managers):
         queryset = refiltered(queryset, _SITE, own_site_id(), _hosts_site_id())
@@ -25,7 +25,7 @@ def for_this_site(queryset: QuerySet[Any]) -> QuerySet[Any]:
 
 
 def follow_this_site(sitemap: Any) -> None:
-    """For the querysets that a section keeps, as GenericSitemap does. `sitemap` is our own copy."""
+    """Correct the querysets that our copy of a section keeps, as GenericSitemap does."""
     if own_site_id() is None:
         return
     layers = [getattr(owner, "__dict__", {}) for owner in (sitemap, *type(sitemap).__mro__)]
@@ -46,7 +46,7 @@ def _is_of_another_site(value: Any) -> bool:
 
 
 def _refuse_another_sites(value: Any) -> None:
-    """Nothing tells whether it means the current site, or that one on purpose."""
+    """Raise for such a queryset: it may mean the current site, or that one on purpose."""
     if _is_of_another_site(value):
         raise SitemapError(
             SitemapCode.INVALID_CONFIGURATION,

@@ -20,7 +20,7 @@ from hypothesis import strategies as st
 
 from suave_sitemap_django.api import build_sitemaps
 from suave_sitemap_django.models import AttachedImage
-from suave_sitemap_django.reading import routes
+from suave_sitemap_django.reading import attributes
 from suave_sitemap_django.sitemaps import Media, Route
 from suave_sitemap_django.writing import details, values, writer
 from tests.support.shop import (
@@ -335,11 +335,11 @@ def test_no_instance_is_made_and_reverse_is_not_called_per_row(configure):
 
     for model in (Product, Photo):
         post_init.connect(note, model)
-    with mock.patch.object(routes, "reverse", wraps=reverse) as reversals:
+    with mock.patch.object(attributes, "reverse", wraps=reverse) as reversals:
         assert build_sitemaps().sections[0].urls == 50
     for model in (Product, Photo):
         post_init.disconnect(note, model)
-    assert (made, reversals.call_count) == ([], 1)
+    assert (made, reversals.call_count) == ([], 0)
 
 
 def test_a_range_whose_input_is_unchanged_is_not_rendered():

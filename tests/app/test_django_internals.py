@@ -21,6 +21,7 @@ from django.db.models import (
     Window,
 )
 from django.db.models.functions import Concat, RowNumber
+from django.db.models.signals import post_init
 from django.http import HttpResponse
 from django.urls import ResolverMatch
 
@@ -159,11 +160,72 @@ def test_what_may_replace_a_related_object():
     assert not internals.may_replace_related(plain, "maker")
 
 
-def test_selected_keys():
+def test_the_joins_of_select_related_are_kept():
+    def joins(rows):
+        return str(internals.with_selected_joins(rows).values_list("pk").query).count(" JOIN ")
+
     photos = Photo.objects.all()
-    querysets = [photos, photos.select_related("product__maker")]
-    names = [[key.name for key in internals.selected_keys(each)] for each in querysets]
-    assert names == [[], ["product", "maker"]]
+    querysets = [photos, photos.select_related("product__maker"), ROWS.select_related("book")]
+    assert list(map(joins, querysets)) == [0, 2, 1]
+    photos.query.select_related = True  # as select_related() without names does
+    assert joins(photos) == 1
+
+
+def test_only_the_joins_that_an_annotation_adds_are_outer_ones():
+    rows = Photo.objects.filter(maker__logo="a")
+    named = {"a": F("product__slug"), "b": F("maker__logo")}
+    annotated = internals.annotate_with_outer_joins(rows, named)
+    assert internals.added_joins(rows, annotated) == ["testapp_product"]
+    assert re.findall(r"(\w+) JOIN", str(annotated.query)) == ["INNER", "OUTER"]
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        ROWS.values("slug", "day"),
+        ROWS.values_list("day", "slug"),
+        ROWS.values_list("slug", named=True),
+        ROWS.values_list("slug", flat=True),
+        ROWS.values_list("slug").annotate(one=Value(1)),
+    ],
+    ids=["dicts", "tuples", "named", "flat", "annotated"],
+)
+def test_the_keys_of_values(rows):
+    add_products(4, slug="a")
+    add_products(7, slug="b")
+    assert list(map(internals.key_finder(rows), rows.order_by("slug"))) == [4, 7]
+
+
+def test_deferred_fields_and_selected_annotations():
+    querysets = [ROWS, ROWS.only("slug"), ROWS.defer("slug")]
+    assert list(map(internals.defers_fields, querysets)) == [False, True, True]
+    rows = ROWS.annotate(a=Value(1)).alias(b=Value(1))
+    assert [internals.selects_annotation(rows, name) for name in "ab"] == [True, False]
+
+
+def test_post_init_receivers():
+    def receiver(**arguments):
+        pass
+
+    post_init.connect(receiver, Maker)
+    found = [receiver in internals.post_init_receivers(model) for model in (Maker, Photo)]
+    post_init.disconnect(receiver, Maker)
+    assert found == [True, False]
+
+
+@pytest.mark.skipif(connection.vendor != "postgresql", reason="only it has cursors on the server")
+def test_iterator_opens_no_cursor_on_the_server_and_only_meanwhile():
+    def open_cursors():
+        rows = ROWS.iterator(1)
+        next(rows)
+        with connection.cursor() as cursor:
+            cursor.execute("SELECT count(*) FROM pg_cursors")
+            return cursor.fetchone()[0]
+
+    add_products(1, 2)
+    with internals.without_server_side_cursors():
+        assert open_cursors() == 0
+    assert open_cursors() == 1
 
 
 def test_plain_descriptors():
@@ -175,12 +237,13 @@ def test_plain_descriptors():
 
 
 def test_patterns():
-    (nested,) = urlconf.patterns_named("inner:item")
-    assert [name for name, _ in nested.converters] == ["pk", "value"]
-    assert "/in/" in nested.regex
+    (nested,) = urlconf.patterns_of("inner:item")
+    assert (nested.template, nested.names) == ("%(pk)s/in/%(value)s/", ["pk", "value"])
+    assert re.match(nested.regex, "1/in/a/")
+    assert nested.converters.keys() == {"pk", "value"}
     assert (nested.may_take({"pk", "value"}), nested.may_take({"pk"})) == (True, False)
-    assert [each.has_raw_groups for each in urlconf.patterns_named("regex")] == [True]
-    assert len(urlconf.patterns_named("either")) == 2
+    assert [len(urlconf.patterns_of(name)) for name in ("either", "no", "no:item")] == [2, 0, 0]
+    assert not urlconf.is_reverse_patched()
 
 
 def test_site_id_follows_the_site_being_read_and_only_meanwhile():

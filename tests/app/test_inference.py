@@ -1,4 +1,4 @@
-"""Plain methods are read as columns, and give what calling them gives."""
+"""Methods run on light rows, and give what they give on model instances."""
 
 import copy
 import random
@@ -8,14 +8,16 @@ import pytest
 from django.contrib.sitemaps import GenericSitemap, Sitemap, views
 from django.contrib.sites.models import Site
 from django.db import connection
+from django.db.models import Model
 from django.test import RequestFactory
 from django.test.utils import CaptureQueriesContext
 from django.urls import URLResolver
+from django.utils import translation
 
 from suave_sitemap_django.api import build_sitemaps
 from suave_sitemap_django.core import parse_sitemap
 from suave_sitemap_django.models import Build, Section
-from tests.support.generated import HARMLESS, TRAPS, Project, add_rows
+from tests.support.generated import HARMLESS, TRAPS, UNREPEATABLE, Project, add_rows
 from tests.support.shop import (
     HOST,
     command,
@@ -31,7 +33,6 @@ from tests.testapp import sitemaps
 from tests.testapp.models import Book, Maker, Photo, Product
 
 from .test_compatibility import comparable
-from .test_declared import placeless
 
 
 @pytest.fixture(autouse=True)
@@ -45,7 +46,12 @@ def _rows(configure):
 def explained(**sections):
     """What --explain says of each section, on one line."""
     use(**sections)
-    lines = command("build_sitemaps", "--explain").out.replace("\n  ", ". ").splitlines()
+    lines = (
+        command("build_sitemaps", "--explain")
+        .out.replace("\n    ", " ")
+        .replace("\n  ", ". ")
+        .splitlines()
+    )
     return dict(line.split(": ", 1) for line in lines)
 
 
@@ -56,7 +62,8 @@ def not_inferred(section):
 
 
 def from_djangos_view(section):
-    response = views.sitemap(RequestFactory().get("/", secure=True), {"": section}).render()
+    with translation.override("en"):
+        response = views.sitemap(RequestFactory().get("/", secure=True), {"": section}).render()
     return first_of_each(response.content.replace(b"a\nb", b"a%0Ab"))  # it leaves that raw
 
 
@@ -73,7 +80,7 @@ def hold_to_the_real_methods(sections, describe=str):
     for name, section in sections.items():
         ours, plain = (files.get(f"sitemap-{each}-1.xml.gz") for each in (name, f"{name}_"))
         assert (ours and ours.xml) == (plain and plain.xml), describe(name)
-        assert placeless(reports[name]) == placeless(reports[f"{name}_"]), describe(name)
+        assert reports[name].problems == reports[f"{name}_"].problems, describe(name)
         if not reports[name].problems:
             assert first_of_each(ours.xml) == from_djangos_view(section), describe(name)
             served += 1
@@ -101,7 +108,12 @@ SETTINGS = [
 
 def some_text(pick, row):
     one, other = (pick(VALUES).format(row) for _ in range(2))
-    return pick([one, one, one, f"str({one})", f"{one} + {other}", f"'%s-%d' % ({one}, {other})"])
+    computed = [
+        *(f"str({one})", f"{one} + {other}", f"'%s-%d' % ({one}, {other})", f"slugify({one})"),
+        *(f"({one} or {other})", f"({one} if {row}.pk < 8 else {other})", f"str({one}).lower()"),
+        *(f"getattr({row}, 'alt')", f"{row}.product.day.year", f"isinstance({row}, Photo)"),
+    ]
+    return pick([one, pick(computed)])
 
 
 def some_url(pick, row):
@@ -127,6 +139,9 @@ def some_url(pick, row):
             f"reverse('cups') + str({one})",
             f"{row}.product.get_absolute_url() + '?photo=%d' % {key}",
             f"{row}.maker.home() + {one}",
+            f"{row}.maker.home()",
+            f"helper({row}, {one})",
+            f"{reverse}('cups') if {row}.maker is None else '/%s/' % {key}",
         ]
     )
 
@@ -139,8 +154,10 @@ def some_project(chance):
             members.append(f"def {name}(self, row):\n    return {pick(bodies)}")
     if chance.random() < 0.3:
         members.append(f"location = lambda self, row: {some_url(pick, 'row')}")
-    project = Project(url=some_url(pick, "self"), section="\n".join(members))
-    for odds, changes in [(0.4, [ORDINARY_ROWS]), (0.3, HARMLESS.values()), (0.15, TRAPS.values())]:
+    helper = "def helper(row, value):\n    return reverse('inner:item', args=[row.pk, value])"
+    project = Project(url=some_url(pick, "self"), section="\n".join(members), before=helper)
+    kinds = [(0.4, HARMLESS.values()), (0.2, UNREPEATABLE.values()), (0.15, TRAPS.values())]
+    for odds, changes in [(0.4, [ORDINARY_ROWS]), *kinds]:
         if chance.random() < odds:
             project += pick(list(changes))
     return project + Project(rows="[1:8]") if chance.random() < 0.05 else project
@@ -154,8 +171,8 @@ def test_generated_models_and_methods(seed):
     served = hold_to_the_real_methods(sections, lambda name: projects[name].source)
     ways = explained(**sections).values()
     assert served >= 5
-    assert sum(way.startswith("columns") for way in ways) >= 15
-    assert sum("location() inferred" in way for way in ways) >= 3
+    assert sum(way.startswith("columns") for way in ways) >= 25
+    assert sum(way.startswith("instances") for way in ways) >= 5
 
 
 def test_doubt_means_no():
@@ -170,7 +187,26 @@ def test_what_only_looks_awkward_is_inferred():
     sections = {name.replace(" ", "-"): each.load().Section for name, each in HARMLESS.items()}
     for name, way in explained(**sections).items():
         assert way.startswith("columns, inferred"), (name, way)
+        assert ("Not faster" in way) == (name == "dangling-key"), (name, way)
     hold_to_the_real_methods(sections)
+
+
+def test_what_may_give_something_else_next_time_is_always_rendered():
+    reasons = {f"s{number}": reason for number, reason in enumerate(UNREPEATABLE)}
+    sections = {name: UNREPEATABLE[reason].load().Section for name, reason in reasons.items()}
+    for name, way in explained(**sections).items():
+        assert way.startswith("columns, inferred"), way
+        assert (reasons[name] in way, "every range is rendered" in way) == (True, True), way
+    hold_to_the_real_methods(sections, reasons.get)
+
+
+def test_a_method_that_reads_the_clock_follows_it(clock):
+    use(photos=Project(url="f'/{timezone.now().year}/{self.pk}/'").load().Section)
+    build_sitemaps()
+    assert written(build_sitemaps()) == 0
+    clock.now = clock.now.replace(year=2026)
+    build_sitemaps()
+    assert locs()[0] == f"{HOST}/2026/1/"
 
 
 def test_generic_sitemaps_and_inherited_models():
@@ -218,9 +254,7 @@ def test_no_instances_are_made_but_those_that_are_tried():
     use(photos=Project().load().Section)
     with CaptureQueriesContext(connection) as queries:
         build_sitemaps()
-    fetched_one_by_one = [
-        q for q in queries if 'FROM "testapp_product"' in q["sql"].replace("`", '"')
-    ]
+    fetched_one_by_one = [q for q in queries if "LIMIT 21" in q["sql"] and "_product" in q["sql"]]
     assert (len(locs()), len(fetched_one_by_one)) == (10, 3)
 
 
@@ -232,6 +266,10 @@ def test_no_instances_are_made_but_those_that_are_tried():
         *[[Project(url=f"reverse('{name}', args=[self.pk])") for name in ("int", "str")]],
         *[[Project(section=f"def priority(self, row):\n    return {x}") for x in (0.1, 0.2)]],
         *[[Project(section=f"priority = lambda s, row: row.{x}") for x in ("pk", "position")]],
+        *[[Project(url="f'/{P}/{self.pk}'", before=f"P = {x}") for x in ("1", "1.0")]],
+        *[[Project(url="f'/{p()}/{self.pk}'", before=f"p = lambda n={x}: n") for x in (1, 2)]],
+        *[[Project(url="f'/{self.P[0]}/{self.pk}'", photo=f"P = [{x}]") for x in (1, 2)]],
+        *[[Project(url="f'/{self.product.p}/{self.pk}'", product=f"p = {x}") for x in (1, 2)]],
     ],
 )
 def test_a_deploy_that_changes_only_a_method_is_published(before, after):
@@ -256,7 +294,7 @@ def test_an_edit_behind_a_foreign_key_is_published():
     assert locs()[0] == f"{HOST}/ash/1"
 
 
-def test_methods_that_disagree_with_their_columns_are_called_and_reported(monkeypatch):
+def test_a_reverse_that_is_patched_is_called(monkeypatch):
     use(photos=Project(url="reverse('int', args=[self.pk])").load().Section)
     build_sitemaps()
     monkeypatch.setattr(
@@ -270,15 +308,23 @@ def test_methods_that_disagree_with_their_columns_are_called_and_reported(monkey
     )
     report = build_sitemaps()
     assert (report.ok, locs()) == (True, [f"{HOST}/patched/{key}/" for key in range(1, 11)])
+
+
+def test_methods_that_disagree_with_their_columns_are_called_and_reported(monkeypatch):
+    use(photos=Project(url="f'/{self.product.slug}/{self.pk}/'").load().Section)
+    build_sitemaps()
+    monkeypatch.setattr(Model, "from_db", classmethod(sitemaps.with_another_slug))
+    report = build_sitemaps()
+    assert (report.ok, locs()[0]) == (True, f"{HOST}/patched/1/")
     (warning,) = report.warnings
-    assert warning.startswith("photos: location() gives '/patched/1/' for pk=1, and its columns")
+    assert warning.startswith(f"photos: location() gives '{locs()[0]}' for pk=")
 
 
 def test_a_worker_whose_methods_disagree_says_so(configure):
     configure(SITEMAPS="tests.testapp.sitemaps.two_faced")
     done = finish(start_build("--workers", "2"))
-    assert (done.status, locs()) == (0, [f"{HOST}/in-a-worker/"])
-    assert done.err.count("products: location() gives '/in-a-worker/'") == 1
+    assert (done.status, locs()) == (0, [f"{HOST}/patched/"])
+    assert done.err.count("products: location() gives 'https://shop.test/patched/'") == 1
 
 
 class Listing(Sitemap):
@@ -301,19 +347,21 @@ def test_explain_names_the_first_obstacle_and_builds_nothing():
         batched=type("Batched", (Listing,), {"batched": True}),
     )
     result = command("build_sitemaps", "--explain")
-    assert result.out.replace("\n  Not faster because", " |").splitlines() == [
+    assert result.out.replace("\n  Not faster because", " |").replace("\n   ", "").splitlines() == [
         "declared: columns, as declared",
-        "off: instances, by key | infer_columns is False.",
-        "pictured: instances, by key, with location() inferred"
-        " | images is not declared with Media.",
-        "ranked: instances, by key, with location() inferred | priority() has `min(row.pk, 1)`.",
-        "sliced: instances, whole, with location() inferred"
-        " | items() cannot be read by primary key, so every build reads all of it.",
-        "regex: columns, inferred from location()"
-        " | its route needs reverse() for each row, so every range is rendered.",
+        "off: instances, by key | infer_columns is False. Remove that line.",
+        "pictured: instances, by key"
+        " | images is not declared with Media. Write images = Media(...).",
+        "ranked: columns, inferred from location(), priority()",
+        "sliced: instances, whole"
+        ' | it queries testapp_product for each row. Add select_related("product") to items().'
+        " | items() cannot be read by primary key, so every build reads all of it."
+        " Return a queryset without a slice, a union, a window function or grouped values.",
+        "regex: columns, inferred from location()",
         "listing: get_urls(), page by page"
-        " | it makes its own list of URLs; if it treats every row alone, set batched = True.",
-        "batched: get_urls() in batches, by key | get_urls() is called for every row.",
+        " | it makes its own list of URLs. If it treats every row alone, set batched = True.",
+        "batched: get_urls() in batches, by key | get_urls() is called for every row."
+        " If it only adds images or videos, declare those with Media and remove it.",
     ]
     assert (result.status, stored_files()) == (0, set())
     assert (Build.objects.count(), Section.objects.count()) == (0, 0)
@@ -322,6 +370,7 @@ def test_explain_names_the_first_obstacle_and_builds_nothing():
 def test_explain_takes_a_site_and_sections_and_reads_in_their_context(configure):
     configure(SITES={"outlet": {"BASE_URL": "https://outlet.test"}})
     by_site = Project(
+        url="f'/{self.pk}/'",
         before="from suave_sitemap_django.sitemaps import current_site",
         section="infer_columns = property(lambda self: current_site().name == 'outlet')",
     )
@@ -329,6 +378,7 @@ def test_explain_takes_a_site_and_sections_and_reads_in_their_context(configure)
     outlet = "outlet/photos: columns, inferred from location()\n"
     assert command("build_sitemaps", "photos", "--explain", "--site=outlet").out == outlet
     main = "photos: instances, by key\n  Not faster because infer_columns is False.\n"
+    main += "    Remove that line.\n"
     assert command("build_sitemaps", "photos", "--explain").out == main + outlet
 
 

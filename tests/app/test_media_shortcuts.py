@@ -15,8 +15,8 @@ from suave_sitemap_django.api import build_sitemaps
 from suave_sitemap_django.models import AttachedImage
 from suave_sitemap_django.pages import guarded
 from suave_sitemap_django.publishing import jobs
-from suave_sitemap_django.reading.columns.digests import digest_of
-from suave_sitemap_django.reading.media import rows
+from suave_sitemap_django.reading.columns import digest_of
+from suave_sitemap_django.reading.media import sources as rows
 from suave_sitemap_django.reading.media.files import FileUrls
 from suave_sitemap_django.sitemaps import Media
 from suave_sitemap_django.writing import elements
@@ -174,7 +174,7 @@ def test_an_edit_is_found_among_media_too_many_to_hold(monkeypatch):
 
 @given(st.lists(st.integers(0, 3)))
 def test_each_owner_gets_its_rows_in_any_order(owners):
-    positions = rows.MediaRows("images", owners, {}).positions
+    positions = rows.MediaRows("images", Product, owners, {}).positions
     expected = {key: [at for at, owner in enumerate(owners) if owner == key] for key in owners}
     assert {key: list(each) for key, each in positions.items()} == expected
 

@@ -54,11 +54,6 @@ class Caches(Products):
         return super().get_urls(*arguments)
 
 
-class AddsCovers(Caches):
-    def uncached(self, *arguments):
-        return [url | {"images": url["item"].cover.url} for url in super().uncached(*arguments)]
-
-
 def urls_in_the_old_view(client):
     return sum(client.get("/django.xml", {"p": p}).content.count(b"<url>") for p in (1, 2))
 
@@ -72,8 +67,8 @@ def test_a_build_fills_the_projects_cache_as_the_old_view_would(client, dry_run)
 
 
 def test_the_search_for_a_bad_row_leaves_nothing_in_the_projects_cache():
-    Product.objects.exclude(pk=2).update(cover="a.jpg")
-    use(products=AddsCovers)
+    Product.objects.filter(pk=2).update(slug="")
+    use(products=Caches)
     for _ in range(2):
         assert problems(build_sitemaps()) == [("2", "ROW_FAILED")]
         assert locs() == product_urls(1, *range(3, 9))
@@ -260,38 +255,25 @@ def with_covers(sitemap, page, site, protocol):
     return [url | {"images": url["item"].cover.url} for url in urls]
 
 
-def remembering(key_of):
+def test_a_get_urls_that_raises_for_a_row_fails_its_section_and_remembers_no_trial():
     memory = {}
 
     def get_urls(self, page=1, site=None, protocol=None):
-        if key_of(page) not in memory:
-            memory[key_of(page)] = with_covers(self, page, site, protocol)
-        return memory[key_of(page)]
+        if int(page) not in memory:
+            memory[int(page)] = with_covers(self, page, site, protocol)
+        return memory[int(page)]
 
     Product.objects.exclude(pk=7).update(cover="a.jpg")
     use(products=section(ROWS, get_urls=get_urls))
-
-
-@pytest.mark.parametrize("key_of", [lambda page: page, "page-{}".format, lambda page: (page, "en")])
-def test_a_class_that_remembers_its_pages_is_not_misled_by_the_search_for_a_bad_row(client, key_of):
-    remembering(key_of)
-    assert problems(build_sitemaps()) == [("7", "ROW_FAILED")]
-    build_sitemaps()
-    assert locs() == product_urls(1, 2, 3, 4, 5, 6, 8)
-    assert client.get("/django.xml").content.count(b"<url>") == 7
-
-
-def test_a_class_that_is_misled_all_the_same_never_publishes_a_part_of_its_rows():
-    remembering(int)
-    for _ in range(2):
-        (built,) = build_sitemaps().sections
-        assert built.outcome == "failed"
-    assert "restart this process" in built.problems[0].reason
+    assert (problems(build_sitemaps()), memory) == ([(None, "SECTION_FAILED")], {})
+    Product.objects.update(cover="a.jpg")
+    assert (problems(build_sitemaps()), locs()) == ([], product_urls(*range(1, 9)))
 
 
 @pytest.mark.parametrize("batched", [False, True])
 def test_a_limit_may_be_a_property(batched):
-    Product.objects.exclude(pk=7).update(cover="a.jpg")
+    Product.objects.update(cover="a.jpg")
+    Product.objects.filter(pk=7).update(slug="")
     limit = property(lambda self: 2)
     use(products=section(ROWS, get_urls=with_covers, limit=limit, batched=batched))
     assert problems(build_sitemaps()) == [("7", "ROW_FAILED")]

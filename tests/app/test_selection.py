@@ -14,7 +14,7 @@ from suave_sitemap_django.api import build_sitemaps
 from suave_sitemap_django.context import site_context
 from suave_sitemap_django.pages import BYTES_PER_BATCH
 from suave_sitemap_django.publishing.render import render
-from suave_sitemap_django.reading.columns import declared
+from suave_sitemap_django.reading import by_attribute
 from suave_sitemap_django.reading.opening import open_reader
 from suave_sitemap_django.sites import project
 from tests.support.shop import add_products, entries, problems, section
@@ -70,7 +70,7 @@ def test_a_declared_range_is_found_and_fetched_by_one_query():
 def test_a_new_release_renders_every_range_again(monkeypatch):
     add_products(1)
     before = select(DeclaredProducts)[1].fingerprint
-    monkeypatch.setattr(declared, "__version__", "next")
+    monkeypatch.setattr(by_attribute, "__version__", "next")
     assert select(DeclaredProducts)[1].fingerprint != before
 
 

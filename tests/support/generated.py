@@ -15,15 +15,17 @@ from tests.testapp.models import Maker, Photo, Product
 from .shop import NOON
 
 _TEMPLATE = """
+import datetime
 import functools
 from django import urls
 from django.contrib.sitemaps import GenericSitemap, Sitemap
+from django.conf import settings
 from django.db import models
 from django.db.models import Count, F, FilteredRelation, Prefetch, Q, Value, signals
 from django.db.models.query import ModelIterable
 from django.db.models.query_utils import DeferredAttribute
 from django.urls import reverse, reverse_lazy
-from django.utils import translation
+from django.utils import timezone, translation
 from django.utils.text import slugify
 
 from suave_sitemap_django.sitemaps import QuerySetSitemap, Route
@@ -154,17 +156,17 @@ _DANGLING_KEY = (
 )
 _OTHER_PRODUCTS = "Product.objects.extra(select={'slug': \"'other'\"})"
 
-# What makes a plain-looking method give something else than its columns, by a part of the reason
-# that --explain gives.
+# What would make a method give something else on a light row, by a part of the reason that
+# --explain gives.
 TRAPS = {
-    "its own __init__()": Project(
+    "Photo.__init__() may change alt": Project(
         photo="def __init__(row, *args):\n    super().__init__(*args)\n    " + _CHANGED
     ),
-    "its own from_db()": Project(
+    "Photo.from_db() may change alt": Project(
         photo="@classmethod\ndef from_db(cls, *args, **kwargs):\n"
         f"    row = super().from_db(*args, **kwargs)\n    {_CHANGED}\n    return row"
     ),
-    "post_init receiver": Project(
+    "post_init receiver p.change may change any field": Project(
         after=f"def change(instance, **kwargs):\n    row = instance\n    {_CHANGED}\n"
         "signals.post_init.connect(change, Photo)"
     ),
@@ -181,26 +183,26 @@ TRAPS = {
         photo="brand = property(lambda self: self.maker.logo)\ndef __getattr__(self, name):\n"
         "    if name == 'brand': return 'none'\n    raise AttributeError(name)",
     ),
-    "Product has its own __init__()": Project(
+    "Product.__init__() may change slug": Project(
         product="def __init__(self, *args):\n    super().__init__(*args)\n"
         "    self.slug = self.slug or 'untitled'"
     ),
-    "Photo.alt has a descriptor": Project(
+    "descriptor of Photo.position may change any": Project(
+        before="class Own(DeferredAttribute):\n    def __set__(self, row, value):\n"
+        "        row.__dict__['position'] = value\n"
+        "        if row.pk > 3: row.__dict__['alt'] = 'changed'",
+        after="Photo.position = Own(Photo._meta.get_field('position'))",
+    ),
+    "which has a descriptor of its own": Project(
         before=_SHOUTING, after="Photo.alt = Shouting(Photo._meta.get_field('alt'))"
     ),
     "reads alt, which has a descriptor": Project(
         after="Photo.alt = type('Own', (DeferredAttribute,), {})(Photo._meta.get_field('alt'))"
     ),
-    "converts its values": Project(
-        before="class Local(models.TextField):\n    def from_db_value(self, value, *args):\n"
-        "        return f'{value}-{translation.get_language()}'",
-        photo="alt = Local(null=True)",
-    ),
     "gives alt another meaning": Project(rows=".extra(select={'alt': \"'other'\"})"),
     "gives label another meaning": Project(
         url='f"/{self.pk}/{self.label}/"', photo="label = 'x'", rows=".annotate(label=F('alt'))"
     ),
-    "reads product__slug": Project(rows=".annotate(product__slug=Value('other'))"),
     "may give other rows": Project(
         rows=f".prefetch_related(Prefetch('product', {_OTHER_PRODUCTS}))"
     ),
@@ -216,14 +218,7 @@ TRAPS = {
         "        return super().get_queryset().exclude(pk=4)",
         product="objects = Some()\nMeta.base_manager_name = 'objects'",
     ),
-    "does not enforce": Project(photo=_DANGLING_KEY),
-    "select_related() joins": Project(
-        url='f"/{self.pk}/"',
-        rows=".select_related('product')",
-        photo=_DANGLING_KEY,
-    ),
     "distinct() also compares": Project(rows=".annotate(n=F('product__photos__pk')).distinct()"),
-    "ambiguous": Project(rows=".extra(where=['id > 1'])"),
     "already read": Project(
         section="def items(self):\n    rows = Photo.objects.order_by('pk')\n"
         f"    for row in rows:\n        {_CHANGED}\n    return rows"
@@ -243,58 +238,178 @@ TRAPS = {
     "no queryset": Project(
         section="def items(self):\n    return list(Photo.objects.order_by('pk'))"
     ),
-    "has a decorator": Project(
-        section="@(lambda method: method)\ndef location(self, row):\n    return f'/{row.pk}/'"
-    ),
     "no ordinary function": Project(
+        section="location = functools.partial(lambda row: f'/{row.pk}/')"
+    ),
+    "no column, foreign key or method": Project(
         after="Photo.get_absolute_url = functools.partialmethod(lambda self: f'/{self.pk}/')"
     ),
-    "an enclosing function": Project(
-        after="def loud(method):\n"
-        "    return functools.wraps(method)(lambda self: method(self).replace('top', 'TOP'))\n"
-        "Photo.get_absolute_url = loud(Photo.get_absolute_url)"
-    ),
-    "uses super()": Project(
-        section="def location(self, row):\n    return super().location(row) + 'x'"
-    ),
-    "more than one return": Project(
-        section="def location(self, row):\n    if row.pk > 3:\n        return f'/late/{row.pk}'\n"
-        "    return f'/{row.pk}/'"
-    ),
+    "reads photos, which": Project(url='f"/{self.pk}/{self.product.photos.count()}/"'),
     "no source": Project(after="Section.location = eval('lambda self, row: f\"/{row.pk}/\"')"),
-    "has `reverse(": Project(
-        url="reverse('int', args=[self.pk])",
-        after="def reverse(name, args):\n    return f'/own/{args[0]}/'",
+    "hands the row on, in `{self.maker}`": Project(url='f"/{self.pk}/{self.maker}/"'),
+    "`type(self)`": Project(url='f"/{self.pk}/{type(self).__module__}/"'),
+    "`locals`": Project(url="'/{self.pk}/{self.alt}/'.format(**locals())"),
+    "`isinstance(self, tuple)`": Project(url='f"/{self.pk}/{isinstance(self, tuple)}/"'),
+    "reads count": Project(url="f'/{self.pk}/' + str(hasattr(self, 'count'))"),
+    "reads _state": Project(url="f'/{self.pk}/' + str(hasattr(self, '_state'))"),
+    "may change seen": Project(
+        url="f'/{self.pk}/' + str(getattr(self, 'seen', 0))",
+        photo="def __init__(self, *args):\n    super().__init__(*args)\n"
+        "    self.seen = self.pk > 3",
     ),
-    "has `str(": Project(url="'/' + str(self.pk)", after="str = hex"),
-    "query=": Project(url="reverse('int', args=[self.pk], query={'a': self.position})"),
-    "current_app=": Project(url="reverse('int', args=[self.pk], current_app='inner')"),
-    "reverse_lazy()": Project(url="reverse_lazy('slug', args=[self.alt]) + self.maker.logo"),
-    "a DateTimeField": Project(url='f"/{self.pk}/{self.product.updated}/"'),
-    ":03}": Project(url='f"/{self.pk:03}/"'),
-    "!r}": Project(url='f"/{self.pk}/{self.alt!r}/"'),
-    "slugify(": Project(url='f"/{self.pk}/{slugify(self.alt)}/"'),
-    "has `PREFIX`": Project(url='f"/{PREFIX}/{self.pk}/"', before="PREFIX = 'p'"),
-    "has `self.prefix`": Project(
-        section="prefix = 'p'\ndef location(self, row):\n    return f'/{self.prefix}/{row.pk}/'"
+    "unusual way": Project(
+        after="def change(**kwargs):\n    row = kwargs['instance']\n"
+        f"    {_CHANGED}\nsignals.post_init.connect(change, Photo)"
     ),
-    "reads maker, which": Project(url='f"/{self.pk}/{self.maker}/"'),
+    "any field with `super()`": Project(
+        photo="def __init__(self, *args):\n"
+        "    super().__init__(*[each and 'late' if each == 'top' else each for each in args])"
+    ),
+    "`self.maker`": Project(
+        url="f'/{self.pk}/' + ('a' if self.maker else 'b')",
+        maker="def __bool__(self):\n    return self.pk == 1",
+    ),
+    "`node = self`": Project(
+        photo="def get_absolute_url(self):\n    node = self\n    if self.pk > 3:\n"
+        "        node = self.product\n    return f'/{self.pk}/{node.pk}/'"
+    ),
+    "a name that may change": Project(
+        section="name = 'pk'\ndef location(self, row):\n    path = f'/{getattr(row, self.name)}/'\n"
+        "    self.name = 'alt' if row.pk == 3 else 'pk'\n    return path"
+    ),
+    "`global COUNT`": Project(
+        section="def location(self, row):\n    global COUNT\n    COUNT = row.pk\n"
+        "    return reverse('int', args=[count()])",
+        after="count = lambda: COUNT",
+    ),
     "nested too deeply": Project(url="self.get_absolute_url()"),
     "takes other arguments": Project(section="def location(self, row, more):\n    return '/a/'"),
     "paginator of its own": Project(
         section="paginator = property(lambda self: Sitemap.paginator.fget(self))"
     ),
-    "location() is more": Project(
+    "location() changes the row": Project(
         section="def location(self, row):\n    row.position = 1\n    return f'/{row.pk}/'\n"
         "def priority(self, row):\n    return row.position"
     ),
-    "priority() is more": Project(
+    "priority() changes the row": Project(
         section="i18n = True\ndef priority(self, row):\n    row.alt = 'seen'\n    return 0.5"
     ),
 }
 
+# What runs on light rows, and may give something else in the next build.
+UNREPEATABLE = {
+    "`timezone.now`": Project(
+        section="def priority(self, row):\n    updated = row.product.updated\n"
+        "    return 0.9 if updated and (timezone.now() - updated).days < 9000 else 0.1"
+    ),
+    "`datetime.date.today`": Project(url="f'/{datetime.date.today().year > 2000}/{self.pk}/'"),
+    "`self.product.day.today`": Project(url="f'/{self.product.day.today().year > 0}/{self.pk}/'"),
+    "`translation.override`": Project(
+        photo="def get_absolute_url(self):\n"
+        "    with translation.override('de' if self.pk > 3 else 'en'):\n"
+        "        return reverse('cup', args=[self.pk, 'a'])"
+    ),
+    "`translation.activate`": Project(
+        url="reverse('cup', args=[self.pk, 'a'])",
+        section="def priority(self, row):\n"
+        "    translation.activate('de' if row.pk in (4, 5) else 'en')",
+    ),
+    "`self.latest`, which it sets": Project(
+        section="latest = 0\ndef location(self, row):\n    self.latest = row.pk\n"
+        "    return f'/{row.pk}/'\ndef priority(self, row):\n    return self.latest / 10"
+    ),
+    "a list or a dict": Project(
+        section="def __init__(self):\n    self.seen = []\ndef location(self, row):\n"
+        "    self.seen.append(row.pk)\n    return f'/{len(self.seen)}/{row.pk}/'"
+    ),
+    "converts its values": Project(
+        before="class Local(models.TextField):\n    def from_db_value(self, value, *args):\n"
+        "        return f'{value}-{translation.get_language()}'",
+        photo="alt = Local(null=True)",
+    ),
+    "whose name it computes": Project(
+        url="reverse('int' if self.pk > 3 else 'str', args=[self.pk])"
+    ),
+    "current_app=": Project(url="reverse('int', args=[self.pk], current_app='inner')"),
+}
+
 # What looks as awkward, and changes nothing.
 HARMLESS = {
+    "remembering __init__": Project(
+        photo="def __init__(self, *args, **kwargs):\n    super().__init__(*args, **kwargs)\n"
+        "    self._old = self.__dict__.get('alt'), getattr(self, 'position')\n    self.note()\n"
+        "def note(self):\n    self._maker = self.maker_id"
+    ),
+    "remembering from_db": Project(
+        photo="@classmethod\ndef from_db(cls, db, names, values, **kwargs):\n"
+        "    row = super().from_db(db, names, values, **kwargs)\n"
+        "    row._loaded = dict(zip(names, values))\n    return row"
+    ),
+    "receiver": Project(
+        after="def note(sender, instance, **kwargs):\n    instance._position = instance.position\n"
+        "signals.post_init.connect(note, Photo)"
+    ),
+    "descriptor of another field": Project(
+        before="class Own(DeferredAttribute):\n    def __set__(self, row, value):\n"
+        "        row.__dict__[self.field.attname] = value",
+        after="Product.rank = Own(Product._meta.get_field('rank'))",
+    ),
+    "dangling key": Project(photo=_DANGLING_KEY),
+    "dangling key that is joined": Project(
+        url='f"/{self.pk}/"', rows=".select_related('product')", photo=_DANGLING_KEY
+    ),
+    "name with two underscores": Project(rows=".annotate(product__slug=Value('other'))"),
+    "annotation": Project(url='f"/{self.pk}/{self.twice}/"', rows=".annotate(twice=F('pk') * 2)"),
+    "ambiguous in a join": Project(rows=".extra(where=['id > 1'])"),
+    "decorator": Project(
+        after="def loud(method):\n"
+        "    return functools.wraps(method)(lambda self: method(self).replace('top', 'TOP'))\n"
+        "Photo.get_absolute_url = loud(Photo.get_absolute_url)"
+    ),
+    "super": Project(section="def location(self, row):\n    return super().location(row) + 'x'"),
+    "super in a model": Project(
+        after="class Sub(Photo):\n    class Meta:\n        proxy = True\n"
+        "        app_label = 'testapp'\n    def get_absolute_url(self):\n"
+        "        return super().get_absolute_url() + str(isinstance(self, Photo))\n"
+        "Section.items = lambda self: Sub.objects.order_by('pk')"
+    ),
+    "late branch": Project(
+        section="def location(self, row):\n    product = row.product\n"
+        "    if row.pk > 7 and row.maker:\n"
+        "        return f'/{row.maker.logo}/{product.rank}/{row.pk}'\n    return f'/{row.pk}/'"
+    ),
+    "helpers": Project(
+        before="def path_of(row, kind='int'):\n    return reverse(kind, args=[row.pk])",
+        section="def location(self, row):\n    return self.path(row) + path_of(row=row)\n"
+        "def path(self, row):\n    return urls.reverse('str', args=[row.position])",
+    ),
+    "getattr": Project(
+        url="f'/{self.pk}/' + str((getattr(self, 'alt'), getattr(self, 'no', "
+        "1), hasattr(self, 'label')))"
+    ),
+    "try": Project(
+        photo="def get_absolute_url(self):\n    try:\n"
+        "        return reverse('slug', args=[self.alt])\n"
+        "    except urls.NoReverseMatch:\n        return f'/{self.pk}/'"
+    ),
+    "cached property": Project(
+        url='f"/{self.pk}/{self.word}/"', photo="word = functools.cached_property(lambda s: s.alt)"
+    ),
+    "constants": Project(
+        before="PREFIXES = {0: 'a', 1: 'b'}",
+        section="prefix = 'p'\ndef location(self, row):\n    kind = PREFIXES.get(row.position)\n"
+        "    meta = row._meta.model_name\n"
+        "    return f'/{self.prefix}/{kind}/{settings.LANGUAGE_CODE}/{meta}/{row.pk}'",
+    ),
+    "own reverse": Project(
+        url="reverse('int', args=[self.pk])",
+        after="def reverse(name, args):\n    return f'/own/{args[0]}/'",
+    ),
+    "query": Project(url="reverse('int', args=[self.pk], query={'a': self.position})"),
+    "lazy": Project(url="reverse_lazy('slug', args=[self.alt]) + self.maker.logo"),
+    "formats": Project(url='f"/{self.pk:03}/{self.alt!r}/{self.product.updated:%Y/%m}/"'),
+    "slugify": Project(url="reverse('product', args=[self.pk, slugify(self.alt or 'none')])"),
+    "comprehension": Project(url="'/'.join(str(x) for x in ['', self.pk, self.alt] if x != 'top')"),
     "only": Project(rows=".only('position', 'product', 'maker')"),
     "defer": Project(rows=".defer('alt')"),
     "select_related": Project(rows=".select_related('product__maker')"),

@@ -7,8 +7,7 @@ from pathlib import Path
 
 from django.conf import settings
 from django.contrib.sitemaps import Sitemap
-from django.db.models import F
-from django.urls import URLResolver, reverse
+from django.db.models import F, Model
 
 from suave_sitemap_django.sitemaps import Media, QuerySetSitemap, Route
 
@@ -60,19 +59,24 @@ class Temperamental(Products):
         return super().location(product)
 
 
+def with_another_slug(model, db, names, values, real=Model.from_db.__func__, **options):
+    """Stands in for Model.from_db(), so that an instance differs from its columns."""
+    row = real(model, db, names, values, **options)
+    if model._meta.app_label == "testapp" and hasattr(row, "slug"):
+        row.slug = "patched"
+    return row
+
+
 class TwoFaced(Sitemap):
-    """In a worker, reverse() is patched where inference cannot see it."""
+    """In a worker, Django itself is patched, where inference does not look."""
 
     def items(self):
         if multiprocessing.parent_process():
-            real = URLResolver._reverse_with_prefix
-            URLResolver._reverse_with_prefix = lambda self, name, prefix, *args, **kwargs: (
-                "/in-a-worker/" if args else real(self, name, prefix, **kwargs)
-            )
+            Model.from_db = classmethod(with_another_slug)
         return Product.objects.filter(pk=1)
 
     def location(self, product):
-        return reverse("int", args=[product.pk])
+        return f"/{product.slug}/"
 
 
 class About(Sitemap):

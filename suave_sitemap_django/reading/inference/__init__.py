@@ -1,1 +1,1 @@
-"""Turns a section's plain methods into declarations. What is accepted is a closed list."""
+"""Finds out which fields a section's methods read, so that they can run on light rows."""

@@ -1,200 +1,509 @@
-"""The closed list: makes a formula of a method's syntax tree, or raises Doubt."""
+"""Follows a row through a method's syntax tree, and notes what the method depends on.
+
+The method is not interpreted, so any Python may stand between the uses of the row.
+"""
 
 import ast
+import builtins
+import inspect
 import sys
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections import Counter
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import date, datetime, time, timedelta
+from datetime import timezone as fixed_timezone
+from decimal import Decimal
+from enum import Enum
+from importlib.util import resolve_name
 from types import FunctionType, MethodType, ModuleType
+from typing import Any
+from urllib import parse
+from uuid import UUID
 
-from django.contrib.sitemaps import GenericSitemap
-from django.urls import base as urls
+from django import urls
+from django.conf import settings
+from django.db.models import ForeignKey, Model
+from django.utils import encoding, http, text, timezone, translation
 
-from .doubt import Doubt
-from .formulas import Column, Constant, Formula, Operation, Reverse, Through, behind_keys
-from .rows import DETAIL_FIELDS, TEXT_FIELDS, Row, member
-from .source import body_of
+from ...compat.querysets import FIELD_HOOKS, added_names
+from ...compat.urlconf import is_reverse_patched, patterns_of
+from ..routes import Arguments, custom_converters
+from .functions import Obstacle, definition_of, is_of_a_library
+from .hooks import member, own_hook, owner_of
+from .light_rows import CACHED_PROPERTIES, RowUse, function_of
 
+# Their results depend on their arguments, and on what is in the fingerprint anyway.
+_REPEATABLE: list[object] = [
+    *(abs, all, any, bool, dict, divmod, enumerate, filter, float, format, hex, int, isinstance),
+    *(len, list, map, max, min, range, reversed, round, sorted, str, sum, tuple, zip),
+    *(date, datetime, timedelta, Decimal, datetime.combine, parse.quote, parse.quote_plus),
+    *(parse.urlencode, parse.urljoin, text.slugify, encoding.iri_to_uri, encoding.force_str),
+    *(http.urlencode, http.int_to_base36, urls.get_script_prefix, translation.get_language),
+    timezone.make_aware,
+]
+# They read the clock or the translations, and change nothing.
+_HARMLESS: list[object] = [
+    *(timezone.now, timezone.localtime, timezone.localdate, date.today, datetime.now),
+    *(datetime.today, translation.gettext, translation.pgettext),
+]
+_CLOCK_METHODS = {"now", "today", "utcnow"}
+_SEE_ALL_VARIABLES = (locals, vars, eval, exec)
+_CONSTANTS = (str, bytes, int, float, type(None), date, time, timedelta, fixed_timezone, Decimal)
+_MUTATORS = {"append", "extend", "insert", "pop", "popitem", "remove", "clear", "add", "discard"}
+_MUTATORS |= {"update", "setdefault", "sort", "reverse"}
 _DEEPEST_CALL = 8
-_OPERATORS = {ast.Add: "+", ast.Mod: "%"}
-_GENERIC_LASTMOD = GenericSitemap.lastmod
-
-
-def location_formula(method: object, row: Row) -> Formula:
-    return _of_method(method, row, _Wanted(TEXT_FIELDS))
-
-
-def detail_formula(method: object, row: Row) -> Formula:
-    """A field or a constant, which may lie behind foreign keys."""
-    wanted = _Wanted(DETAIL_FIELDS)
-    if isinstance(method, MethodType) and method.__func__ is _GENERIC_LASTMOD:
-        name = getattr(method.__self__, "date_field", None)
-        formula = Constant(None) if name is None else _attribute(row, name, wanted)
-    else:
-        formula = _of_method(method, row, wanted)
-    if not isinstance(behind_keys(formula), Column | Constant):
-        raise Doubt("returns neither a field nor a constant")
-    return formula
+_PASS_FIELDS = "Use only its fields, its foreign keys and its own methods"
+_MISSING = object()
 
 
 @dataclass(frozen=True)
-class _Wanted:
-    fields: tuple[type, ...]
-    """The kinds of field that may stand here."""
-    depth: int = 0
+class Known:
+    """An object that exists already: a literal, a global, the section or one of its members."""
 
-
-def _of_method(method: object, row: Row, wanted: _Wanted) -> Formula:
-    if isinstance(method, MethodType):
-        return _of_function(method.__func__, [None, row], wanted)
-    return _of_function(method, [row], wanted)
-
-
-def _of_function(function: object, arguments: Sequence[Row | None], wanted: _Wanted) -> Formula:
-    """An argument that is None, which the section itself is, must stay unused."""
-    if type(function) is not FunctionType:
-        raise Doubt("is no ordinary function")
-    code = function.__code__
-    fewest = code.co_argcount - len(function.__defaults__ or ())
-    if not fewest <= len(arguments) <= code.co_argcount or code.co_kwonlyargcount:
-        raise Doubt("takes other arguments")
-    if wanted.depth > _DEEPEST_CALL:
-        raise Doubt("is nested too deeply")
-    body = body_of(function)
-    names: dict[str, object] = dict.fromkeys(code.co_varnames)
-    names.update(zip(code.co_varnames, arguments, strict=False))
-    for alias, (module, name) in body.imports.items():
-        names[alias] = _of_module(sys.modules.get(module), name)
-        if not _is_reverse(names[alias]):
-            raise Doubt(f"imports {name}")
-    return _Scope(function, names).formula(body.returned, replace(wanted, depth=wanted.depth + 1))
-
-
-def _of_module(module: object, name: str) -> object:
-    return vars(module).get(name) if type(module) is ModuleType else None
-
-
-def _is_reverse(function: object) -> bool:
-    # A project may have put a wrapper in Django's module, which then has other globals.
-    is_djangos = getattr(urls.reverse, "__globals__", None) is vars(urls)
-    return is_djangos and (function is urls.reverse or function is urls.reverse_lazy)
-
-
-def _attribute(row: Row, name: str, wanted: _Wanted) -> Formula:
-    if field := row.field(name):
-        row.check_values(field, wanted.fields)
-        return Column(row.path_to(field))
-    found = member(row.model, name)
-    if type(found) is not property:
-        raise Doubt(f"reads {name}, which is neither a field's value nor a property")
-    return _of_member(row, name, found.fget, wanted)
-
-
-def _of_member(row: Row, name: str, function: object, wanted: _Wanted) -> Formula:
-    try:
-        return _of_function(function, [row], wanted)
-    except Doubt as doubt:
-        raise Doubt(f"uses {row.model.__name__}.{name}, which {doubt}") from None
-
-
-def _refusal(node: ast.AST) -> Doubt:
-    return Doubt(f"has `{ast.unparse(node)[:80]}`")
+    value: Any
 
 
 @dataclass(frozen=True)
-class _Scope:
-    function: FunctionType
-    local_names: Mapping[str, object]
+class FieldRead:
+    path: str
+    """The attributes that lead to it from the row, such as "category.slug"."""
 
-    def formula(self, node: ast.expr, wanted: _Wanted) -> Formula:
-        match node:
-            case ast.Constant(str() | int() | float() | None as value):
-                return Constant(value)
-            case ast.JoinedStr(pieces):
-                return self._f_string(pieces, wanted)
-            case ast.BinOp(left, ast.Mod(), ast.Tuple([_, *_] as values)):
-                operands = self._text(left, wanted), self._operation("tuple", values, wanted)
-                return Operation("%", operands)
-            case ast.BinOp(left, sign, right) if type(sign) in _OPERATORS:
-                return self._operation(_OPERATORS[type(sign)], [left, right], wanted)
-            case ast.Call(called, [value], []) if self._named(called) is str:
-                return self._operation("str", [value], wanted)
-            case ast.Call(called) if _is_reverse(self._named(called)):
-                return self._reverse(node, wanted)
-            case ast.Call(ast.Attribute(owner, name), [], []):
-                return self._on_row(
-                    owner, name, lambda row: _of_member(row, name, member(row.model, name), wanted)
-                )
-            case ast.Attribute(owner, name):
-                return self._on_row(owner, name, lambda row: _attribute(row, name, wanted))
-        raise _refusal(node)
 
-    def _named(self, node: ast.expr) -> object:
-        """What a name, or a module's member, is bound to now. None for anything else."""
+@dataclass(frozen=True)
+class ReverseCall:
+    """A call of reverse() with fields and constants."""
+
+    view: Hashable
+    arguments: Arguments
+    values: Sequence[FieldRead | Known]
+
+
+@dataclass(frozen=True)
+class _Super:
+    kind: type
+    instance: "Value"
+
+
+Value = RowUse | Known | FieldRead | ReverseCall | _Super | None
+"""What an expression gives. None is any data that was computed from those."""
+
+
+@dataclass
+class Analysis:
+    """What a section's methods depend on, besides their row."""
+
+    facts: list[object] = field(default_factory=list)
+    """Their code, and the constants that they read."""
+    views: dict[Hashable, None] = field(default_factory=dict)
+    """What they reverse."""
+    unknown_code: str = ""
+    """The first thing that they use and that may do anything, such as activate a language."""
+    unrepeatable: str = ""
+    """The first thing that may give another result for the same row."""
+    bound_methods: dict[str, MethodType] = field(default_factory=dict)
+    """Those that they call on objects other than the row, by name."""
+    _risks: set[str] = field(default_factory=set)
+
+    def call(
+        self, function: Any, given: Sequence[Value], named: Mapping[str, Value], depth: int = 0
+    ) -> Value:
+        """Analyze a call. Return what it gives, if the function is one return statement."""
+        if type(function) is MethodType:
+            owner = function.__self__
+            given = [owner if type(owner) is RowUse else Known(owner), *given]
+            function = function.__func__
+        if depth > _DEEPEST_CALL:
+            raise Obstacle("is nested too deeply", "Store the path in a field, and read that")
+        definition = definition_of(function)
+        self.facts.append([function.__globals__.get("__name__"), ast.dump(definition, False, True)])
+        return _Function(self, function, depth).run(given, named)
+
+    def finish(self) -> None:
+        if self._risks >= {"shared container", "mutation"}:
+            self.note_unknown("a list or a dict that it may change")
+        if self.unknown_code and "computed name" in self._risks:
+            raise Obstacle("getattr() gets a name that may change", "Write the attribute out")
+
+    def note_unknown(self, what: str) -> None:
+        self.unknown_code = self.unknown_code or what
+        self.note_unrepeatable(what)
+
+    def note_unrepeatable(self, what: str) -> None:
+        self.unrepeatable = self.unrepeatable or what
+
+    def note(self, value: object, what: str) -> None:
+        """Record the use of an object as data."""
+        is_error = type(value) is type and issubclass(value, BaseException)
+        if is_error or _is_among(value, _REPEATABLE) or self._is_constant(value):
+            self.facts.append(repr(value))
+        elif _is_among(value, _HARMLESS):
+            self.note_unrepeatable(what)
+        else:
+            self.note_unknown(what)
+
+    def _is_constant(self, value: Any) -> bool:
+        # By its type, since isinstance() would evaluate a lazy object.
+        if type(value) in (list, dict, set):
+            self._risks.add("shared container")
+        elif type(value) not in (tuple, frozenset):
+            return type(value) in (*_CONSTANTS, bool, datetime, UUID) or (
+                issubclass(type(value), Enum) and self._is_constant(value.value)
+            )
+        return all(map(self._is_constant, value.items() if type(value) is dict else value))
+
+    def note_call(
+        self,
+        function: object,
+        given: Sequence[Value],
+        named: Mapping[str, Value],
+        what: str,
+        depth: int,
+    ) -> None:
+        """Record a call that gets no row. What cannot be followed counts as unknown code."""
+        is_own = type(getattr(function, "__func__", function)) is FunctionType
+        if not is_own or is_of_a_library(function):
+            self.note(function, what)
+        elif not self.unknown_code:
+            try:
+                self.call(function, given, named, depth)
+            except Obstacle:
+                self.note_unknown(what)
+
+    def routes(self) -> list[object]:
+        """Describe the patterns of all that is reversed, in the active language."""
+        described: list[object] = []
+        for view in self.views:
+            for pattern in patterns_of(view):
+                defaults = {k: self._is_constant(v) and v for k, v in pattern.defaults.items()}
+                described.append([pattern.template, pattern.names, pattern.regex, repr(defaults)])
+        return described
+
+    def add_view(self, view: Hashable) -> None:
+        if is_reverse_patched():
+            self.note_unknown("a reverse() that has been patched")
+        self.views[view] = None
+        for pattern in patterns_of(view):
+            for name, to_url in custom_converters(pattern).items():
+                self.note_call(to_url, [None], {}, f"the converter of <{name}>", 0)
+
+
+def _is_among(value: object, known: Sequence[object]) -> bool:
+    is_built_in = type(value) is type(len)  # such a method is made anew each time
+    return any(value is each or (is_built_in and value == each) for each in known)
+
+
+def _quoted(node: ast.AST) -> str:
+    return f"`{ast.unparse(node)[:80]}`"
+
+
+class _Function:
+    """One call of one function. A name that is bound only once stands for its value."""
+
+    def __init__(self, analysis: Analysis, function: FunctionType, depth: int) -> None:
+        self._analysis = analysis
+        self._function = function
+        self._depth = depth
+        self._definition = definition_of(function)
+        inner = (node for node in ast.walk(self._definition) if node is not self._definition)
+        self._bindings = Counter(filter(None, map(_bound_name, inner)))
+        self._locals: dict[str, Value] = {}
+        self._first: Value = None
+        cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
+        self._outer = {name: cell.cell_contents for name, cell in cells}
+
+    def run(self, given: Sequence[Value], named: Mapping[str, Value]) -> Value:
+        signature = inspect.signature(self._function, follow_wrapped=False)
+        try:
+            bound = signature.bind(*given, **named).arguments
+        except TypeError:
+            raise Obstacle("takes other arguments", "Correct the call") from None
+        self._first = given[0] if given else None
+        for name, parameter in signature.parameters.items():
+            value = bound.get(name, Known(parameter.default))
+            if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
+                packed = bound.get(name, ())
+                for each in packed.values() if isinstance(packed, dict) else packed:
+                    self._as_data(each, ast.Name(f"*{name}"))
+                value = None
+            self._bind(name, value, ast.Name(name))
+        body = self._definition.body
+        *before, last = body if isinstance(body, list) else [ast.Return(body)]
+        for statement in before:
+            self._value(statement)
+        if not (isinstance(last, ast.Return) and last.value):
+            return self._value(last)
+        result = self._data(last.value)
+        is_all = all(_has_no_effect(each) for each in before)
+        # A row behind a foreign key may be None, and the call then raises whatever it returns.
+        is_safe = all(_cannot_raise(each) for each in [*given, *named.values()])
+        return result if is_all and is_safe else None
+
+    def _bind(self, name: str, value: Value, node: ast.AST) -> None:
+        # A loop may have read the name already.
+        if self._bindings[name] > 1 or name in self._locals:
+            self._as_data(value, node)
+            value = None
+        self._locals[name] = value
+
+    def _data(self, node: ast.AST, around: ast.AST | None = None) -> Value:
+        return self._as_data(self._value(node), around or node)
+
+    def _as_data(self, value: Value, node: ast.AST) -> Value:
+        """Record that a value is used in a way that is not followed."""
+        if _holds_a_row(value) or _is_among(_known(value), _SEE_ALL_VARIABLES):
+            raise Obstacle(f"hands the row on, in {_quoted(node)}", _PASS_FIELDS)
+        if isinstance(value, Known):
+            self._analysis.note(value.value, _quoted(node))
+        return value
+
+    def _test(self, node: ast.expr) -> None:
+        """Visit a condition, in which a row only counts as true."""
+        if isinstance(node, ast.BoolOp):
+            for each in node.values:
+                self._test(each)
+            return
+        value = self._value(node)
+        if not isinstance(value, RowUse) or own_hook(value.model, ("__bool__", "__len__")):
+            self._as_data(value, node)
+
+    def _value(self, node: ast.AST) -> Value:
+        analysis = self._analysis
         match node:
-            case ast.Name(name):
-                builtins = getattr(self.function, "__builtins__")  # noqa: B009 - not in typeshed
-                scopes = self.local_names, self.function.__globals__, builtins
-                return next((scope[name] for scope in scopes if name in scope), None)
-            case ast.Attribute(owner, name):
-                return _of_module(self._named(owner), name)
+            case ast.Constant(value):
+                return Known(value)
+            case ast.Name(name, ast.Load()):
+                return self._named(name)
+            case ast.Attribute(owner, name, ast.Load()):
+                return self._attribute(self._value(owner), name, node)
+            case ast.Call():
+                return self._call(node)
+            case ast.Assign([ast.Name(name)], value):
+                self._bind(name, self._value(value), node)
+            case ast.Attribute(owner):
+                if isinstance(self._value(owner), RowUse):
+                    remedy = "Keep the value in a local variable"
+                    raise Obstacle(f"changes the row, at {_quoted(node)}", remedy)
+                analysis.note_unknown(f"{_quoted(node)}, which it sets")
+            case ast.If(test) | ast.IfExp(test) | ast.While(test) | ast.UnaryOp(ast.Not(), test):
+                self._test(test)
+                for child in ast.iter_child_nodes(node):
+                    if child is not test:
+                        self._data(child, node)
+            case ast.Compare(left, [ast.Is() | ast.IsNot()], [ast.Constant(None)]):
+                if not isinstance(compared := self._value(left), RowUse):
+                    self._as_data(compared, node)
+            case ast.ImportFrom(module, names, level):
+                package = self._function.__globals__.get("__package__")
+                found = sys.modules.get(resolve_name("." * level + (module or ""), package))
+                for alias in names:
+                    imported = getattr(found, "__dict__", {}).get(alias.name, _MISSING)
+                    self._bind(alias.asname or alias.name, Known(imported), node)
+            case ast.Global() | ast.Nonlocal() | ast.ClassDef():
+                raise Obstacle(f"has {_quoted(node)}")
+            case _:
+                if isinstance(node, ast.Import):
+                    analysis.note_unknown(_quoted(node))
+                is_store = isinstance(getattr(node, "ctx", None), ast.Store | ast.Del)
+                if isinstance(node, ast.AugAssign) or (
+                    is_store and isinstance(node, ast.Subscript)
+                ):
+                    analysis._risks.add("mutation")
+                for child in ast.iter_child_nodes(node):
+                    self._data(child, node if isinstance(node, ast.expr) else None)
         return None
 
-    def _on_row(self, owner: ast.expr, name: str, read: Callable[[Row], Formula]) -> Formula:
-        """`owner.name`, where `owner` is the row or a chain of foreign keys from it."""
-        if not hasattr(None, name):  # else a NULL key would not raise
-            if type(row := self._named(owner)) is Row:
-                return read(row)
-            if isinstance(owner, ast.Attribute):
-                key = owner.attr
-                return self._on_row(owner.value, key, lambda row: _follow(row, key, name, read))
-        raise _refusal(ast.Attribute(owner, name))
+    def _named(self, name: str) -> Value:
+        code, module = self._function.__code__, self._function.__globals__
+        if name not in self._bindings:
+            scopes = self._outer, module, vars(builtins)
+            return Known(next((scope[name] for scope in scopes if name in scope), _MISSING))
+        if name not in (*code.co_varnames, *code.co_cellvars) and (
+            name in module or name in self._outer
+        ):
+            self._analysis.note_unknown(f"`{name}`")  # a comprehension's variable, or the global
+        return self._locals.setdefault(name, None)
 
-    def _text(self, node: ast.expr, wanted: _Wanted) -> Formula:
-        formula = self.formula(node, replace(wanted, fields=TEXT_FIELDS))
-        if isinstance(inner := behind_keys(formula), Reverse) and inner.is_lazy:
-            raise Doubt("makes text of reverse_lazy()")  # when it is resolved is up to Django
-        return formula
+    def _attribute(self, owner: Value, name: str, node: ast.AST, may_lack: bool = False) -> Value:
+        if isinstance(owner, RowUse):
+            return self._of_row(owner, name, node, may_lack)
+        if isinstance(owner, _Super):
+            instance: Any = getattr(owner.instance, "value", owner.instance)
+            order = (instance.model if type(instance) is RowUse else type(instance)).__mro__
+            later = order[order.index(owner.kind) + 1 :]
+            found = next((vars(base)[name] for base in later if name in vars(base)), None)
+            if type(found) is not FunctionType:
+                raise Obstacle(f"has {_quoted(node)}")
+            return Known(MethodType(found, instance))
+        if isinstance(owner, Known) and not self._analysis._is_constant(owner.value):
+            return self._of_object(owner.value, name, node)
+        self._as_data(owner, node)
+        if name in _MUTATORS:
+            self._analysis._risks.add("mutation")
+        if name in _CLOCK_METHODS or name == "label":  # that of a choice is translated
+            self._analysis.note_unrepeatable(_quoted(node))
+        if name.startswith("_"):
+            self._analysis.note_unknown(_quoted(node))
+        return None
 
-    def _operation(self, operator: str, nodes: Sequence[ast.expr], wanted: _Wanted) -> Operation:
-        return Operation(operator, tuple(self._text(node, wanted) for node in nodes))
+    def _of_row(self, row: RowUse, name: str, node: ast.AST, may_lack: bool) -> Value:
+        if column := row.add_column(name):
+            while isinstance(column, ForeignKey):
+                column = column.target_field
+            if own_hook(type(column), FIELD_HOOKS):
+                self._analysis.note_unknown(f"{_quoted(node)}, whose field converts its values")
+            return FieldRead(".".join([*(key.name for key in row.keys), name]))
+        if related := row.follow(name):
+            return related
+        if name == "__class__":
+            return Known(row.model)
+        found, title = member(row.model, name), f"{row.model.__name__}.{name}"
+        if not owner_of(row.model, name):
+            if may_lack and not (
+                hasattr((), name) or name in added_names(row.items) or name == "_state"
+            ):
+                row.absent.add(name)
+                return None
+        elif name.startswith("__"):
+            pass
+        elif type(found) is FunctionType:
+            row.members[name] = found
+            return Known(MethodType(found, row))
+        elif type(found) in (property, *CACHED_PROPERTIES):
+            row.members[name] = found
+            return self._follow(function_of(found), [row], {}, title)
+        elif type(found) in (classmethod, staticmethod) or not hasattr(type(found), "__get__"):
+            row.members[name] = staticmethod(getattr(row.model, name))
+            return Known(getattr(row.model, name))
+        raise Obstacle(f"reads {name}, which is no column, foreign key or method", _PASS_FIELDS)
 
-    def _f_string(self, pieces: Sequence[ast.expr], wanted: _Wanted) -> Formula:
-        template, values = "", []
-        for piece in pieces:
-            match piece:
-                case ast.Constant(str(text)):
-                    template += text.replace("{", "{{").replace("}", "}}")
-                case ast.FormattedValue(value, conversion, None) if conversion in (-1, ord("s")):
-                    template += "{}"
-                    values.append(value)
-                case _:
-                    raise _refusal(piece)
-        return self._operation("format", [ast.Constant(template), *values], wanted)
+    def _of_object(self, owner: Any, name: str, node: ast.AST) -> Value:
+        """Read an attribute without running the project's code."""
+        if owner is settings or issubclass(type(owner), type(Enum)):
+            return Known(getattr(owner, name, None))
+        found = inspect.getattr_static(owner, name, _MISSING)
+        is_class = issubclass(type(owner), type)
+        if found is _MISSING and not own_hook(type(owner), ("__getattr__",)):
+            is_sure = type(owner) is not ModuleType and owner is not _MISSING
+            return Known(None if is_sure else _MISSING)
+        if type(found) is property and not is_class:
+            self._analysis.note_call(found.fget, [Known(owner)], {}, _quoted(node), self._depth + 1)
+            return None
+        is_method = inspect.isroutine(found) and type(found).__module__ == "builtins"
+        if is_method or (is_class and name == "__name__"):
+            found = getattr(owner, name)
+            if type(found) is MethodType and found.__self__ is owner:
+                self._analysis.bound_methods[name] = found
+        elif hasattr(type(found), "__get__"):
+            found = _MISSING
+        return Known(found)
 
-    def _reverse(self, call: ast.Call, wanted: _Wanted) -> Formula:
-        given = {keyword.arg: keyword.value for keyword in call.keywords}
-        keywords: list[str] = []
-        values: list[ast.expr] = []
-        match [*call.args, *filter(None, [given.pop("viewname", None)])], [*given.items()]:
-            case [ast.Constant(str(name))], []:
-                pass
-            case [ast.Constant(str(name))], [("args", ast.List(values) | ast.Tuple(values))]:
-                pass
-            case [ast.Constant(str(name))], [("kwargs", ast.Dict(keys, values))]:
-                texts = [key.value if isinstance(key, ast.Constant) else None for key in keys]
-                keywords = list(dict.fromkeys(text for text in texts if isinstance(text, str)))
-                if len(keywords) != len(values):
-                    raise _refusal(call)
-            case _:
-                raise _refusal(call)
-        arguments = tuple(self._text(value, wanted) for value in values)
-        is_lazy = self._named(call.func) is urls.reverse_lazy
-        return Reverse(name, arguments, tuple(keywords), is_lazy)
+    def _call(self, node: ast.Call) -> Value:
+        callee = self._value(node.func)
+        function = _known(callee)
+        if function is urls.base.reverse or function is urls.base.reverse_lazy:
+            return self._reverse(node)
+        given = list(map(self._value, node.args))
+        named = {each.arg or "**": self._value(each.value) for each in node.keywords}
+        match given:
+            case [] if function is super:
+                return _Super(self._outer["__class__"], self._first)
+            case [Known(kind), instance] if function is super:
+                return _Super(kind, instance)
+            case [RowUse(), Known(kind)] if function is isinstance and _is_model(kind):
+                self._analysis.facts.append(issubclass(given[0].model, kind))  # type: ignore[union-attr]
+                return None
+            case [owner, Known(str(name)), *default] if _is_among(function, (getattr, hasattr)):
+                if not isinstance(node.args[1], ast.Constant):
+                    self._analysis._risks.add("computed name")
+                for each in given[1:]:
+                    self._as_data(each, node)
+                may_lack = bool(default) or function is hasattr
+                found = self._attribute(owner, name, node, may_lack)
+                if not may_lack:
+                    return found
+                self._analysis.facts.append(found is None or _known(found) is None)
+                if function is getattr:
+                    self._as_data(found, node)
+                return None
+        values = [*given, *named.values()]
+        is_unpacked = "**" in named or any(isinstance(each, ast.Starred) for each in node.args)
+        is_python = type(function) in (FunctionType, MethodType) and not is_unpacked
+        # Of Django's functions only methods are followed, such as Sitemap.location().
+        may_follow = is_python and ("." in function.__qualname__ or not is_of_a_library(function))
+        if may_follow and any(map(_holds_a_row, [callee, *values])):
+            return self._follow(function, given, named, function.__qualname__)
+        if is_python and not is_of_a_library(function):
+            self._analysis.note_call(function, given, named, _quoted(node.func), self._depth + 1)
+            return None
+        self._as_data(callee, node.func)
+        for each in values:
+            self._as_data(each, node)
+        return None
+
+    def _follow(
+        self, function: object, given: Sequence[Value], named: Mapping[str, Value], title: str
+    ) -> Value:
+        try:
+            return self._analysis.call(function, given, named, self._depth + 1)
+        except Obstacle as obstacle:
+            is_named = obstacle.reason.startswith(f"uses {title},")
+            raise obstacle if is_named else obstacle.within(f"uses {title}, which") from None
+
+    def _reverse(self, node: ast.Call) -> Value:
+        given = dict(zip(["viewname", "urlconf", "args", "kwargs"], node.args, strict=False))
+        given |= {each.arg or "**": each.value for each in node.keywords}
+        view = self._value(given.pop("viewname", ast.Constant(None)))
+        if type(_known(view)) in (str, FunctionType):
+            self._analysis.add_view(_known(view))
+        else:
+            self._as_data(view, node)
+            self._analysis.note_unrepeatable("a route whose name it computes")
+        if given.keys() & {"urlconf", "current_app", "**"} or len(node.args) > 4:
+            self._analysis.note_unrepeatable(_quoted(node))
+        arguments: Arguments | None = None
+        nodes: Sequence[ast.expr] = [*given.values(), *node.args[4:]]
+        match list(given.items()):
+            case []:
+                arguments = 0
+            case [("args", ast.List(nodes) | ast.Tuple(nodes))]:
+                arguments = len(nodes)
+            case [("kwargs", ast.Dict(keys, values))] if all(type(k) is ast.Constant for k in keys):
+                nodes, arguments = values, tuple(getattr(key, "value") for key in keys) or 0  # noqa: B009
+        found = [self._data(each, node) for each in nodes]
+        exact = [each for each in found if isinstance(each, FieldRead | Known)]
+        if arguments is None or len(exact) < len(found) or type(_known(view)) is not str:
+            return None
+        return ReverseCall(_known(view), arguments, exact)
 
 
-def _follow(row: Row, key: str, name: str, read: Callable[[Row], Formula]) -> Formula:
-    """`row.key.name`."""
-    if not (related := row.behind(key)):
-        raise Doubt(f"reads {key}.{name}, and {key} is no foreign key")
-    field, formula = related.keys[-1], read(related)
-    return Through(Column(row.path_to(field)), name, formula) if field.null else formula
+def _known(value: Value) -> Any:
+    return value.value if isinstance(value, Known) else _MISSING
+
+
+def _holds_a_row(value: Value) -> bool:
+    if type(method := _known(value)) is MethodType:
+        return type(method.__self__) is RowUse
+    return isinstance(value, RowUse | _Super)
+
+
+def _is_model(kind: object) -> bool:
+    return issubclass(type(kind), type) and issubclass(kind, Model)  # type: ignore[arg-type]
+
+
+def _bound_name(node: ast.AST) -> str | None:
+    if isinstance(node, ast.Name):
+        return None if isinstance(node.ctx, ast.Load) else node.id
+    if isinstance(node, ast.alias):
+        return node.asname or node.name.partition(".")[0]
+    if isinstance(node, ast.arg):
+        return node.arg
+    return getattr(node, "name", None) or getattr(node, "rest", None)
+
+
+def _has_no_effect(statement: ast.AST) -> bool:
+    is_docstring = isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
+    return is_docstring or isinstance(statement, ast.ImportFrom)
+
+
+def _cannot_raise(argument: Value) -> bool:
+    return isinstance(argument, Known) or (isinstance(argument, RowUse) and not argument.keys)

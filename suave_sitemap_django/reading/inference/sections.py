@@ -1,125 +1,132 @@
-"""Decides which of a section's methods give way to formulas, and tries those on a few rows."""
+"""Decides how a section's methods are run: on light rows or on instances, by column or by row."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from types import MethodType
 from typing import Any
 
-from django.db import DatabaseError
+from django.contrib.sitemaps import GenericSitemap
 from django.db.models import F, QuerySet
-from django.utils import translation
 
-from ...compat.querysets import PAGING_HOOKS
-from ...core.errors import excerpt
-from ...database import savepoints
-from ...pages import Failure, guarded
-from ..classes.adapters import overrides
-from ..declarations import Columns
-from ..keys import Keys, has_usable_key
-from .analysis import detail_formula, location_formula
-from .doubt import Doubt
-from .formulas import Formula
-from .rows import Row, row_of
+from ...compat.querysets import is_values
+from ...core.errors import describe
+from ...database import FATAL
+from ..columns import is_expression
+from ..declarations import Route
+from ..description import Description
+from ..keys import has_usable_key
+from ..media.sources import declared_media
+from .analysis import Analysis, FieldRead, Known, ReverseCall, Value
+from .functions import Copies, Method, Obstacle
+from .light_rows import RowUse
 
-ROWS_TRIED = 3
+NO_KEY = Obstacle(
+    "items() cannot be read by primary key, so every build reads all of it",
+    "Return a queryset without a slice, a union, a window function or grouped values",
+)
 
 
 @dataclass(frozen=True)
 class Inference:
-    formulas: Mapping[str, Formula] = field(default_factory=dict)
-    """By the attribute whose method each replaces."""
-    doubt: str = ""
-    """Why the first of the other methods is still called."""
+    stand_ins: Mapping[str, object] = field(default_factory=dict)
+    """For each method: its copy with a quick reverse(), or the F or constant that it returns."""
+    copies: Copies = field(default_factory=Copies)
+    analysis: Analysis | None = None
+    """None if the methods were not analyzed."""
+    row: RowUse | None = None
+    """Set if they run on light rows."""
+    reverse_call: ReverseCall | None = None
+    """Set if location() is just that."""
+    obstacle: Obstacle | None = None
+    """Why the section needs what items() gives, and not only its columns."""
     warning: str = ""
 
 
 def infer(
-    sitemap: Any, attributes: Mapping[str, Any], items: Any, *, all_may_go: bool
+    sitemap: Any, description: Description, attributes: Mapping[str, Any], items: object
 ) -> Inference:
-    """`all_may_go` says that nothing but these methods needs model instances."""
     methods = {name: value for name, value in attributes.items() if callable(value)}
-    if not methods:
-        return Inference()
+    if methods and not description.infer_columns:
+        return Inference(obstacle=Obstacle("infer_columns is False", "Remove that line"))
     try:
-        row = _row_of_section(sitemap, items)
-    except Doubt as doubt:
-        return Inference(doubt=str(doubt))
-    found = _analysed(methods, row)
-    formulas, reason = dict(found.formulas), found.doubt
-    if reason or not all_may_go:
-        # A method that stays may change the instance for those called after it. location() is
-        # the first, but only in a row's first language. The others are cheap to call.
-        formulas = {name: each for name, each in formulas.items() if name == "location"}
-        if sitemap.i18n and (reason or overrides(sitemap, "get_languages_for_item")):
-            formulas = {}
-    if not formulas:
-        return Inference(doubt=reason)
-    try:
-        with savepoints():
-            difference = guarded(_difference, sitemap, methods, formulas, items)
-    except DatabaseError as error:  # a join can make a name in the queryset's own SQL ambiguous
-        difference = Failure.of(error)
-    return _dropped(difference) if difference else Inference(formulas, reason)
+        row = RowUse.of(items) if methods else None
+        _check_columns_may_do(description, attributes["location"], items)
+        inference = _analyzed(sitemap, methods, row)
+    except FATAL:
+        raise
+    except Exception as error:
+        failed = Obstacle(f"its methods could not be analyzed ({describe(error)})", "Report this")
+        inference = _for_items(sitemap, description, methods, items)
+        return replace(inference, obstacle=error if isinstance(error, Obstacle) else failed)
+    if isinstance(route := attributes["location"], Route) and inference.analysis:
+        inference.analysis.add_view(route.name)
+    return inference
 
 
-def _row_of_section(sitemap: Any, items: object) -> Row:
-    if not getattr(sitemap, "infer_columns", True):
-        raise Doubt("infer_columns is False")
-    if overrides(sitemap, *PAGING_HOOKS):
-        raise Doubt("it has a paginator of its own")
-    return row_of(items)
+def _check_columns_may_do(description: Description, location: object, items: object) -> None:
+    """Raise an Obstacle if something other than the four methods needs instances."""
+    if description.has_own_paginator:
+        raise Obstacle("it has a paginator of its own", "Remove it, and set limit")
+    if not has_usable_key(items):
+        raise Obstacle(NO_KEY.reason, NO_KEY.remedy)
+    if not (callable(location) or isinstance(location, Route) or is_expression(location)):
+        raise Obstacle("location is a constant", "Use StaticSitemap")
+    if description.chooses_languages:
+        remedy = "Set languages, and make a section for each set of them"
+        raise Obstacle("get_languages_for_item() is called for every row", remedy)
+    for kind, given in description.media.items():
+        if declared_media(given) is None:
+            raise Obstacle(f"{kind} is not declared with Media", f"Write {kind} = Media(...)")
 
 
-def _analysed(methods: Mapping[str, object], row: Row) -> Inference:
-    formulas = {}
-    for name, method in methods.items():
+def _for_items(
+    sitemap: Any, description: Description, methods: Mapping[str, Method], items: object
+) -> Inference:
+    """Prepare the methods for what items() gives. Only values() are known to be plain data."""
+    if isinstance(items, QuerySet) and is_values(items) and not description.chooses_languages:
         try:
-            formulas[name] = (location_formula if name == "location" else detail_formula)(
-                method, row
-            )
-        except Doubt as doubt:
-            return Inference(formulas, f"{name}() {doubt}")
-    return Inference(formulas)
+            return _analyzed(sitemap, methods, None)
+        except FATAL:
+            raise
+        except Exception:
+            pass
+    copies = Copies()
+    return Inference({name: copies.of_location(each) for name, each in methods.items()}, copies)
 
 
-def _dropped(difference: str | Failure) -> Inference:
-    if isinstance(difference, Failure):  # if its methods fail too, the build reports that
-        return Inference(doubt=f"its first rows cannot be read by column ({difference.reason})")
-    warning = (
-        f"{difference}, so its methods are called for every row. "
-        "Set infer_columns = False on the class, and please report this."
-    )
-    return Inference(doubt=difference, warning=warning)
+def _analyzed(sitemap: Any, methods: Mapping[str, Method], row: RowUse | None) -> Inference:
+    analysis, copies = Analysis(), Copies()
+    results = {name: _result(analysis, name, method, row) for name, method in methods.items()}
+    analysis.finish()
+    if row:
+        row.check_hooks()
+    stand_ins: dict[str, object] = {name: copies.of(method) for name, method in methods.items()}
+    for name, method in analysis.bound_methods.items():
+        if method.__self__ is sitemap:  # which is our own copy
+            vars(sitemap)[name] = copies.of(method)
+    call = None
+    for name, result in results.items():
+        if name == "location":
+            call = result if isinstance(result, ReverseCall) and not analysis.unknown_code else None
+        elif isinstance(result, FieldRead) and row and result.path in row.columns:
+            stand_ins[name] = F(row.columns[result.path])
+        elif isinstance(result, Known) and not analysis.unknown_code:
+            stand_ins[name] = result.value
+    if row:  # once more, without the columns that only a method that is now an F has read
+        row = RowUse(row.items, row.model)
+        for name in filter(lambda name: callable(stand_ins[name]), methods):
+            _result(Analysis(), name, methods[name], row)
+    return Inference(stand_ins, copies, analysis, row, call)
 
 
-def _difference(
-    sitemap: Any, methods: Mapping[str, Any], formulas: Mapping[str, Formula], items: QuerySet[Any]
-) -> str | None:
-    columns = Columns()
-    names = {path: columns.add(F(path)) for each in formulas.values() for path in each.paths()}
-    ordered = Keys(items).queryset if has_usable_key(items) else items
-    # One query gives both the instances and the columns, so no edit can come between them.
-    rows = list(columns.annotate(ordered.prefetch_related(None))[:ROWS_TRIED])
-    selected = columns.of_instances(rows)
-    fields = {path: selected[name] for path, name in names.items()}
-    for name, formula in formulas.items():
-        for language in _languages(sitemap, name):
-            with translation.override(language):
-                for row, ours in zip(rows, formula.results(fields, len(rows)), strict=True):
-                    theirs = _shown(guarded(methods[name], row))
-                    if _shown(ours) != theirs:
-                        return (
-                            f"{name}() gives {excerpt(theirs)} for pk={row.pk}, "
-                            f"and its columns give {excerpt(_shown(ours))}"
-                        )
-    return None
-
-
-def _languages(sitemap: Any, attribute: str) -> list[str | None]:
-    if sitemap.i18n and attribute == "location":
-        return list(sitemap.get_languages_for_item(None))
-    return [translation.get_language()]
-
-
-def _shown(result: object) -> str:
-    text = result if isinstance(result, Failure) else guarded(str, result)  # it may be lazy
-    return text.reason if isinstance(text, Failure) else text
+def _result(analysis: Analysis, name: str, method: Method, row: RowUse | None) -> Value:
+    try:
+        if type(method) is MethodType and method.__func__ is GenericSitemap.lastmod and row:
+            date_field = getattr(method.__self__, "date_field", None)
+            if date_field is None:
+                return Known(None)
+            if row.add_column(date_field):
+                return FieldRead(date_field)
+        return analysis.call(method, [row], {})
+    except Obstacle as obstacle:
+        raise obstacle.within(f"{name}()") from None

@@ -1,4 +1,4 @@
-"""File names to their URLs. A storage's url() costs more than all the rest of an image."""
+"""Turns file names into URLs. A storage's url() costs more than all the rest of an image."""
 
 import re
 import string
@@ -49,7 +49,7 @@ class FileUrls:
         return None
 
     def of(self, names: Sequence[Any]) -> list[object]:
-        """A blank name stays as it is, and one for which url() raises gives a Failure."""
+        """Return each name's URL, or a Failure if url() raises. A blank name stays as it is."""
         root = self.root
         if root is not None and _are_plain_ascii(names):
             return [root + name for name in names]

@@ -3,34 +3,36 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 from django.conf import settings
 from django.core.cache import caches
 from django.core.cache.backends.dummy import DummyCache
 from django.core.paginator import EmptyPage
-from django.db.models import Model
 from django.utils import translation
 from django.utils.functional import Promise
 
-from ...context import django_site
-from ...pages import DETAILS, PAGES_PER_BATCH, Failure, Location, PageBatch, Tags, guarded
-from ..base import Reader
-from ..items import name_of
-from ..locations import absolute, as_text, from_get_urls, x_defaults
-from ..media.assembly import ItemMedia, plain_media
-from ..media.rows import KINDS
+from ..context import django_site
+from ..pages import DETAILS, PAGES_PER_BATCH, Failure, Location, PageBatch, Tags, guarded
+from .base import Reader
+from .media.section import Owners, SectionMedia, plain_media
+from .media.sources import KINDS
+from .routes import absolute, as_text, from_get_urls, x_defaults
+from .rows import RowFinder
 
 UrlInfo = Mapping[str, Any]
-ToBatches = Callable[["Answer", ItemMedia, type[Model] | None], Iterator[PageBatch]]
+ToBatches = Callable[["Answer", SectionMedia], Iterator[PageBatch]]
 
 _PAGE_KEYS = {"item", "location", *DETAILS}
 
 
-def get_urls(reader: Reader, sitemap: Any, page: int) -> list[UrlInfo]:
-    """As Django's view calls it. `sitemap` is a copy of our own, and is changed."""
+def _get_urls(reader: Reader, sitemap: Any, page: int) -> list[UrlInfo]:
+    """Call get_urls() as Django's view does. `sitemap` is a copy of our own, and is changed."""
     location: Any = getattr(sitemap, "location", None)
     if callable(location) and hasattr(sitemap, "__dict__"):
+        if reader.description.infer_columns:
+            location = reader.inference.copies.of_location(location)
         vars(sitemap)["location"] = lambda *args, **kwargs: _resolved(
             location(*args, **kwargs), reader.protocol
         )
@@ -39,15 +41,15 @@ def get_urls(reader: Reader, sitemap: Any, page: int) -> list[UrlInfo]:
 
 
 def _as_dict(url: Any) -> UrlInfo:
-    """Django's template reads attributes as well as keys."""
-    if isinstance(url, Mapping) or not hasattr(url, "location"):
+    """Make a dict of an object, since Django's template reads attributes as well as keys."""
+    if type(url) is dict or isinstance(url, Mapping) or not hasattr(url, "location"):
         return url  # type: ignore[no-any-return]
     public = {name: getattr(url, name) for name in dir(url) if not name.startswith("_")}
     return {name: value for name, value in public.items() if not callable(value)}
 
 
 def _resolved(location: object, protocol: str) -> object:
-    """Anything but text stays: a class's own get_urls() may expect a list, say, or None."""
+    """Resolve a lazy location. All else stays, since get_urls() may expect a list, or None."""
     return as_text(location, protocol) if isinstance(location, str | Promise) else location
 
 
@@ -59,23 +61,23 @@ def _page_count(sitemap: Any) -> int:
     return int(paginator.num_pages) if is_countable else 1
 
 
-def each_page(reader: Reader, fresh: Callable[[], Any]) -> Iterator["Answer"]:
-    """Every page that Django's index would list, each from an instance of its own."""
+def each_page(reader: Reader, fresh: Callable[[], Any], finder: RowFinder) -> Iterator["Answer"]:
+    """Ask for every page that Django's index would list, each from an instance of its own."""
     sitemap = fresh()
-    yield Answer(reader, sitemap, 1, get_urls(reader, sitemap, 1))
+    yield Answer(reader, sitemap, 1, _get_urls(reader, sitemap, 1), finder)
     # Only now, since get_urls() may store on the instance what items() reads.
     for number in range(2, _page_count(sitemap) + 1):
         sitemap = fresh()
         try:
-            urls = get_urls(reader, sitemap, number)
+            urls = _get_urls(reader, sitemap, number)
         except EmptyPage:  # rows have gone since they were counted
             return
-        yield Answer(reader, sitemap, number, urls)
+        yield Answer(reader, sitemap, number, urls, finder)
 
 
 @contextmanager
 def no_caches() -> Iterator[None]:
-    """Pages that are not the real ones must not reach the project's cache. Only this thread's."""
+    """Switch this thread's caches off, so that they keep no page that is not the real one."""
     real = {alias: caches[alias] for alias in caches}
     try:
         for alias in real:
@@ -89,7 +91,11 @@ def no_caches() -> Iterator[None]:
 class Answer:
     """What one call of get_urls() gave."""
 
-    def __init__(self, reader: Reader, sitemap: Any, page: int, urls: list[UrlInfo]) -> None:
+    def __init__(
+        self, reader: Reader, sitemap: Any, page: int, urls: list[UrlInfo], finder: RowFinder
+    ) -> None:
+        self.name_of = finder.name_of
+        self._finder = finder
         self._reader = reader
         self._sitemap = sitemap
         self._page = page
@@ -102,45 +108,45 @@ class Answer:
         return [url.get("location", url) for url in self.urls]
 
     def urlset(self) -> list[UrlInfo]:
-        """The dicts for a template, without Django's mistakes in their URLs."""
+        """Return the dicts for a template, without Django's mistakes in their URLs."""
         return [_mended(url) for url in self.urls if not _has_lost_its_location(url)]
 
     def lost(self) -> list[tuple[object, Failure]]:
-        """The items that `urlset` leaves out, since location() gave None."""
+        """List the items that `urlset` leaves out, since location() gave None."""
         return [
             (self.owner(url)[0], location)
             for url, location in zip(self.urls, self.locations, strict=True)
             if isinstance(location, Failure) and _has_lost_its_location(url)
         ]
 
-    def may_have_media(self, media: ItemMedia) -> bool:
-        return media.may_have_any_for(self.owner(url)[0] for url in self.urls if "item" in url)
+    def with_media(
+        self, media: SectionMedia, batch: PageBatch, urls: Sequence[UrlInfo | None]
+    ) -> Iterator[PageBatch]:
+        """Add media to a batch. `urls` has each page's dict, or None if a template made it up."""
+        if not media.may_apply(self.owner(url)[0] for url in urls if url and "item" in url):
+            return iter([batch])
+        owners = [self.owner(url) if url else (None, None) for url in urls]
+        items, languages = [each[0] for each in owners], [each[1] for each in owners]
+        return media.add_to(batch, Owners.of(items, languages, self._finder))
 
-    def batches(self, media: ItemMedia, model: type[Model] | None) -> Iterator[PageBatch]:
-        may_have_media = self.may_have_media(media)
+    def batches(self, media: SectionMedia) -> Iterator[PageBatch]:
         for start in range(0, len(self.urls), PAGES_PER_BATCH):
             urls = self.urls[start : start + PAGES_PER_BATCH]
-            batch = self._batch(urls, self.locations[start : start + len(urls)], model)
-            if may_have_media:
-                owners = list(map(self.owner, urls))
-                yield from media.add_to(batch, [o[0] for o in owners], [o[1] for o in owners])
-            else:
-                yield batch
+            batch = self._batch(urls, self.locations[start : start + len(urls)])
+            yield from self.with_media(media, batch, urls)
 
-    def _batch(
-        self, urls: Sequence[UrlInfo], locations: Sequence[Location], model: type[Model] | None
-    ) -> PageBatch:
-        keys = dict.fromkeys(key for url in urls for key in url if key not in _PAGE_KEYS)
+    def _batch(self, urls: Sequence[UrlInfo], locations: Sequence[Location]) -> PageBatch:
+        keys = [key for key in dict.fromkeys(chain.from_iterable(urls)) if key not in _PAGE_KEYS]
         return PageBatch(
             rows=len(urls),
             locations=locations,
-            row_of=lambda page: name_of(self.owner(urls[page])[0], model),
+            row_of=lambda page: self.name_of(self.owner(urls[page])[0]),
             details={name: [url.get(name) for url in urls] for name in DETAILS},
             tags=[self._tags(key, urls) for key in keys],
         )
 
     def _tags(self, key: str, urls: Sequence[UrlInfo]) -> Tags:
-        """Any further key is for the extension of that name. The writer says if there is none."""
+        """Gather a further key for the extension of that name. The writer says if there is none."""
         found = [
             (page, value)
             for page, url in enumerate(urls)
@@ -159,7 +165,7 @@ class Answer:
             return plain_media(key, lambda: url[key], self._reader.origin)
 
     def owner(self, url: UrlInfo) -> tuple[object, str | None]:
-        """The item and, in an i18n section, the language of this version."""
+        """Return the item and, in an i18n section, the language of this version."""
         if "item" not in url:  # Wagtail leaves it out
             return self._items_by_location.get(from_get_urls(url.get("location"))), None
         item = url["item"]

@@ -1,8 +1,11 @@
-"""Fetches what a Media declaration names."""
+"""Fetches the images or videos of many rows at once: those of a Media, and attached ones."""
 
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from operator import itemgetter
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import accumulate, islice
+from operator import itemgetter, ne
 from typing import Any
 
 from django.db.models import F, FileField, ManyToOneRel, Model, QuerySet
@@ -11,31 +14,135 @@ from django.utils import translation
 from django.utils.functional import Promise
 
 from ...compat.querysets import annotation_field, annotation_has_many_values, is_sliced, ordering_of
-from ...core.values import Value
+from ...core.values import SitemapImage, SitemapVideo, Value
+from ...models.family import content_types_of
+from ...models.media import AttachedImage, AttachedVideo, Attachment
 from ...pages import Table
-from ..declarations import Columns, Media, is_expression
-from ..keys import bounds
+from ..columns import Columns, Selected, in_language, is_expression
+from ..declarations import Media
+from ..keys import Key
+from ..rows import Column, Rows, in_groups
 from ..site_filters import for_this_site
-from ..translated import in_language
 from .files import FileUrls
-from .rows import KINDS, Allowance, MediaRows, Row, columns_of
 
+KINDS: dict[str, type[Value]] = {"images": SitemapImage, "videos": SitemapVideo}
+MARKUP_BYTES = 100
+"""About what the tags of one image add to its text."""
+MOST_ROWS_AT_ONCE = 150_000
+"""Their XML is more than a new range may give, so few ranges but those yet to be cut have more."""
+_ATTACHMENTS: dict[str, type[Attachment]] = {"images": AttachedImage, "videos": AttachedVideo}
 _LOCATION_FIELDS = ("loc", "content_loc", "player_loc")
+_SAMPLE = 50
+
+Row = tuple[Any, ...]
+
+
+class TooManyRows(Exception):
+    pass
+
+
+class Allowance:
+    """Bounds the rows that several queries bring into memory together."""
+
+    def __init__(self, *, is_bounded: bool = True) -> None:
+        self._left = MOST_ROWS_AT_ONCE if is_bounded else None
+
+    def fetch(self, rows: QuerySet[Any, Any]) -> list[Any]:
+        if self._left is None:
+            return list(rows)
+        found = list(rows[: self._left + 1])
+        self._left -= len(found)
+        if self._left < 0:
+            raise TooManyRows
+        return found
+
+
+@dataclass(frozen=True)
+class MediaRows:
+    """What one source fetched, as the database gave it, and how to read that."""
+
+    kind: str
+    model: type[Model]
+    owners: Column
+    """The key that each row belongs to."""
+    columns: Selected
+    to_table: Callable[[Selected, int], Table] = lambda some, rows: Table(some)
+    language: str | None = None
+    """Set if they are only for the pages in that language."""
+    fingerprint: list[object] | None = field(default_factory=list)
+    """All that decides the output besides the rows; None if a storage's own code has a say."""
+
+    @cached_property
+    def positions(self) -> Mapping[Any, Sequence[int]]:
+        """The positions of each owner's rows."""
+        counts = Counter(self.owners)
+        if sum(map(ne, self.owners, islice(self.owners, 1, None))) < len(counts):
+            # Each owner's stand together. A list for each would keep the garbage collector busy.
+            ends = list(accumulate(counts.values()))
+            return dict(zip(counts, map(range, [0, *ends], ends), strict=True))
+        scattered: dict[Any, list[int]] = {owner: [] for owner in counts}
+        for at, owner in enumerate(self.owners):
+            scattered[owner].append(at)
+        return scattered
+
+    @cached_property
+    def bytes_each(self) -> int:
+        sample = [column[:_SAMPLE] for column in self.columns.values()]
+        return MARKUP_BYTES + len(repr(sample)) // min(_SAMPLE, len(self.owners))
+
+    def table(self, positions: Sequence[int]) -> Table:
+        some = {name: [each[at] for at in positions] for name, each in self.columns.items()}
+        return self.to_table(some, len(positions))
+
+
+def columns_of(names: Sequence[str], rows: Sequence[Row]) -> dict[str, Column]:
+    return {name: list(map(itemgetter(at), rows)) for at, name in enumerate(names)}
+
+
+class Attached:
+    """The attached media of one model. It remembers that there are none, so it serves one build."""
+
+    def __init__(self, model: type[Model]) -> None:
+        self._model = model
+        self._querysets: dict[str, Rows] = {}
+        if model._meta.is_composite_pk:
+            return
+        content_types = content_types_of(model)
+        for kind, attachment in _ATTACHMENTS.items():
+            queryset = attachment._default_manager.filter(content_type__in=content_types)
+            if queryset.exists():
+                self._querysets[kind] = queryset
+
+    def __bool__(self) -> bool:
+        return bool(self._querysets)
+
+    def fetch(self, keys: Sequence[Hashable], allowance: Allowance) -> list[MediaRows]:
+        return [self._fetch(kind, keys, allowance) for kind in self._querysets]
+
+    def _fetch(self, kind: str, keys: Sequence[Hashable], allowance: Allowance) -> MediaRows:
+        names = list(KINDS[kind].model_fields)
+        owners = {str(key): key for key in keys}
+        rows = []
+        for group in in_groups(self._querysets[kind], "object_id", list(owners)):
+            found = allowance.fetch(group.values_list(*names, "object_id"))
+            rows += [row for row in found if row[-1] in owners]  # MySQL also matches other cases
+        keys = [owners[row[-1]] for row in rows]
+        return MediaRows(kind, self._model, keys, columns_of(names, rows))
 
 
 def declared_media(value: object) -> list[Media] | None:
-    """None unless `value` is a declaration, as opposed to a method or a constant."""
+    """List the declarations that `value` holds. Return None for a method or a constant."""
     listed: list[Any] = list(value) if isinstance(value, list | tuple) else [value]
     return listed if all(isinstance(each, Media) for each in listed) else None
 
 
 def declared_sources(
-    sitemap: object, items: Any, languages: Sequence[str]
+    given: Mapping[str, object], items: Any, languages: Sequence[str]
 ) -> "list[DeclaredMedia]":
-    """A source for each Media of the section; for one that is translated, one a language."""
+    """Make a source for each Media of a section; for a translated one, one for each language."""
     sources = []
     for kind in KINDS:
-        for media in declared_media(getattr(sitemap, kind, None)) or ():
+        for media in declared_media(given.get(kind)) or ():
             if not isinstance(items, QuerySet):
                 raise TypeError("Media needs items() to return a queryset")
             source = DeclaredMedia(media, kind, items, None)
@@ -51,7 +158,7 @@ def declared_sources(
 class DeclaredMedia:
     """One Media declaration, checked against the section's queryset."""
 
-    def __init__(self, media: Media, kind: str, items: QuerySet[Any], language: str | None) -> None:
+    def __init__(self, media: Media, kind: str, items: Rows, language: str | None) -> None:
         _check_fields(media, KINDS[kind])
         self._kind = kind
         self._language = language
@@ -84,9 +191,9 @@ class DeclaredMedia:
             return None
         return [self._language, self._names, repr(self._constants), roots]
 
-    def _related(self, media: Media, items: QuerySet[Any]) -> QuerySet[Any]:
+    def _related(self, media: Media, items: Rows) -> Rows:
         model = self._links[-1].related_model
-        related: QuerySet[Any] = (
+        related: Rows = (
             model._default_manager.db_manager(items.db)
             if media.queryset is None
             else for_this_site(media.queryset)
@@ -95,14 +202,8 @@ class DeclaredMedia:
             raise ValueError(f"queryset= must be an unsliced queryset of {model._meta.label}")
         return related.order_by(*ordering_of(related), "pk").prefetch_related(None)
 
-    def fetch(
-        self,
-        owners: QuerySet[Any],
-        allowance: Allowance,
-        lower: object = None,
-        upper: object = None,
-    ) -> MediaRows:
-        """`lower` and `upper`, if given, bound the keys of `owners`; they only help the planner."""
+    def fetch(self, owners: Rows, allowance: Allowance, span: tuple[Key, Key] | None) -> MediaRows:
+        """Fetch the media of `owners`. `span` has their first and last key, for the planner."""
         # As expressions, since Django 5.2.0 drops a name that is selected twice.
         columns = list(map(F, self._selected.values()))
         owners = owners.prefetch_related(None).order_by()
@@ -114,7 +215,7 @@ class DeclaredMedia:
         elif self._points_at_owner_key(owners.model):
             owner = self._links[0].field.attname
             related = self._queryset.filter(
-                **{f"{owner}__in": owners.values("pk")}, **bounds(owner, lower, upper)
+                **{f"{owner}__in": owners.values("pk")}, **within(owner, span)
             ).order_by(owner, *ordering_of(self._queryset))
             rows = allowance.fetch(related.values_list(*columns, owner))
         else:
@@ -128,6 +229,7 @@ class DeclaredMedia:
             rows = [(*row[:-1], key) for row in related for key in owners_of[row[-1]]]
         return MediaRows(
             self._kind,
+            owners.model,
             list(map(itemgetter(-1), rows)),
             columns_of(list(self._selected), rows),
             self._to_table,
@@ -136,7 +238,7 @@ class DeclaredMedia:
         )
 
     def _has_location(self, row: Row) -> bool:
-        """A blank column means that the row has no such media."""
+        """Whether the row has such media. A blank column means that it has none."""
         given = {**self._constants, **dict(zip(self._selected, row, strict=False))}
         return any(map(given.get, _LOCATION_FIELDS))
 
@@ -148,19 +250,23 @@ class DeclaredMedia:
             and link.field.target_field == model._meta.pk
         )
 
-    def _through_visible_rows(self, owners: QuerySet[Any]) -> QuerySet[Any]:
-        """The owners afresh, lest a filter of items() on the same relation narrow the media too."""
+    def _through_visible_rows(self, owners: Rows) -> Rows:
+        """Query the owners anew, or a filter of items() on that relation would narrow the media."""
         path, visible = "", {"pk__in": owners.values("pk")}
         for link in self._links[:-1]:
             path += link.name + LOOKUP_SEP
             visible[f"{path}pk__in"] = link.related_model._default_manager.values("pk")
-        rows: QuerySet[Any] = owners.model._base_manager.using(owners.db).filter(**visible)
+        rows: Rows = owners.model._base_manager.using(owners.db).filter(**visible)
         return rows
 
-    def _to_table(self, columns: Mapping[str, Sequence[Any]], rows: int) -> Table:
+    def _to_table(self, columns: Selected, rows: int) -> Table:
         constants = {name: [value] * rows for name, value in self._constants.items()}
         urls = {name: files.of(columns[name]) for name, files in self._files.items()}
         return Table({**constants, **columns, **urls})
+
+
+def within(field: str, span: tuple[Key, Key] | None) -> dict[str, Key]:
+    return {f"{field}__gte": span[0], f"{field}__lte": span[1]} if span else {}
 
 
 def _check_fields(media: Media, kind: type[Value]) -> None:
@@ -190,7 +296,7 @@ def _links(model: type[Model], relation: str) -> list[Any]:
 
 
 def _text(constant: object) -> object:
-    """With its lazy strings in the active language; the very same object if it has none."""
+    """Resolve a constant's lazy strings. One that has none is returned as it is."""
     if isinstance(constant, list | tuple) and any(isinstance(each, Promise) for each in constant):
         return list(map(_text, constant))
     return str(constant) if isinstance(constant, Promise) else constant

@@ -1,1 +1,0 @@
-"""Other people's classes, read through their own get_urls()."""

@@ -1,0 +1,210 @@
+"""Selects query expressions as columns, and hashes what was fetched."""
+
+import copy
+import hashlib
+import marshal
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import nullcontext, suppress
+from datetime import tzinfo
+from operator import attrgetter, itemgetter
+from typing import Any
+
+from django.conf import settings
+from django.core.exceptions import FieldDoesNotExist
+from django.db import connections
+from django.db.models import DateTimeField, F, Model, TextField, Value
+from django.db.models.constants import LOOKUP_SEP
+from django.db.models.functions import Cast, Coalesce, NullIf
+from django.utils import timezone, translation
+from pydantic_core import to_json
+
+from ..compat import querysets
+from .keys import has_usable_key
+from .rows import Column, Rows, in_groups
+
+Expression = Any
+"""F(), or anything else that annotate() takes."""
+Selected = Mapping[str, Column]
+"""The columns of some rows, by the names that `Columns` gave them."""
+
+
+def is_expression(value: object) -> bool:
+    return hasattr(value, "resolve_expression")
+
+
+def _fields_in(expression: Expression) -> list[F]:
+    if isinstance(expression, F):
+        return [expression]
+    sources: list[Any] = getattr(expression, "get_source_expressions", list)()
+    return [field for source in sources for field in _fields_in(source)]
+
+
+class Columns:
+    """Gives each distinct expression a name to select it by."""
+
+    def __init__(self, prefix: str = "sitemap_column") -> None:
+        self._prefix = prefix
+        self._expressions: dict[str, Any] = {"pk": F("pk")}
+
+    @property
+    def names(self) -> list[str]:
+        return list(self._expressions)
+
+    def __contains__(self, expression: Expression) -> bool:
+        return expression in self._expressions.values()
+
+    def add(self, expression: Expression) -> str:
+        for name, known in self._expressions.items():
+            # Equality looks at how they were constructed, and so misses a rewritten field.
+            if known == expression and _fields_in(known) == _fields_in(expression):
+                return name
+        name = f"{self._prefix}_{len(self._expressions)}"
+        self._expressions[name] = expression
+        return name
+
+    def split(self, rows: Sequence[Sequence[Any]]) -> dict[str, list[Any]]:
+        """Turn the rows that `select` gave into columns."""
+        # zip(*rows) would make an iterator for each row, and keep the garbage collector busy.
+        return {name: list(map(itemgetter(at), rows)) for at, name in enumerate(self.names)}
+
+    def of_instances(self, rows: Sequence[object]) -> dict[str, list[Any]]:
+        return {name: list(map(attrgetter(name), rows)) for name in self.names}
+
+    def select(self, queryset: Rows) -> Rows:
+        return self.annotate(queryset).values_list(*self.names)
+
+    def annotate(self, queryset: Rows) -> Rows:
+        named = {name: value for name, value in self._expressions.items() if name != "pk"}
+        return querysets.annotate_with_outer_joins(queryset, named) if named else queryset
+
+    def onto_instances(self, items: Rows) -> Rows:
+        """Annotate the very rows that `items` give.
+
+        They are loaded first if a join could change which of them are in a slice. Instances that
+        are loaded already are kept, since items() may have changed them.
+        """
+        annotated, whole = self.annotate(items), querysets.unsliced(items)
+        by_key = querysets.is_sliced(items) and has_usable_key(self.annotate(whole))
+        if not (
+            querysets.is_evaluated(items) or (by_key and querysets.added_joins(items, annotated))
+        ):
+            return annotated
+        rows = list(items if querysets.is_evaluated(items) else items.all())
+        groups = in_groups(whole, "pk", [row.pk for row in rows]) if by_key else [items]
+        found = {row[0]: row for each in groups for row in self.select(each.prefetch_related(None))}
+        rows = [row for row in rows if row.pk in found]
+        for row in rows:
+            vars(row).update(zip(self.names[1:], found[row.pk][1:], strict=True))
+        return querysets.as_evaluated(items, rows)
+
+
+class LanguageColumns:
+    """The column of an expression in each language. Only a translated field makes them differ."""
+
+    def __init__(
+        self, expression: Expression, columns: Columns, items: Rows, languages: Sequence[str]
+    ) -> None:
+        own = in_language(expression, items.model, None)
+        self._own = columns.add(own)
+        self._names = {
+            language: columns.add(in_language(expression, items.model, language))
+            for language in (() if own is expression else languages)
+        }
+
+    def name(self, language: str | None) -> str:
+        return self._names.get(language or "", self._own)
+
+
+def time_as_text(expression: Expression, rows: Rows) -> tuple[Expression, tzinfo] | None:
+    """Select a datetime column as text, which spares Django's work on each value.
+
+    Return the expression, and the zone of a text that names none; None if it is no such column.
+    """
+    connection = connections[rows.db]
+    if not (
+        isinstance(expression, F)
+        and connection.vendor in {"sqlite", "postgresql", "mysql"}
+        and type(querysets.column_field(expression, rows)) is DateTimeField
+    ):
+        return None
+    # PostgreSQL prints the zone, unless the column has none. Django then gives a naive time.
+    zone = connection.timezone if settings.USE_TZ and connection.vendor != "postgresql" else None
+    return Cast(expression, TextField()), zone or timezone.get_default_timezone()
+
+
+def in_language(expression: Expression, model: type[Model], language: str | None) -> Any:
+    """Rewrite django-modeltranslation's fields to give what an instance would in that language.
+
+    None is the active language. An expression without such a field is returned as it is.
+    """
+    if "modeltranslation.fields" not in sys.modules:
+        return expression
+    with translation.override(language) if language else nullcontext():
+        return _rewritten(expression, model)
+
+
+def _rewritten(expression: Expression, model: type[Model]) -> Any:
+    if type(expression) is F:
+        descriptor = _translated_descriptor(model, expression.name)  # type: ignore[attr-defined]
+        return _with_fallbacks(expression, descriptor) if descriptor else expression
+    sources: list[Any] = getattr(expression, "get_source_expressions", list)()
+    rewritten = [_rewritten(source, model) for source in sources]
+    if all(new is old for new, old in zip(rewritten, sources, strict=True)):
+        return expression
+    clone = copy.copy(expression)
+    clone.set_source_expressions(rewritten)
+    return clone
+
+
+def _translated_descriptor(model: Any, path: str) -> Any:
+    *relations, name = path.split(LOOKUP_SEP)
+    try:
+        for relation in relations:
+            model = model and model._meta.get_field(relation).related_model
+    except FieldDoesNotExist:  # an annotation, or a mistake that the query will name
+        return None
+    descriptor = getattr(model, name, None)
+    kind = sys.modules["modeltranslation.fields"].TranslationFieldDescriptor
+    return descriptor if isinstance(descriptor, kind) else None
+
+
+def _with_fallbacks(name: Any, descriptor: Any) -> Any:
+    """Select the first language that has a value, else the fallback value or the default."""
+    utils, unset = (
+        sys.modules["modeltranslation.utils"],
+        sys.modules["modeltranslation.fields"].NONE,
+    )
+    field = descriptor.field
+    blank = last = field.get_default()
+    if descriptor.fallback_undefined is not unset:
+        blank = descriptor.fallback_undefined
+    if utils.fallbacks_enabled() and descriptor.fallback_value is not unset:
+        last = descriptor.fallback_value
+    languages = utils.resolution_order(utils.get_language(), descriptor.fallback_languages)
+    columns = [F(utils.build_localized_fieldname(name.name, code)) for code in languages]
+    given = [NullIf(each, Value(blank, field), output_field=field) for each in columns]
+    return Coalesce(*given, Value(last, field), output_field=field)
+
+
+def digest_of(columns: Iterable[Column]) -> str:
+    """Hash fetched columns, with the same result in every process."""
+    digest = hashlib.sha256()
+    for column in columns:
+        form, data = _as_bytes(column)
+        digest.update(f"{form} {len(column)} {len(data)} ".encode())
+        digest.update(data)
+    return digest.hexdigest()
+
+
+def _as_bytes(column: Column) -> tuple[str, bytes]:
+    """Serialize a column in the quickest form that keeps its values apart, and name that form."""
+    with suppress(TypeError, UnicodeError):
+        joined = "\0".join(column)
+        if joined.count("\0") < len(column):
+            return "text", joined.encode()
+    try:
+        # From version 3 on, the bytes depend on reference counts.
+        return "marshal", marshal.dumps(column, 2)  # type: ignore[arg-type]
+    except ValueError:  # dates, UUIDs and the like
+        return "json", to_json(column, fallback=str, bytes_mode="hex")

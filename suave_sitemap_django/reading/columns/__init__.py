@@ -1,1 +1,0 @@
-"""Sections read attribute by attribute: from declared columns, from methods, or both."""

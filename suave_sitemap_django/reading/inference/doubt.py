@@ -1,2 +1,0 @@
-class Doubt(Exception):
-    """Columns might not give what a method does. The text says why, for `--explain`."""

@@ -1,0 +1,170 @@
+"""Reads the source of a project's function, and copies a function with a quicker reverse()."""
+
+import ast
+import builtins
+import dis
+import linecache
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache, lru_cache
+from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
+from typing import Any
+
+from django import urls
+from django.contrib.sitemaps import Sitemap
+from django.utils.functional import lazy
+
+from ...compat.urlconf import is_reverse_patched
+from ..routes import QuickReverse
+
+Definition = ast.FunctionDef | ast.Lambda
+Method = Callable[[Any], Any]
+
+
+class Obstacle(Exception):
+    """What keeps a section from being faster, and what to do about it, as `--explain` says."""
+
+    def __init__(self, reason: str, remedy: str = "") -> None:
+        super().__init__(reason)
+        self.reason = reason
+        self.remedy = remedy or "Declare the columns with QuerySetSitemap, Route and F"
+
+    def within(self, context: str) -> "Obstacle":
+        return Obstacle(f"{context} {self.reason}", self.remedy)
+
+
+def module_of(function: object) -> str:
+    """Name the module that holds a function's code. A wrapper copies `__module__`."""
+    return str(getattr(function, "__globals__", {}).get("__name__"))
+
+
+def is_of_a_library(function: object) -> bool:
+    return module_of(function).partition(".")[0] in {"django", *sys.stdlib_module_names}
+
+
+def definition_of(function: object) -> Definition:
+    """Return a function's syntax tree, from source that compiles to the loaded code."""
+    if type(function) is not FunctionType:
+        raise Obstacle("is no ordinary function", "Write it with def")
+    code = function.__code__
+    # The file may have been replaced since it was imported, as during a deploy.
+    found = _definitions("".join(linecache.getlines(code.co_filename))).get(code)
+    if found is None:
+        raise Obstacle("has no source that matches the loaded code", "Restart the process")
+    return found
+
+
+@lru_cache(maxsize=64)
+def _definitions(source: str) -> dict[CodeType, Definition]:
+    try:
+        tree = ast.parse(source)
+        module = compile(tree, "", "exec", dont_inherit=True)
+    except (SyntaxError, ValueError):
+        return {}
+    by_line: dict[tuple[int, str], list[Definition]] = {}
+    for node in ast.walk(tree):
+        if isinstance(node, Definition):
+            first = [*getattr(node, "decorator_list", ()), node][0]
+            by_line.setdefault((first.lineno, getattr(node, "name", "<lambda>")), []).append(node)
+    return {
+        code: node
+        for code in _codes_in(module)
+        for node in by_line.get((code.co_firstlineno, code.co_name), ())
+        # Of two lambdas on a line, the one whose body the code ends with.
+        if isinstance(node, ast.FunctionDef)
+        or (node.body.end_lineno, node.body.end_col_offset) == _end_of(code)
+    }
+
+
+def _end_of(code: CodeType) -> tuple[int, int]:
+    return max((line or 0, column or 0) for _, line, _, column in code.co_positions())
+
+
+def _codes_in(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _codes_in(constant)
+
+
+class _Globals(dict[str, object]):
+    """The globals of a copy. Those that it does not hold are read from the module."""
+
+    def __init__(self, module: Mapping[str, object], own: Mapping[str, object]) -> None:
+        super().__init__({name: value for name, value in module.items() if name[:2] == "__"})
+        self.update(own)
+        self._module = module
+
+    def __missing__(self, name: str) -> object:
+        return self._module[name]
+
+
+class Copies:
+    """Copies of functions in which reverse() is a QuickReverse. Nothing global is patched."""
+
+    def __init__(self) -> None:
+        self.quick = QuickReverse()
+        self._copies: dict[FunctionType, FunctionType] = {}
+        own = {"reverse": self.quick.reverse, "reverse_lazy": lazy(self.quick.reverse, str)}
+        self._urls = SimpleNamespace(**vars(urls) | own)
+
+    def of(self, function: Any) -> Any:
+        """Copy a function or a bound method. One that needs no copy is returned as it is."""
+        if type(function) is MethodType:
+            return MethodType(self.of(function.__func__), function.__self__)
+        if type(function) is not FunctionType or is_reverse_patched():
+            return function
+        if function not in self._copies:
+            self._copies[function] = function  # in case it calls itself
+            self._copies[function] = self._copy(function)
+        return self._copies[function]
+
+    def of_location(self, location: Any) -> Any:
+        """Copy a section's location(), for model instances. Django's own only passes them on."""
+        if getattr(location, "__func__", None) is not Sitemap.location:
+            return self.of(location)
+        copy_for: Callable[[type], Method] = cache(
+            lambda kind: self.of(getattr(kind, "get_absolute_url", None))
+        )
+
+        def absolute_url(item: Any) -> object:
+            method = item.get_absolute_url
+            is_of_its_class = getattr(method, "__func__", None) is getattr(
+                type(item), "get_absolute_url", False
+            )
+            return copy_for(type(item))(item) if is_of_its_class else method()
+
+        return absolute_url
+
+    def _copy(self, function: FunctionType) -> FunctionType:
+        codes, module = list(_codes_in(function.__code__)), function.__globals__
+        names = {name for code in codes for name in code.co_names}
+        visible = {name: module.get(name, getattr(builtins, name, None)) for name in names}
+        own = {
+            name: self._stand_in(value)
+            for name, value in visible.items()
+            if type(value) is ModuleType or callable(value)
+        }
+        if "django.urls" not in names and all(own[name] is visible[name] for name in own):
+            return function
+        steps = (step.opname for code in codes for step in dis.get_instructions(code))
+        if "globals" in names or not {"STORE_GLOBAL", "DELETE_GLOBAL"}.isdisjoint(steps):
+            return function  # what it stored would not reach its module
+        own["__builtins__"] = vars(builtins) | {"__import__": self._import}
+        arguments = function.__name__, function.__defaults__, function.__closure__
+        copy = FunctionType(function.__code__, _Globals(module, own), *arguments)
+        copy.__kwdefaults__ = function.__kwdefaults__
+        return copy
+
+    def _stand_in(self, value: Any) -> object:
+        if value is urls:
+            return self._urls
+        for name in ("reverse", "reverse_lazy"):
+            if value is getattr(urls.base, name):
+                return getattr(self._urls, name)
+        is_helper = type(value) is FunctionType and not is_of_a_library(value)
+        return self.of(value) if is_helper else value
+
+    def _import(self, name: str, *arguments: Any) -> object:
+        is_from_urls = name == "django.urls" and arguments[2] and not arguments[3]
+        return self._urls if is_from_urls else builtins.__import__(name, *arguments)

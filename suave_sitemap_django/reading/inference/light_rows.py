@@ -1,0 +1,191 @@
+"""Light rows: tuples that stand in for model instances, with just what the methods use of them."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from operator import itemgetter
+from typing import Any
+
+from django.conf import settings
+from django.db import models, router
+from django.db.models import F, ForeignKey, Model, OneToOneField, QuerySet
+from django.utils.functional import cached_property
+
+from ...compat import querysets
+from ..columns import Columns, Selected
+from ..rows import Column, Rows, in_groups, load
+from .functions import Copies, Obstacle
+from .hooks import check_hooks, member, own_hook, owner_of
+
+CACHED_PROPERTIES = (cached_property, functools.cached_property)
+_INSTANCES = "sitemap_instance"
+
+
+@dataclass(eq=False, repr=False)
+class RowUse:
+    """What the methods use of a row of items(), or of one that it reaches through foreign keys."""
+
+    items: Rows
+    model: type[Model]
+    keys: tuple["ForeignKey[Any, Any]", ...] = ()
+    columns: dict[str, str] = field(default_factory=dict)
+    """For each attribute, the name that F() takes."""
+    related: dict[str, "RowUse"] = field(default_factory=dict)
+    members: dict[str, object] = field(default_factory=dict)
+    """The methods, properties and constants of the model."""
+    absent: set[str] = field(default_factory=set)
+    """The attributes that are asked for, and that the row does not have."""
+
+    @classmethod
+    def of(cls, items: object) -> "RowUse":
+        """Raise an Obstacle unless the instances of `items` are made of their columns alone."""
+        if not isinstance(items, QuerySet):
+            raise Obstacle("items() returns no queryset", "Return the queryset itself")
+        if querysets.is_evaluated(items):
+            raise Obstacle("items() has already read its queryset", "Do not loop over it there")
+        if querysets.is_union(items):
+            raise Obstacle("items() returns a union", "Make a section of each part")
+        if querysets.is_values(items):
+            raise Obstacle("items() returns values()", "Return the queryset without that call")
+        if not querysets.yields_its_model(items):
+            raise Obstacle("its queryset makes rows of other classes")
+        if hook := own_hook(type(items), querysets.QUERYSET_HOOKS):
+            raise Obstacle(f"{type(items).__name__} has its own {hook}()")
+        for name in querysets.added_names(items):
+            if owner_of(items.model, name):
+                raise Obstacle(f"the queryset gives {name} another meaning", "Rename what it adds")
+        # Selecting columns alone would change which rows there are.
+        if querysets.is_distinct_by_more_than_its_row(items):
+            raise Obstacle("distinct() also compares what the queryset adds to its rows")
+        return cls(items, items.model)
+
+    def add_column(self, name: str) -> "models.Field[Any, Any] | None":
+        """Note that an attribute is read. Return its field, or None if it is no column."""
+        if not self.keys and querysets.selects_annotation(self.items, name):
+            self.columns[name] = name
+            return querysets.annotation_field(self.items, name)
+        meta = self.model._meta
+        is_key = name == "pk" and member(self.model, name) is member(Model, name)
+        wanted = meta.pk.attname if is_key else name
+        found = next((each for each in meta.concrete_fields if each.attname == wanted), None)
+        if found:
+            if not querysets.is_plain_attribute(member(self.model, wanted), found):
+                raise Obstacle(f"reads {name}, which has a descriptor of its own")
+            self.columns[name] = "pk" if found is meta.pk else wanted
+        return found
+
+    def follow(self, name: str) -> "RowUse | None":
+        """Note that a foreign key is followed. Return None if the attribute is none."""
+        key = next((each for each in self.model._meta.concrete_fields if each.name == name), None)
+        if not isinstance(key, ForeignKey):
+            return None
+        if name not in self.related:
+            if reason := self._why_no_query_will_do(key):
+                raise Obstacle(f"follows {name}, {reason}")
+            self.add_column(key.attname)
+            related: Any = key.related_model
+            self.related[name] = RowUse(self.items, related, (*self.keys, key))
+        return self.related[name]
+
+    def _why_no_query_will_do(self, key: "ForeignKey[Any, Any]") -> str | None:
+        related: Any = key.related_model
+        if (
+            type(key) not in (ForeignKey, OneToOneField)
+            or key.remote_field.parent_link
+            or not querysets.is_plain_relation(member(self.model, key.name), key)
+        ):
+            return "which is no ordinary foreign key"
+        if querysets.may_replace_related(self.items, key.name):
+            return "for which the queryset may give other rows"
+        if type(related._base_manager) is not models.Manager:
+            return "whose model has a base manager of its own"
+        if settings.DATABASE_ROUTERS and router.db_for_read(related) != self.items.db:
+            return "which a router sends to another database"
+        return None
+
+    def check_hooks(self) -> None:
+        used = {*self.columns, *self.related, *self.members, *self.absent}
+        check_hooks(self.model, used, querysets.defers_fields(self.items))
+        for each in self.related.values():
+            each.check_hooks()
+
+
+class LightRows:
+    """Makes light rows. Related rows come from a query of their own, since a join may drop rows."""
+
+    def __init__(self, use: RowUse, columns: Columns, copies: Copies) -> None:
+        self._use = use
+        self._columns = columns
+        self.names = {name: columns.add(F(path)) for name, path in use.columns.items()}
+        """For each attribute, its column."""
+        self._related = {
+            name: LightRows(each, Columns(), copies) for name, each in use.related.items()
+        }
+        self._slots = ["pk", *self.names.values(), *(f"{name}()" for name in self._related)]
+        namespace: dict[str, object] = {
+            name: property(itemgetter(at))
+            for at, name in enumerate([*self.names, *self._related], 1)
+        }
+        for name, each in use.members.items():
+            if type(each) is property:
+                namespace[name] = property(copies.of(each.fget))
+            elif isinstance(each, CACHED_PROPERTIES):
+                namespace[name] = cached_property(copies.of(function_of(each)))
+            else:
+                namespace[name] = copies.of(each)
+        # isinstance() and super() go by __class__.
+        kind = type(use.model.__name__, (tuple,), {**namespace, "__class__": use.model})
+        self._new = functools.partial(tuple.__new__, kind)
+
+    def make(self, selected: Selected) -> list[Any]:
+        """Make a row for each of `selected`, to which `fetch_related` has been added."""
+        rows = list(map(self._new, zip(*(selected[name] for name in self._slots), strict=True)))
+        for at, instance in enumerate(selected.get(_INSTANCES, ())):
+            if instance is not None:
+                rows[at] = instance
+        return rows
+
+    def fetch_related(self, selected: Selected) -> tuple[Selected, list[Column] | None]:
+        """Return a column of light rows for each foreign key, and all that was fetched for them.
+
+        A row whose key dangles is odd: its real instance stands in for it, and None for the rest.
+        """
+        fetched: list[Column] = []
+        related, odd = self._fetch(selected, fetched)
+        if not odd:
+            return related, fetched
+        groups = in_groups(self._use.items, "pk", [selected["pk"][at] for at in odd])
+        instances = {row.pk: row for group in groups for row in load(group).rows}
+        return {**related, _INSTANCES: list(map(instances.get, selected["pk"]))}, None
+
+    def _fetch(self, selected: Selected, fetched: list[Column]) -> tuple[Selected, set[int]]:
+        columns: dict[str, Column] = {}
+        odd: set[int] = set()
+        for name, rows in self._related.items():
+            keys = selected[self.names[rows._use.keys[-1].attname]]
+            wanted = [key for key in dict.fromkeys(keys) if key is not None]
+            found = rows._by_key(wanted, fetched)
+            columns[f"{name}()"] = list(map(found.get, keys))
+            if missing := set(wanted) - found.keys():
+                odd.update(at for at, key in enumerate(keys) if key in missing)
+        return columns, odd
+
+    def _by_key(self, keys: Sequence[object], fetched: list[Column]) -> dict[object, object]:
+        """Fetch the rows that a foreign key points at, without the odd ones."""
+        target = self._use.keys[-1].target_field.attname
+        name = self._columns.add(F(target))
+        table = self._use.model._base_manager.using(self._use.items.db).order_by("pk")
+        queries = map(self._columns.select, in_groups(table, target, keys))
+        tuples = [row for query in queries for row in load(query, querysets.fetch_tuples).rows]
+        selected = self._columns.split(tuples)
+        fetched += selected.values()
+        related, odd = self._fetch(selected, fetched)
+        pairs = zip(selected[name], self.make({**selected, **related}), strict=True)
+        return {key: row for at, (key, row) in enumerate(pairs) if at not in odd}
+
+
+def function_of(found: Any) -> object:
+    """Return the function of a property or a cached property."""
+    return (
+        found.fget if type(found) is property else getattr(found, "real_func", None) or found.func
+    )
