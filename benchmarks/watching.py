@@ -22,7 +22,6 @@ from zlib_ng import gzip_ng
 
 from suave_sitemap_django.live.watcher import Watcher
 from suave_sitemap_django.models import FileChunk, KeyRange, Mark, RetiredFile, Shard
-from suave_sitemap_django.publishing.scope import Options
 
 from .measuring import expect, peak_megabytes, publish, unpublish
 from .models import Photo, Product
@@ -164,7 +163,7 @@ def _stored_over_published():
 
 def turns(urls, total):
     publish()
-    editor, watcher = Editor(urls), Watcher(900, Options())
+    editor, watcher = Editor(urls), Watcher(900)
     while watcher.turn():
         pass
     with CaptureQueriesContext(connection) as idle:

@@ -6,20 +6,23 @@ from functools import partial
 from typing import Any
 
 from django.db import router
-from django.db.models import Model
+from django.db.models import Model, Q
 
-from .conf import ConfigurationError, slug_of
+from .conf import MAIN_SITE, ConfigurationError, slug_of
 from .core import metrics
 from .core.errors import SitemapCode, SitemapError
-from .live import marks, recording
+from .live import recording
 from .live.marks import Marks
 from .live.recording import Objects
 from .models import Build
-from .publishing.build import run_build
-from .publishing.history import Record
+from .models.state import database_time
+from .publishing import plan as plans
+from .publishing.failures import exception_of
+from .publishing.plan import Plan
 from .publishing.report import BuildReport, Outcome, SectionReport
 from .publishing.runners.choice import choose_runner, refusal
-from .publishing.scope import Options, Progress, Scope
+from .publishing.running import record_refusal, run
+from .publishing.section import Options, Progress
 from .publishing.site import sections_of
 from .sites import Sites, project
 
@@ -57,26 +60,12 @@ def build_sitemaps(
     """Publish what changed. A section that fails does not raise: see the report's `ok`."""
     started = time.perf_counter()
     try:
-        runner = choose_runner(workers, celery)
+        options = Options(force, dry_run, strict, choose_runner(workers, celery), progress)
         names = [sections] if isinstance(sections, str) else sections
         names = None if names is None else list(names)
         if pending and (names, objects, site) != (None, None, None):
             raise refusal("pending publishes every mark, so it takes no sections, objects or site.")
-        try:
-            sites = project().current_sites()
-            check_names(sites, site, names)
-        except ConfigurationError as error:
-            if not dry_run:
-                Record(Build.Kind.FULL).end(error)
-            raise
-        if pending:
-            scope = Scope(sites, find_marks=partial(Marks.matching, marks.ALL))
-        elif objects is not None:
-            scope = _mark(sites, objects, site, names, dry_run)
-        else:
-            scope = _whole(sites, site, names)
-        options = Options(force, dry_run, strict, make_runner=runner, progress=progress)
-        report = run_build(scope, options)
+        report = _build(names, objects, pending, site, options)
     except BaseException as error:
         metrics.BUILD.record(time.perf_counter() - started, metrics.type_of(error))
         raise
@@ -85,22 +74,48 @@ def build_sitemaps(
     return report
 
 
-def _whole(sites: Sites, site: str | None, sections: list[str] | None) -> Scope:
-    # Only a build of everything covers every mark.
-    is_everything = sections is None and (site is None or sites.names == [site])
-    find_marks = partial(Marks.matching, marks.ALL) if is_everything else Marks
-    return Scope(sites, site, sections, True, find_marks, discovers=sections is None)
+def _build(
+    sections: list[str] | None,
+    objects: Objects | None,
+    pending: bool,
+    site: str | None,
+    options: Options,
+) -> BuildReport:
+    try:
+        sites = project().current_sites()
+        check_names(sites, site, sections)
+    except ConfigurationError as error:
+        if not options.dry_run:
+            record_refusal(error)
+        raise
+    recording.save_collected()
+    unsaved = None
+    if objects is not None:
+        slugs = [""] if sections is None else list(map(slug_of, sections))
+        marks = recording.marks_for(objects, site, slugs, is_awaited=True)
+        if options.dry_run:
+            unsaved = Marks(marks)
+        else:
+            recording.save(marks)
 
+    def plan_for_marks() -> Plan:
+        marks = Marks.waiting() if unsaved is None else unsaved
+        return plans.for_marks(sites, marks, with_failed_sections=pending)
 
-def _mark(
-    sites: Sites, objects: Objects, site: str | None, sections: list[str] | None, dry_run: bool
-) -> Scope:
-    slugs = [""] if sections is None else list(map(slug_of, sections))
-    found = recording.marks_for(objects, site, slugs, is_awaited=True)
-    if dry_run:
-        return Scope(sites, find_marks=partial(Marks, found))
-    recording.save(found)
-    return Scope(sites, find_marks=partial(Marks.matching, marks.FRESH))
+    if pending or objects is not None:
+        report = run(sites, plan_for_marks, options, Build.Kind.PARTIAL, Q())
+    else:
+        # A build of one site or section leaves older marks to a build that is about them.
+        is_narrowed = (site, sections) != (None, None)
+        late = Q(is_awaited=True) | Q(created__gt=database_time()) if is_narrowed else Q()
+        make_plan = partial(plans.for_everything, sites, site, sections)
+        report = run(sites, make_plan, options, Build.Kind.FULL, late)
+    # With one site, a mistake in its settings is a mistake of the whole call.
+    for each in report.sections if sites.names == [MAIN_SITE] else ():
+        cause = exception_of(each.alarm) if each.alarm and not each.section else None
+        if isinstance(cause, ConfigurationError):
+            raise cause
+    return report
 
 
 def check_names(sites: Sites, site: str | None, sections: list[str] | None) -> None:

@@ -106,7 +106,7 @@ class Site(_Keys):
     prefix: Annotated[str, AfterValidator(_folder)] = "sitemaps"
     rows_per_shard: int = Field(default=10_000, ge=1, le=MAX_ENTRIES)
     grace_seconds: float = Field(default=60, ge=0)
-    max_bad_rows: float = Field(default=0.1, ge=0, le=1)
+    max_bad_rows: float = Field(default=0.5, ge=0, le=1)
     max_shrink: float = Field(default=0.5, ge=0, le=1)
     cache_seconds: int = Field(default=3600, ge=0)
     celery_wait_seconds: float = Field(default=120, gt=0)
@@ -152,7 +152,7 @@ def slug_of(section: str) -> str:
     return f"{slugify(section.replace('.', '-'))[:80] or 'section'}.{digest[:16]}"
 
 
-_SHARE = "Give a share from 0 to 1, such as 0.1."
+_SHARE = "Give a share from 0 to 1, such as 0.5."
 HINTS = {
     "BASE_URL": (3, 'Give the scheme and host of the site, such as "https://shop.example".'),
     "SITEMAPS": (4, 'Give the dotted path of a dict, such as "shop.sitemaps.sitemaps".'),

@@ -8,12 +8,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 from urllib.parse import quote
 
 from django.conf import settings
-from django.db.models import QuerySet, Subquery, Value
-from django.db.models.functions import Coalesce
+from django.db.models import QuerySet, Subquery
 from django.urls import NoReverseMatch, reverse
 
 from .conf import MAIN_SITE, SLUG_PATTERN, Site
@@ -37,18 +36,24 @@ def export_folder(site: str, host: str) -> str:
     return "" if site == MAIN_SITE else host.replace(":", "_")
 
 
-def listing(site: str) -> list[tuple[str, int, int]]:
-    """The section, number and date of each shard, in the order of the index."""
-    shards = Shard.objects.filter(section__site=site).order_by("section", "number")
-    return list(shards.values_list("section__name", "number", "modified"))
+def listing(site: str, base_url: str) -> list[tuple[str, int, int]]:
+    """List the section, number and date of each shard, in the order of the index."""
+    return list(_shards_of(site, base_url).values_list("section__name", "number", "modified"))
+
+
+def _shards_of(site: str, base_url: str) -> QuerySet[Shard]:
+    """Find the shards that are served. One that was built for another BASE_URL never is."""
+    shards = _shards().filter(section__site=site, section__base_url=base_url)
+    return shards.order_by("section", "number")
 
 
 class PublishedSite:
     def __init__(self, site: Site, index: SiteIndex | None) -> None:
         self.site = site
-        self.index = index if index and index.modified is not None else None
-        """None until the site is first published."""
-        self._stored_name = index.name if index else site.name
+        is_built = index and index.modified is not None
+        is_ours = index and index.settings.get("BASE_URL") == site.base_url
+        self.index = index if is_built and is_ours else None
+        """None until the site is first published under its BASE_URL."""
 
     @classmethod
     def of(cls, site: Site) -> Self:
@@ -58,7 +63,7 @@ class PublishedSite:
     def at(cls, hosts: Sequence[str]) -> Self | None:
         """The site of the first of these hosts that has one."""
         if site := sure_site_at(hosts):
-            return cls(site, SiteIndex.objects.filter(name=_name_served_for(site)).first())
+            return cls.of(site)
         found = {index.host: index for index in SiteIndex.objects.filter(host__in=hosts)}
         if index := next((found[host] for host in hosts if host in found), None):
             return cls.stored(index)
@@ -123,7 +128,7 @@ class PublishedSite:
 
     def shards(self) -> QuerySet[Shard]:
         """In the order of the index. `storage.shards` reads their bytes."""
-        return _shards().filter(section__site=self._stored_name).order_by("section", "number")
+        return _shards_of(self.site.name, self.site.base_url)
 
     @property
     def extra_urls(self) -> list[str]:
@@ -137,7 +142,7 @@ class PublishedSite:
         root = root or self.root
         entries: list[tuple[str, datetime | None]] = [
             (clean_loc(root + shard_name(section, number)), datetime.fromtimestamp(modified, UTC))
-            for section, number, modified in listing(self._stored_name)
+            for section, number, modified in listing(self.site.name, self.site.base_url)
         ]
         entries += [(clean_loc(url), None) for url in self.extra_urls]
         return markup.index_xml(entries).encode() if entries else None
@@ -153,9 +158,8 @@ class PublishedSite:
         """Whether every version of the index with this date has these bytes."""
         if self.index is None or self.index.date_is_shared:
             return False
-        # A change of these settings shows at once, and moves the date only at the next commit.
-        committed = self.index.settings.get("BASE_URL"), self.index.settings.get("EXTRA_SITEMAPS")
-        return committed == (self.site.base_url, list(self.site.extra_sitemaps))
+        # A change of this setting shows at once, and moves the date only at the next commit.
+        return bool(self.index.settings.get("EXTRA_SITEMAPS") == list(self.site.extra_sitemaps))
 
     @property
     def index_cache_seconds(self) -> int:
@@ -173,10 +177,13 @@ class PublishedShard:
         """Finds the site too, in the same query."""
         shards = _shards().select_related("section__site").filter(section__name=section)
         site = sure_site_at(hosts)
-        shards = shards.filter(section__site=_name_served_for(site) if site else _holder_of(hosts))
+        shards = shards.filter(section__site=site.name if site else _holder_of(hosts))
         # Compared again, since MySQL ignores case.
         shard = next((s for s in shards.filter(number=number) if s.section.name == section), None)
-        return cls(PublishedSite.stored(shard.section.site), shard) if shard else None
+        if shard is None:
+            return None
+        published = PublishedSite.stored(shard.section.site)
+        return cls(published, shard) if shard.section.base_url == published.site.base_url else None
 
     @property
     def cache_seconds(self) -> int:
@@ -198,17 +205,12 @@ def sure_site_at(hosts: Sequence[str]) -> Site | None:
     return _fixed_site_at(hosts[:1] if project().sites_callable else hosts)
 
 
-def _name_served_for(site: Site) -> Any:
-    """A site that is renamed, or takes another's host, has that set until it is published."""
-    if site.name == MAIN_SITE:
-        return site.name
-    return Coalesce(_holder_of([site.host]), Value(site.name))
-
-
 def _holder_of(hosts: Sequence[str]) -> Subquery:
     # A host with its port sorts after the same without.
     return Subquery(SiteIndex.objects.filter(host__in=hosts).order_by("-host").values("name")[:1])
 
 
 def _shards() -> QuerySet[Shard]:
-    return Shard.objects.select_related("section").defer("section__last_report")
+    return Shard.objects.select_related("section").defer(
+        "section__traceback", "section__unpublished_problems"
+    )

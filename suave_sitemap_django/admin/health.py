@@ -17,7 +17,6 @@ from .sections import Configured, Trouble, live_sections, section_troubles, site
 
 _WORDS = {
     "failing": gettext_lazy("Failing"),
-    "held": gettext_lazy("Held"),
     "running": gettext_lazy("Running"),
     "stale": gettext_lazy("Stale"),
     "healthy": gettext_lazy("Healthy"),
@@ -49,7 +48,7 @@ class Health:
         troubles += self._watchers_export()
         if unfinished := self._unfinished_build(troubles):
             troubles.insert(0, unfinished)
-        self.troubles = sorted(troubles, key=lambda trouble: trouble.is_held)
+        self.troubles = troubles
 
     def _watchers_export(self) -> Iterator[Trouble]:
         """A watcher runs on after a failure, so its line of the history does not end as failed."""
@@ -91,7 +90,7 @@ class Health:
     @property
     def state(self) -> str:
         if self.troubles:
-            return "held" if self.troubles[0].is_held else "failing"
+            return "failing"
         if self._running:
             return "running"
         age = self.now - (self._oldest_read or 0)
@@ -115,9 +114,7 @@ class Health:
             return
         first, more = self.troubles[0], len(self.troubles) - 1
         words = {"subject": first.subject, "age": self._age(first.since)}
-        if first.is_held:
-            yield gettext("%(subject)s has been held for %(age)s, since it shrank.") % words
-        elif first.since:
+        if first.since:
             yield gettext("%(subject)s failed %(age)s ago.") % words
         else:
             yield gettext("%(subject)s cannot be read.") % words

@@ -20,8 +20,7 @@ from ..database import savepoints
 from ..models import KeyRange, Section, Shard
 from ..models.family import root_of
 from ..pages import Problem, guarded
-from ..publishing.layout import RangeData, load_ranges, shards_of
-from ..publishing.plan import positions_holding
+from ..publishing.ranges import RangeData, load_ranges, positions_holding, shards_of
 from ..publishing.render import Document, render
 from ..publishing.report import label_of
 from ..reading.declarations import InLanguage, is_declaration, limited_to, with_methods

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from django.apps import apps
-from django.db.models import Count, Max, Min, Q, QuerySet, Sum
+from django.db.models import Count, Min, Q, QuerySet, Sum
 from django.utils.text import capfirst
 from django.utils.translation import gettext
 
@@ -37,7 +37,6 @@ class WaitingMarks:
     count: int
     oldest: Moment
     is_every_row: bool
-    failures: int
 
 
 def totals() -> list[tuple[str, int]]:
@@ -59,7 +58,7 @@ def totals() -> list[tuple[str, int]]:
 
 
 def sections_matching(text: str) -> QuerySet[Any]:
-    """Those that failed first, then the held ones, then those with most problems."""
+    """Those that failed first, then those with most problems."""
     rows = live_sections().select_related("site")
     if text:
         names = Q(site__name__icontains=text) | Q(site__host__icontains=text)
@@ -77,13 +76,11 @@ def index_url(index: SiteIndex) -> str:
 
 def waiting_marks(now: float) -> Iterable[WaitingMarks]:
     groups = Mark.objects.values("model").annotate(
-        marks=Count("pk"), keys=Count("key"), oldest=Min("created"), tries=Max("failures")
+        marks=Count("pk"), keys=Count("key"), oldest=Min("created")
     )
     for each in groups.order_by("oldest")[:_MODELS_SHOWN]:
         oldest, is_every_row = Moment(each["oldest"], now), each["keys"] < each["marks"]
-        yield WaitingMarks(
-            _plural(each["model"]), each["marks"], oldest, is_every_row, each["tries"]
-        )
+        yield WaitingMarks(_plural(each["model"]), each["marks"], oldest, is_every_row)
 
 
 def _plural(label: str) -> str:

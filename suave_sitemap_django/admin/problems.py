@@ -16,7 +16,6 @@ from django.utils.translation import gettext
 from ..core.urls import normalize_url
 from ..models import KeyRange, Section
 from ..pages import Failure, Problem, guarded
-from ..publishing.report import SectionReport
 from .display import Link
 
 MAX_PAGED = 5000
@@ -40,8 +39,8 @@ class NamedProblem:
 
 def problems_of(section: Section) -> list[Stored]:
     """Return the problems of a section's last build if it failed, then the published ones."""
-    report = SectionReport.model_validate(section.last_report)
-    latest = [] if report.ok else [problem.model_dump() for problem in report.problems]
+    latest = [{"code": section.error_code, "reason": section.error}] if section.error else []
+    latest += section.unpublished_problems
     stored = _stored(KeyRange.objects.filter(section=section))
     distinct: dict[tuple[str | None, ...], Stored] = {}
     for each in chain(latest, stored):

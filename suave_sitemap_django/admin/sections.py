@@ -8,16 +8,13 @@ from typing import Any
 
 from django.contrib.auth import get_user_model
 from django.db import router
-from django.db.models import BigIntegerField, Case, Q, QuerySet, Value, When
-from django.db.models.fields.json import KT
-from django.db.models.functions import Cast, Coalesce
+from django.db.models import Case, Q, QuerySet, Value, When
 from django.http import HttpRequest
 from django.http.request import split_domain_port
 from django.utils.translation import gettext, gettext_lazy
 from pydantic import ValidationError
 
 from ..conf import ConfigurationError, Site, slug_of
-from ..core import SitemapCode
 from ..models import Section, SiteIndex
 from ..models.state import state_database, tenant_of_shared_tables
 from ..pages import Failure, guarded
@@ -31,7 +28,6 @@ SITES_OPENED = 10
 
 STATES = {
     "failed": gettext_lazy("failed"),
-    "held": gettext_lazy("held"),
     "published": gettext_lazy("published"),
 }
 
@@ -41,40 +37,23 @@ class Trouble:
     subject: str
     reason: str
     since: float = 0
-    """When it was last seen; for a held section, when that began."""
-    is_held: bool = False
+    """When it was last seen."""
     section: int | None = None
 
 
 def live_sections() -> QuerySet[Any]:
-    """With `state`, a key of STATES, and `problem_count`."""
+    """With `state`, a key of STATES."""
     is_unpublished = Q(outcome__in=[Outcome.FAILED, Outcome.WITHHELD])
-    return (
-        Section.objects.exclude(outcome=Outcome.RETIRED)
-        .defer("last_report", "peaks")
-        .alias(code=KT("last_report__problems__0__code"))
-        .annotate(
-            problem_count=Coalesce(Cast(KT("last_report__problem_count"), BigIntegerField()), 0),
-            state=Case(
-                When(
-                    is_unpublished & Q(code__endswith=SitemapCode.SHRANK.value), then=Value("held")
-                ),
-                When(is_unpublished, then=Value("failed")),
-                default=Value("published"),
-            ),
-        )
+    return Section.objects.exclude(outcome=Outcome.RETIRED).annotate(
+        state=Case(When(is_unpublished, then=Value("failed")), default=Value("published"))
     )
 
 
 def section_troubles(sections: QuerySet[Any]) -> Iterator[Trouble]:
     """`sections` come from `live_sections()`."""
-    troubled = sections.exclude(state="published").order_by("state", "site", "pk")
-    for row in troubled.annotate(reason=KT("last_report__problems__0__reason")):
-        reason, is_held = row.reason, row.state == "held"
-        if row.outcome == Outcome.WITHHELD:
-            reason = gettext("Nothing was published, since --strict allows no problems.")
-        since = (row.first_held if is_held else None) or row.last_built
-        yield Trouble(label_of(row.site_id, row.label), reason, since, is_held, row.pk)
+    for row in sections.filter(state="failed", site__error="").order_by("site", "pk"):
+        reason = row.error or gettext("Nothing was published, since --strict allows no problems.")
+        yield Trouble(label_of(row.site_id, row.label), reason, row.last_built, row.pk)
 
 
 def site_troubles(indexes: QuerySet[SiteIndex]) -> Iterator[Trouble]:

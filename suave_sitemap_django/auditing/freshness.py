@@ -28,7 +28,7 @@ class Freshness:
 
     def findings(self) -> Iterator[Finding]:
         sites, now = project().current_sites(), database_time()
-        rows = Section.objects.exclude(outcome=Outcome.RETIRED).defer("last_report")
+        rows = Section.objects.exclude(outcome=Outcome.RETIRED)
         stored = {(row.site_id.lower(), row.name): row for row in rows}
         for site in sites.names:
             names = guarded(lambda name: sections_of(sites.get(name)), site)

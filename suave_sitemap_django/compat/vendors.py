@@ -1,12 +1,14 @@
 """What each database needs so that a build neither gives up too soon nor blocks the others."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
 from django import db
 from django.db import connections
+from django.db.models import Model
 
+from ..database import delete_where_in
 from ..models.state import state_database
 
 SQLITE_WAIT_SECONDS = 60
@@ -55,6 +57,18 @@ def _setting(ask: str, change: str, value: int) -> Iterator[None]:
         # A connection that is lost takes the setting with it.
         with suppress(db.Error), connection.cursor() as cursor:
             cursor.execute(change.format(int(before)))
+
+
+def delete_by_id(model: type[Model], ids: Sequence[int]) -> None:
+    """Delete rows of ours without waiting for the uncommitted rows of other transactions."""
+    connection = connections[state_database()]
+    if connection.vendor != "mysql":
+        delete_where_in(model._base_manager.using(connection.alias), "pk", ids)
+        return
+    # For a list of ids, MariaDB may scan the table, and so meet those rows.
+    sql = f"DELETE FROM {connection.ops.quote_name(model._meta.db_table)} WHERE id = %s"
+    with connection.cursor() as cursor:
+        cursor.executemany(sql, [(each,) for each in ids])
 
 
 def binding_cursor(connection: Any) -> Any:

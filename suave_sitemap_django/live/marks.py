@@ -1,121 +1,67 @@
-"""Marks: objects that have changed, kept as rows until a build has published them."""
+"""The marks that a build has read: objects that have changed, and wait to be published."""
 
-import time
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Sequence
+from typing import Self
 
-from django.db import transaction
 from django.db.models import Q
 
-from ..database import (
-    ROWS_PER_QUERY,
-    delete_where_in,
-    reconnecting,
-    update_where_in,
-)
-from ..models import Mark
-from ..models.state import state_database
-
-LONGEST_RETRY_SECONDS = 60
-_PATIENCE_WITH_ALL_ROWS = 15
-"""Reading a whole section again is dear, so such a retry waits this many times as long."""
-_MAX_KEYS_KEPT_FOR_A_RETRY = 1000
-
-ALL = Q()
-FRESH = Q(failures=0)
-AWAITED = Q(failures=0, is_awaited=True)
-
-
-def due() -> Q:
-    now = time.time()
-    return ~Q(retry_at__range=(now, now + 2 * _PATIENCE_WITH_ALL_ROWS * LONGEST_RETRY_SECONDS))
-
-
-def made_from_now_on() -> Q:
-    return FRESH & Q(created__gte=time.time())
-
-
-@dataclass(frozen=True)
-class Unpublished:
-    """A section, or with an empty name a whole site, that could not take its marks."""
-
-    site: str
-    section: str
-    models: Collection[str] | None
-    """None if they are not known."""
+from ..compat.vendors import delete_by_id
+from ..database import reconnecting, update_where_in
+from ..models import Mark, Section
 
 
 class Marks:
-    """Those that one round of a build has read."""
-
     def __init__(self, rows: Sequence[Mark] = ()) -> None:
         self._rows = rows
-        self._by_site: dict[str, dict[tuple[str, str], list[Mark]]] = {}
+        # By site, and then by section and model. An empty site or section stands for all.
+        self._keys: dict[str, dict[tuple[str, str], set[str | None]]] = {}
         for mark in rows:
-            of_site = self._by_site.setdefault(mark.site, defaultdict(list))
-            of_site[mark.section, mark.model].append(mark)
+            of_site = self._keys.setdefault(mark.site, defaultdict(set))
+            of_site[mark.section, mark.model].add(mark.key)
 
     @classmethod
     @reconnecting
-    def matching(cls, condition: Q) -> "Marks":
-        return cls(list(Mark.objects.filter(condition)))
+    def waiting(cls, *conditions: Q) -> Self:
+        return cls(list(Mark.objects.filter(*conditions)))
 
     def __bool__(self) -> bool:
         return bool(self._rows)
 
     @property
     def sites(self) -> set[str] | None:
-        """None if any mark is for every site."""
-        return None if "" in self._by_site else set(self._by_site)
+        """The names of the marked sites, or None if any mark is for every site."""
+        return None if "" in self._keys else set(self._keys)
 
-    def concern(self, site: str, section: str, models: Collection[str] | None) -> bool:
-        return any(self._groups(site, section, models))
+    def concern_site(self, name: str) -> bool:
+        return "" in self._keys or name in self._keys
 
-    def keys_for(self, site: str, section: str, models: Collection[str]) -> set[str | None]:
-        """None among them stands for every row."""
-        return {mark.key for group in self._groups(site, section, models) for mark in group}
+    def concern(self, section: Section, models: Collection[str] | None) -> bool:
+        """Tell whether any mark is for this section and for one of these models, or any model."""
+        return any(self._groups(section, models))
 
-    def have_failed_in(self, site: str, section: str) -> bool:
-        return any(mark.failures for group in self._groups(site, section, None) for mark in group)
+    def may_concern(self, section: Section) -> bool:
+        """Tell whether to open a section. One that was never opened may list any model."""
+        is_known = section.model_labels or section.base_url
+        return self.concern(section, section.model_labels if is_known else None)
+
+    def keys_for(self, section: Section, models: Collection[str]) -> set[str | None]:
+        """Return the marked keys, among which None stands for every row."""
+        return set().union(*self._groups(section, models))
 
     def _groups(
-        self, site: str, section: str, models: Collection[str] | None
-    ) -> Iterator[list[Mark]]:
-        for address in ("", site):
-            for (own_section, model), group in self._by_site.get(address, {}).items():
-                is_for_section = not section or own_section in ("", section)
-                if is_for_section and (models is None or model in models):
-                    yield group
+        self, section: Section, models: Collection[str] | None
+    ) -> Iterator[set[str | None]]:
+        for site in ("", section.site_id):
+            for (name, model), keys in self._keys.get(site, {}).items():
+                if name in ("", section.name) and (models is None or model in models):
+                    yield keys
 
-    def await_them(self) -> None:
-        """Has the running build go on until it has published them."""
+    def set_awaited(self) -> None:
+        """Have the running build publish these before it ends, whatever it was asked to build."""
         ids = [mark.pk for mark in self._rows if not mark.is_awaited]
         update_where_in(Mark.objects.all(), "pk", ids, is_awaited=True)
 
-    def settle(self, unpublished: Iterable[Unpublished]) -> None:
-        """Call after the commits. Deletes by id, since a lower id may not be committed yet."""
-        if self._rows:
-            retries = [mark for each in unpublished for mark in self._retries(each)]
-            with transaction.atomic(state_database()):
-                Mark.objects.bulk_create(retries, ROWS_PER_QUERY)
-                delete_where_in(Mark.objects.all(), "pk", [mark.pk for mark in self._rows])
-
-    def _retries(self, where: Unpublished) -> Iterator[Mark]:
-        """Addressed to that section alone, so that the others are not read again."""
-        by_model: dict[str, list[Mark]] = defaultdict(list)
-        for group in self._groups(where.site, where.section, where.models):
-            by_model[group[0].model] += group
-        for model, marks in by_model.items():
-            keys = {mark.key for mark in marks}
-            if None in keys or len(keys) > _MAX_KEYS_KEPT_FOR_A_RETRY:
-                keys = {None}
-            failures = max(mark.failures for mark in marks) + 1
-            wait = min(2 ** min(failures, 10) / 2, LONGEST_RETRY_SECONDS)
-            common = {
-                "created": min(mark.created for mark in marks),
-                "failures": failures,
-                "retry_at": time.time() + wait * (_PATIENCE_WITH_ALL_ROWS if None in keys else 1),
-            }
-            for key in keys:
-                yield Mark(model=model, key=key, site=where.site, section=where.section, **common)
+    def delete(self) -> None:
+        """Delete these marks by id, since a mark with a lower id may not be committed yet."""
+        delete_by_id(Mark, [mark.pk for mark in self._rows])

@@ -13,7 +13,6 @@ from django.core.exceptions import ValidationError
 from django.db import connections, transaction
 from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.models import Model
-from django.db.models.expressions import RawSQL
 from django.utils.module_loading import import_string
 
 from ..compat.transactions import CommitHook, after_commit, before_rows_change
@@ -22,7 +21,7 @@ from ..database import FATAL, open_transactions
 from ..models import Mark
 from ..models.family import key_as_text, root_of
 from ..models.media import Attachment
-from ..models.state import _CLOCKS, database_time, state_database
+from ..models.state import database_clock, state_database
 from .relations import MAX_KEYS, KeyPath
 
 logger = logging.getLogger(__name__)
@@ -43,7 +42,7 @@ def marks_for(
     objects: Objects, site: str | None, sections: Sequence[str] = ("",), *, is_awaited: bool = False
 ) -> list[Mark]:
     """Return unsaved marks for these objects. Raise if one is not a saved object."""
-    common = {"site": site or "", "created": _database_clock(), "is_awaited": is_awaited}
+    common = {"site": site or "", "created": database_clock(), "is_awaited": is_awaited}
     return [
         Mark(model=label, key=key, section=section, **common)
         for label, key in dict.fromkeys(map(_label_and_key, _with_parents(objects)))
@@ -90,12 +89,6 @@ def _trim(added: int) -> None:
                 new.is_awaited |= mark.is_awaited
             Mark.objects.filter(pk__in=[mark.pk for mark in old]).delete()
         Mark.objects.bulk_create(merged.values())
-
-
-def _database_clock() -> RawSQL | float:
-    """Return a value for `Mark.created` that the INSERT itself reads from the database's clock."""
-    query = _CLOCKS.get(connections[state_database()].vendor)
-    return RawSQL(query.removeprefix("SELECT "), ()) if query else database_time()
 
 
 def _with_parents(objects: Objects) -> Iterator[object]:
@@ -212,7 +205,7 @@ class _Collected:
         with never_failing(), self._in_its_schema():
             self._follow(self._being_deleted)
             self._follow(self._saved)
-            now = _database_clock()
+            now = database_clock()
             marks = [
                 Mark(model=model._meta.label, key=text, created=now)
                 for model, keys in self._keys.items()

@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TimeElapsedColumn
 
 from ..live import watcher as watch
-from ..publishing import scope
+from ..publishing import section
 from ..publishing.report import BuildReport, Outcome, SectionReport, label_of
 
 _HEADINGS = ("Section", "Outcome", "URLs", "Written", "Unchanged", "Retired", "Problems", "Seconds")
@@ -33,7 +33,7 @@ class _Raw:
 
 
 @contextmanager
-def progress_bars(stream: OutputWrapper, *, shown: bool) -> Iterator[scope.Progress]:
+def progress_bars(stream: OutputWrapper, *, shown: bool) -> Iterator[section.Progress]:
     if not (shown and stream.isatty()):
         yield lambda site, name, done, total: None
         return
@@ -111,7 +111,7 @@ def _totals(label: str, alike: list[SectionReport]) -> tuple[str, ...]:
 
 def problems(report: BuildReport) -> Iterator[str]:
     troubled = [each for each in report.sections if each.problem_count]
-    troubled.sort(key=lambda each: each.outcome != Outcome.FAILED)
+    troubled.sort(key=lambda each: each.alarm is None)
     for each in troubled[:_MOST_LINES]:
         label = label_of(each.site, each.section)
         for problem in each.problems:

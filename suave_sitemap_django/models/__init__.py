@@ -1,14 +1,15 @@
-from .builds import Build, Lease, Mark, PendingUrl
+from .builds import Build, Lease, Mark, PendingUrl, RequestedBuild
 from .exports import Export, ExportedFile
 from .files import FileChunk, RetiredFile
+from .history import DailyCount, SharpFall
 from .media import AttachedImage, AttachedVideo, SitemapMediaMixin
 from .published import KeyRange, Section, Shard, SiteIndex
-from .requests import RequestedBuild
 
 __all__ = [
     "AttachedImage",
     "AttachedVideo",
     "Build",
+    "DailyCount",
     "Export",
     "ExportedFile",
     "FileChunk",
@@ -20,6 +21,7 @@ __all__ = [
     "RetiredFile",
     "Section",
     "Shard",
+    "SharpFall",
     "SiteIndex",
     "SitemapMediaMixin",
 ]

@@ -16,6 +16,8 @@ class Lease(State):
     token = models.BigIntegerField(default=0)
     expires = models.FloatField(default=0)
     """Zero once it has been given back."""
+    will_follow_up = models.BooleanField(default=True)
+    """Whether its holder will go on to publish the marks that come meanwhile."""
 
     def __str__(self) -> str:
         return str(self.token)
@@ -63,11 +65,19 @@ class Mark(State):
     created = models.FloatField()
     # A caller of `objects=` counts on the running build to publish it.
     is_awaited = models.BooleanField(default=False)
-    failures = models.PositiveIntegerField(default=0)
-    retry_at = models.FloatField(default=0)
 
     def __str__(self) -> str:
         return f"{self.model} {self.key}"
+
+
+class RequestedBuild(State):
+    """When a request last set out to build a site, or failed to."""
+
+    site = models.CharField(primary_key=True, max_length=100)
+    tried = models.FloatField()
+
+    def __str__(self) -> str:
+        return self.site
 
 
 class PendingUrl(State):

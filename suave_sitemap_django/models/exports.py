@@ -25,8 +25,6 @@ class ExportedFile(State):
     name = models.CharField(max_length=255)
     # Empty while its content is in doubt.
     digest = models.CharField(max_length=64, blank=True)
-    # Set once the exported index no longer lists it.
-    expires = models.FloatField(null=True, db_index=True)
 
     def __str__(self) -> str:
         return self.name

@@ -1,9 +1,11 @@
 """What is published. Only a commit changes these rows."""
 
+from typing import ClassVar
+
 from django.db import models
 from django.utils.translation import gettext_lazy as _
 
-from .state import State
+from .state import PrimaryManager, State
 
 
 class SiteIndex(State):
@@ -25,16 +27,22 @@ class SiteIndex(State):
     # Of the last build that read all of it, or failed to.
     last_built = models.FloatField(default=0)
     seconds = models.FloatField(default=0)
-    peaks = models.JSONField(default=list)
-    # The main site's row also guards the number of sites.
-    site_peaks = models.JSONField(default=list)
 
     def __str__(self) -> str:
         return self.name
 
 
+class SectionManager(PrimaryManager["Section"]):
+    def get_queryset(self) -> models.QuerySet["Section"]:
+        """Leave out the large columns, which only a section's own page in the admin shows."""
+        return super().get_queryset().defer("traceback", "unpublished_problems")
+
+
 class Section(State):
-    """Outlives its place in the settings, so that its shard numbers are never used again."""
+    """One entry of SITEMAPS on one site.
+
+    The row stays when the entry is removed, so that its shard numbers are never used again.
+    """
 
     site = models.ForeignKey(
         SiteIndex, models.CASCADE, related_name="sections", db_column="site", db_constraint=False
@@ -57,19 +65,28 @@ class Section(State):
     images = models.PositiveBigIntegerField(default=0)
     videos = models.PositiveBigIntegerField(default=0)
 
-    peaks = models.JSONField(default=list)
-    first_held = models.FloatField(null=True)
-    last_failed = models.FloatField(default=0)
-
     outcome = models.CharField(max_length=20, blank=True)
-    last_report = models.JSONField(default=dict)
+    # It has missed a change, as by failing, so it must be read in full.
+    needs_reading = models.BooleanField(default=False)
+    problem_count = models.PositiveBigIntegerField(default=0)
+    # Why it failed, and the problems of the rows that were read then and not published.
+    error_code = models.CharField(max_length=100, blank=True)
+    error = models.TextField(blank=True)
+    traceback = models.TextField(blank=True)
+    unpublished_problems = models.JSONField(default=list)
     last_built = models.BigIntegerField(default=0)
     # When the range that has gone longest unread was read.
     last_succeeded = models.BigIntegerField(default=0)
     last_marked = models.BigIntegerField(default=0)
 
+    objects: ClassVar[SectionManager] = SectionManager()
+
     class Meta(State.Meta):
         default_permissions = ("view",)
+        permissions = [
+            ("build_sitemaps", "Can start a build of the sitemaps"),
+            ("dismiss_sharp_fall", "Can dismiss the alarm for a sharp fall"),
+        ]
         verbose_name = verbose_name_plural = _("sitemap status")
 
     def __str__(self) -> str:

@@ -8,6 +8,7 @@ from typing import ClassVar, Self, TypeVar
 
 from django.apps import apps
 from django.db import connections, models, router
+from django.db.models.expressions import RawSQL
 
 M = TypeVar("M", bound=models.Model)
 
@@ -23,13 +24,21 @@ def state_database() -> str:
 
 
 def database_time() -> float:
-    """The one clock that all hosts share."""
+    """Read the database's clock, which is the one that all hosts share."""
     connection = connections[state_database()]
     if connection.vendor not in _CLOCKS:
         return time.time()
     with connection.cursor() as cursor:
         cursor.execute(_CLOCKS[connection.vendor])
         return float(cursor.fetchone()[0])
+
+
+def database_clock() -> RawSQL | models.Value:
+    """Return the same time as an expression, which needs no query of its own."""
+    query = _CLOCKS.get(connections[state_database()].vendor)
+    if query is None:
+        return models.Value(time.time())
+    return RawSQL(query.removeprefix("SELECT "), (), models.FloatField())
 
 
 def state_schema() -> str | None:

@@ -7,121 +7,124 @@ from typing import Any
 
 from django.db.models import QuerySet
 
-from ..conf import MAIN_SITE
-from ..core.errors import SitemapCode
+from ..conf import Site
 from ..database import ROWS_PER_QUERY, delete_where_in, update_where_in
 from ..models import KeyRange, RetiredFile, Section, Shard, SiteIndex
 from ..models.state import state_database
 from ..pages import printable
 from ..published import listing
-from .layout import RangeData, ShardData, shards_of
-from .report import SectionReport
-from .results import SectionResult, SiteResult, Traits
+from . import falls
+from .ranges import RangeData, ShardData, shards_of
+from .results import Action, SectionResult, SiteResult
 
-_OF_THE_INDEX = ["host", "settings", "digest", "modified", "date_is_shared", "cache_seconds"]
+MAX_UNPUBLISHED_PROBLEMS = 5000
 _RANGE_COLUMNS = {"lower", "upper", "fingerprint", "rows", "bad_rows", "problem_count", "problems"}
 
 
-def write_site(result: SiteResult, reports: Sequence[SectionReport], now: float) -> None:
-    """Call inside `Hold.committing()`. `reports` are the result's own."""
-    index = result.index
-    if result.failure:
-        noted = {"error": result.failure.reason, "last_built": now, "seconds": result.seconds or 0}
-        SiteIndex.objects.update_or_create(name=printable(index.name)[:100], defaults=noted)
-        return
-    site_change = result.change(now)
-    moved = [
-        _write_section(section, report, result, now)
-        for section, report in zip(result.sections, reports, strict=True)
-    ]
-    index.error, index.peaks = "", site_change.peaks_after()
-    if result.seconds is not None:
-        index.last_built, index.seconds = now, result.seconds
-    # Only what changes here, since another site's commit may have taken the host meanwhile.
-    fields = ["error", "peaks", "last_built", "seconds"]
+def write_site(result: SiteResult, now: float) -> None:
+    """Store a site's result. Call it inside `HeldLease.committing()`."""
+    index, site = result.stored.index, result.site
+    moved = [_write_section(section, site, now) for section in result.sections]
+    changes: dict[str, object] = {"error": result.failure.reason if result.failure else ""}
     if result.has_left:
-        fields += _OF_THE_INDEX
-        index.host, index.settings, index.modified, index.digest = "", {}, None, ""
-    elif not result.sections or any(each.after is not None for each in result.sections):
-        fields += _OF_THE_INDEX
-        _publish_index(result, any(moved), now)
-    index.save(using=state_database(), update_fields=None if index._state.adding else fields)
-    if result.site_peaks is not None:
-        SiteIndex.objects.filter(name=MAIN_SITE).update(site_peaks=result.site_peaks)
+        changes |= {"host": "", "settings": {}, "modified": None, "digest": ""}
+    elif site or index.settings:
+        settings = site.model_dump(mode="json", by_alias=True) if site else index.settings
+        changes |= _changes_of_index(result, settings, any(moved), now)
+    if site and index.host != site.host:
+        SiteIndex.objects.filter(host=site.host).update(host="")
+        changes["host"] = site.host
+    if result.seconds is not None:
+        changes |= {"last_built": now, "seconds": result.seconds}
+    # Only these columns, since another site's commit may have taken the host meanwhile.
+    name = printable(index.name)[:100]
+    if not SiteIndex.objects.filter(name=name).update(**changes):
+        SiteIndex.objects.create(name=name, **changes)
+    vars(index).update(changes)
 
 
-def _publish_index(result: SiteResult, shards_moved: bool, now: float) -> None:
-    index, site = result.index, result.site
-    assert site
-    settings = site.model_dump(mode="json", by_alias=True)
+def _changes_of_index(
+    result: SiteResult, settings: dict[str, Any], have_shards_moved: bool, now: float
+) -> dict[str, object]:
+    """Work out the new values of the columns that a request for the index reads."""
+    index, base_url = result.stored.index, settings["BASE_URL"]
+    live = [each.row for each in result.sections if each.action is not Action.REMOVE]
+    live += result.untouched
+    served = [row for row in live if row.base_url == base_url]
+    own = [row.cache_seconds for row in served if row.cache_seconds is not None and row.shard_count]
+    changes: dict[str, object] = {"cache_seconds": min(own, default=None)}
+    if settings != index.settings:
+        changes["settings"] = settings
+    if base_url != index.settings.get("BASE_URL"):
+        changes["last_built"] = 0
     is_ahead = (index.modified or 0) > now
-    if shards_moved or is_ahead or index.modified is None or settings != index.settings:
-        listed = [site.base_url, site.extra_sitemaps, listing(index.name)]
+    if not served and (live or result.failure):  # nothing has been built for this BASE_URL yet
+        changes |= {"modified": None, "digest": ""}
+    elif have_shards_moved or is_ahead or index.modified is None or "settings" in changes:
+        extra = tuple(settings.get("EXTRA_SITEMAPS", ()))
+        listed = [base_url, extra, listing(index.name, base_url)]
         digest = hashlib.sha256(repr(listed).encode()).hexdigest()
         if digest != index.digest or is_ahead:
-            index.date_is_shared = (index.modified or 0) >= int(now)
-            index.digest, index.modified = digest, int(now)
-    if index.host != site.host:
-        SiteIndex.objects.filter(host=site.host).update(host="")
-    index.host, index.settings = site.host, settings
-    rows = [*result.untouched, *(each.row for each in result.sections)]
-    own = [row.cache_seconds for row in rows if row.cache_seconds is not None and row.shard_count]
-    index.cache_seconds = min(own, default=None)
+            is_shared = (index.modified or 0) >= int(now)
+            changes |= {"digest": digest, "modified": int(now), "date_is_shared": is_shared}
+    return changes
 
 
-def _write_section(
-    result: SectionResult, report: SectionReport, site: SiteResult, now: float
-) -> bool:
-    """Whether its part of the index has changed."""
-    row, moved = result.row, False
-    is_held = result.failure is not None and result.failure.code == SitemapCode.SHRANK
-    # A failure stands until all has been read again. One of marks alone ends with their retry.
-    if is_held or (result.failure and not result.is_for_marks_alone):
-        row.last_failed = now
-    if result.after is None or all(
-        r.is_read or r.last_read > row.last_failed for r in result.after
-    ):
-        row.outcome, row.last_report = report.outcome, report.model_dump(mode="json")
-        row.last_built = int(now)
-        if result.after is not None:
-            row.first_held = None
-    if is_held:
-        row.first_held = row.first_held or now
-    if row.pk is None:
-        row.save(using=state_database())
-    if result.after is not None:
-        moved = _publish(result, result.after, now)
-        row.base_url = site.site.base_url if site.site and result.after else ""
-    if result.after is None and result.traits:  # so that marks find it
-        row.model_labels = sorted({*row.model_labels, *result.traits.model_labels})
+def _write_section(result: SectionResult, site: Site | None, now: float) -> bool:
+    """Store a section's result, and tell whether its part of the index has changed."""
+    row, facts, was_built_for = result.row, result.facts, result.row.base_url
+    _note_outcome(result, now)
     if result.was_marked:
         row.last_marked = int(now)
+    if facts and result.action is Action.KEEP:  # so that marks find it
+        row.model_labels = sorted({*row.model_labels, *facts.model_labels})
+    elif facts:
+        vars(row).update(vars(facts))
+        row.base_url = site.base_url if site and result.after else ""
+    if row.pk is None:
+        row.save(using=state_database())
+    moved = result.after is not result.before and _write_ranges(result, now)
     row.save(using=state_database())
-    return moved
+    if result.action is not Action.REMOVE and not result.is_news:
+        fall = result.fall if result.action is Action.PUBLISH else None
+        falls.record(row, result.count_change, fall, site.max_shrink if site else 1, now)
+    return moved or row.base_url != was_built_for
 
 
-def _publish(result: SectionResult, built: Sequence[RangeData], now: float) -> bool:
-    row, change = result.row, result.change(now)
-    for name, value in vars(result.traits or Traits()).items():
-        setattr(row, name, value)
+def _note_outcome(result: SectionResult, now: float) -> None:
+    row, failure, is_kept = result.row, result.failure, result.action is Action.KEEP
+    # A failure stands until all of the section has been read again.
+    if row.needs_reading and not is_kept and not all(each.is_read for each in result.after):
+        return
+    problems, count = result.problems(MAX_UNPUBLISHED_PROBLEMS)
+    if is_kept or row.needs_reading:
+        row.error_code, row.error = (failure.code, failure.reason) if failure else ("", "")
+        row.traceback = failure.traceback if failure else ""
+        unpublished = problems if is_kept and result.unpublished else ()
+        row.unpublished_problems = [each.model_dump(mode="json") for each in unpublished]
+    row.outcome, row.needs_reading = result.outcome, is_kept
+    row.problem_count, row.last_built = count, int(now)
+
+
+def _write_ranges(result: SectionResult, now: float) -> bool:
+    """Store the section's ranges and shards, and tell whether any shard's date has changed."""
+    row = result.row
     old = {shard.number: shard for shard in shards_of(result.before)}
-    ranges = [_numbered(each, row, old, now) for each in built]
+    ranges = [_numbered(each, row, old, now) for each in result.after]
     new = {shard.number: shard for shard in shards_of(ranges)}
     _replace_shards(row, old, new, now)
     _replace_ranges(row, result.before, ranges, now)
-
     row.shard_count = len(new)
-    row.last_succeeded = int(
-        min((each.last_read for each in ranges if not each.is_read), default=now)
-    )
-    row.urls, row.images, row.videos = (change.after[noun] for noun in ("URLs", "images", "videos"))
-    row.peaks = [] if result.passes_the_guard else change.peaks_after()
+    row.urls, row.images, row.videos = result.count_change.after
+    unread = (each.last_read for each in ranges if not each.is_read)
+    row.last_succeeded = int(min(unread, default=now))
     return _dates(old) != _dates(new)
 
 
 def _numbered(
     built: RangeData, row: Section, old: Mapping[int | None, ShardData], now: float
 ) -> RangeData:
+    """Give each shard of the range its number and its date."""
     shards = []
     for position, shard in enumerate(built.shards, start=1):
         # A news file is submitted once, so its name goes by its place.
@@ -189,7 +192,7 @@ def _replace_ranges(
 
 
 def _create_all(table: QuerySet[Any], rows: Iterable[object]) -> None:
-    """Unlike bulk_create(), it holds only one query's rows at a time."""
+    """Insert the rows, holding only one query's worth at a time, unlike bulk_create()."""
     remaining = iter(rows)
     while some := list(islice(remaining, ROWS_PER_QUERY)):
         table.bulk_create(some)

@@ -1,30 +1,46 @@
-"""Words an exception that fails a section."""
+"""Turns an exception that fails a section into a problem, and logs such a problem."""
 
 import logging
-import sysconfig
-import traceback
-from pathlib import Path
+from dataclasses import replace
 
-from ..core.errors import SitemapCode, SitemapError, describe
-from ..pages import Problem, printable
-from .report import label_of
+from pydantic import PrivateAttr
+
+from ..core.errors import SitemapCode, SitemapError
+from ..pages import Failure, Problem
 
 logger = logging.getLogger(__name__)
-# The report names the cause. The traceback is for the project's own handlers, if it has any.
+# The command prints the cause itself. The log is for the project's own handlers, if it has any.
 logger.addHandler(logging.NullHandler())
 
-_LIBRARIES = (
-    sysconfig.get_path("stdlib"),
-    sysconfig.get_path("purelib"),
-    str(Path(__file__).parents[1]),
-)
+
+class _RaisedProblem(Problem):
+    """Keeps its exception for the log, so that Sentry and its like get the real frames."""
+
+    _error: Exception = PrivateAttr()
 
 
-def as_problem(error: Exception, site: str, section: str) -> Problem:
-    logger.error("Sitemap %s failed", printable(label_of(site, section)), exc_info=error)
+class EarlierError(Exception):
+    """Stands for an exception of which only the traceback's text is left, as in a worker."""
+
+
+def as_problem(error: Exception) -> Problem:
+    failure = Failure.of(error)
     if isinstance(error, SitemapError):
-        return Problem(code=error.code.value, reason=error.message)
-    frames = traceback.extract_tb(error.__traceback__)
-    own = [frame for frame in frames if not frame.filename.startswith(_LIBRARIES)]
-    place = f" (in {own[-1].name}, {Path(own[-1].filename).name}:{own[-1].lineno})" if own else ""
-    return Problem(code=SitemapCode.SECTION_FAILED.value, reason=describe(error) + place)
+        failure = replace(failure, reason=error.message, place="")
+    else:
+        failure = replace(failure, code=SitemapCode.SECTION_FAILED)
+    problem = _RaisedProblem(
+        code=failure.code.value, reason=failure.message, traceback=failure.traceback
+    )
+    problem._error = error
+    return problem
+
+
+def exception_of(problem: Problem) -> Exception | None:
+    if isinstance(problem, _RaisedProblem):
+        return problem._error
+    return EarlierError(problem.traceback) if problem.traceback else None
+
+
+def log_error(subject: str, problem: Problem, to: logging.Logger = logger) -> None:
+    to.error("%s: %s: %s", subject, problem.code, problem.reason, exc_info=exception_of(problem))

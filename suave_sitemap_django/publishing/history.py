@@ -18,7 +18,7 @@ BUILDS_KEPT = 50
 """Of each kind, so that partial builds do not push the full ones out."""
 
 
-class Record:
+class BuildRecord:
     """One line of the history, which is written when the build first gets the lease."""
 
     def __init__(self, kind: Build.Kind) -> None:
@@ -27,36 +27,28 @@ class Record:
 
     @contextmanager
     def running(self, token: int, report: BuildReport) -> Iterator[None]:
-        """Around the work done under one lease. `report` is that work's."""
-        is_watcher = self._row.kind == Build.Kind.WATCH
+        """Record the work that is done under one lease, and goes into `report`."""
         self._row.token, self._row.status = token, Build.Status.RUNNING
         self._save()
-        _mark_the_lost(but=self._row.pk)
+        _note_lost_builds(but=self._row.pk)
         try:
             yield
         except BaseException as error:
-            if not is_watcher:
-                self._count(report)
-                self.end(error)
+            self._end_round(report, error)
             raise
+        self._end_round(report, None)
+
+    def _end_round(self, report: BuildReport, error: BaseException | None) -> None:
         self._count(report)
-        if failure := next(report.failures(), None):
-            self._row.error = printable(failure)
-        elif is_watcher and report.sections:
-            self._row.error = ""
-        if not is_watcher:
+        self._row.error = printable(next(report.failures(), self._row.error))
+        self.end(error)
+
+    def end(self, error: BaseException | None) -> None:
+        """Record that the build has ended, by itself or with this exception."""
+        if isinstance(error, Exception):
+            self._row.error = printable(describe(error))
+        if error is None or isinstance(error, Exception):
             self._row.status = Build.Status.FAILED if self._row.error else Build.Status.SUCCEEDED
-        self._try_to_save()
-
-    def show_life(self, seconds: float) -> None:
-        self._row.status, self._row.alive_until = Build.Status.RUNNING, database_time() + seconds
-        self._save()
-
-    def end(self, error: BaseException | None = None) -> None:
-        if error is None:
-            self._row.status = Build.Status.SUCCEEDED
-        elif isinstance(error, Exception):
-            self._row.status, self._row.error = Build.Status.FAILED, printable(describe(error))
         else:
             self._row.status = Build.Status.INTERRUPTED
         self._try_to_save()
@@ -85,8 +77,30 @@ class Record:
             alike.filter(pk__lt=kept[-1]).delete()
 
 
+class WatcherRecord(BuildRecord):
+    """The one line of a watcher's whole run. It stays "running" between rounds."""
+
+    def __init__(self) -> None:
+        super().__init__(Build.Kind.WATCH)
+
+    def _end_round(self, report: BuildReport, error: BaseException | None) -> None:
+        self._count(report)
+        self._try_to_save()
+
+    def show_life(self, seconds: float) -> None:
+        """Promise to show life again within this time."""
+        self._row.status, self._row.alive_until = Build.Status.RUNNING, database_time() + seconds
+        self._save()
+
+    def show_trouble(self, trouble: str) -> None:
+        """Store what keeps the watcher from its work now. An empty text means that nothing does."""
+        if printable(trouble) != self._row.error:
+            self._row.error = printable(trouble)
+            self._try_to_save()
+
+
 def recent_builds() -> list[Build]:
-    """Newest first. One that is said to run and shows no life is given as lost."""
+    """List the builds, newest first. One that should be running and shows no life is lost."""
     now = database_time()
     builds, token = list(Build.objects.order_by("-pk")), running_token(now)
     for build in builds:
@@ -97,15 +111,16 @@ def recent_builds() -> list[Build]:
 
 
 @reconnecting
-def start_of_unfinished_build(before: int) -> float:
-    """That of the last full build before this token, if it was stopped or killed. Else 0."""
-    last = Build.objects.filter(kind=Build.Kind.FULL, token__lt=before).order_by("-pk").first()
+def start_of_unfinished_build() -> float:
+    """Return when the previous full build started if it was stopped or killed, and otherwise 0."""
+    ended = Build.objects.filter(kind=Build.Kind.FULL).exclude(status=Build.Status.RUNNING)
+    last = ended.order_by("-pk").first()
     was_cut_short = last and last.status in (Build.Status.INTERRUPTED, Build.Status.LOST)
     return last.started if last and was_cut_short else 0
 
 
 @reconnecting
-def _mark_the_lost(but: int) -> None:
-    """Whoever holds the lease knows that no other build does."""
+def _note_lost_builds(but: int) -> None:
+    """Record that silent builds are lost. Whoever holds the lease knows that no other does."""
     silent = Build.objects.filter(status=Build.Status.RUNNING, alive_until__lt=database_time())
     silent.exclude(pk=but).update(status=Build.Status.LOST)

@@ -12,8 +12,7 @@ from ..core.compression import compress_sitemap
 from ..database import forget_queries, reconnecting, savepoints
 from ..reading.base import Reader, Selection
 from .folder import Folder
-from .layout import RangeData, ShardData
-from .plan import fullness
+from .ranges import RangeData, ShardData, fullness
 from .render import Document, Tally, render
 
 GROWTH_ALLOWED = 2

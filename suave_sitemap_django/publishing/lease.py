@@ -6,7 +6,7 @@ builds queue their work, so that it has only the running one to wait for.
 
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 
 from django import db
@@ -23,6 +23,10 @@ RENEW_SECONDS = 10
 STALL_SECONDS = 300
 """A build that finishes no batch for this long stops renewing its lease."""
 _POLL_SECONDS = 0.05
+_LAST_ROUND_WAIT_SECONDS = 5
+
+_abandoned: set[int] = set()
+"""Tokens that this process could not give back. It need not wait for those to run out."""
 
 
 class BuildInProgress(SitemapError):
@@ -31,10 +35,14 @@ class BuildInProgress(SitemapError):
         self.args = (message,)
 
 
-class Hold:
+class HeldLease:
     """The lease, as the build that holds it sees it."""
 
-    def __init__(self) -> None:
+    def __init__(
+        self, *, will_follow_up: bool = False, on_progress: Callable[[], None] = lambda: None
+    ) -> None:
+        self._on_progress = on_progress
+        self.will_follow_up = will_follow_up
         self.schema = state_schema()
         self.token = 0
         self.tokens: dict[int, int] = {}
@@ -45,10 +53,11 @@ class Hold:
 
     def note_progress(self) -> None:
         self.last_progress = time.monotonic()
+        self._on_progress()
 
     @contextmanager
     def committing(self) -> Iterator[None]:
-        """A transaction that commits only while no other build has taken the lease."""
+        """Open a transaction that commits only while no other build has taken the lease."""
         alias = state_database()
         is_ours = not connections[alias].in_atomic_block
         self._renew()  # outside the transaction, where a dropped connection can still be mended
@@ -71,29 +80,31 @@ class Hold:
 
 
 @contextmanager
-def lease(*, full: bool) -> Iterator[Hold]:
-    """Raises BuildInProgress when it is another build's turn."""
-    hold = reconnecting(Hold)()
+def lease(
+    *, full: bool, will_follow_up: bool = False, on_progress: Callable[[], None] = lambda: None
+) -> Iterator[HeldLease]:
+    """Take the lease, or raise BuildInProgress when it is another build's turn."""
+    held = reconnecting(HeldLease)(will_follow_up=will_follow_up, on_progress=on_progress)
     done = threading.Event()
-    renewer = threading.Thread(target=_keep_renewing, args=(hold, done), daemon=True)
+    renewer = threading.Thread(target=_keep_renewing, args=(held, done), daemon=True)
     # In a caller's transaction the rows stay locked, which holds the lease without renewal.
     if not connections[state_database()].in_atomic_block:
         renewer.start()
     try:
         if full:
-            _take_the_turn_of_full_builds(hold)
+            _take_the_turn_of_full_builds(held)
         with waiting_for_writers():
             if full:
-                _wait_for_partial_build(hold)
-            elif _is_held(Lease.FOR_A_FULL_BUILD) or not _take(hold, Lease.TO_COMMIT):
+                _wait_for_partial_build(held)
+            elif _is_held(Lease.FOR_A_FULL_BUILD) or not _take(held, Lease.TO_COMMIT):
                 raise _another_is_running()
-            hold.token = hold.tokens[Lease.TO_COMMIT]
-            yield hold
+            held.token = held.tokens[Lease.TO_COMMIT]
+            yield held
     finally:
         done.set()
         if renewer.is_alive():
             renewer.join()
-        _give_back(hold)
+        _give_back(held)
 
 
 @reconnecting
@@ -102,14 +113,30 @@ def is_current(token: int) -> bool:
 
 
 def running_token(now: float) -> int | None:
-    """The token of the build that holds the lease, if one does."""
+    """Return the token of the build that holds the lease, if one does."""
     row = Lease.objects.filter(pk=Lease.TO_COMMIT).first()
     return row.token if row and _is_live(row, now) else None
 
 
-def _take_the_turn_of_full_builds(hold: Hold) -> None:
+def wait_unless_followed_up() -> bool:
+    """Wait a little for a holder that will not publish the marks that have come meanwhile.
+
+    Return False at once if it will, or if a full build is about to.
+    """
+    if _is_held(Lease.FOR_A_FULL_BUILD):
+        return False
+    row = Lease.objects.filter(pk=Lease.TO_COMMIT).first()
+    if row and row.will_follow_up and row.expires:
+        return False
+    deadline = time.monotonic() + _LAST_ROUND_WAIT_SECONDS
+    while row and is_current(row.token) and time.monotonic() < deadline:
+        time.sleep(_POLL_SECONDS)
+    return True
+
+
+def _take_the_turn_of_full_builds(held: HeldLease) -> None:
     try:
-        taken = _take(hold, Lease.FOR_A_FULL_BUILD)
+        taken = _take(held, Lease.FOR_A_FULL_BUILD)
     except db.OperationalError as error:
         if not is_locked(error):
             raise
@@ -119,15 +146,15 @@ def _take_the_turn_of_full_builds(hold: Hold) -> None:
         raise _another_is_running()
 
 
-def _wait_for_partial_build(hold: Hold) -> None:
-    """If that one has died or hangs, its lease runs out."""
-    while not _take(hold, Lease.TO_COMMIT):
-        hold.note_progress()
+def _wait_for_partial_build(held: HeldLease) -> None:
+    """Take the lease once the running build gives it back, or lets it run out."""
+    while not _take(held, Lease.TO_COMMIT):
+        held.note_progress()
         time.sleep(_POLL_SECONDS)
 
 
 @reconnecting
-def _take(hold: Hold, which: int) -> bool:
+def _take(held: HeldLease, which: int) -> bool:
     alias = state_database()
     seen = Lease.objects.get_or_create(pk=which)[0]  # `flush` deletes the migration's rows
     now = database_time()
@@ -140,10 +167,12 @@ def _take(hold: Hold, which: int) -> bool:
         can_skip = connections[alias].features.has_select_for_update_skip_locked
         if can_skip and not unchanged.select_for_update(skip_locked=True):
             return False
-        if not unchanged.update(token=token, expires=now + LEASE_SECONDS):
+        if not unchanged.update(
+            token=token, expires=now + LEASE_SECONDS, will_follow_up=held.will_follow_up
+        ):
             return False
-        hold.tokens[which] = token  # before the commit, whose answer may be lost
-    hold.took_over |= seen.expires > 0
+        held.tokens[which] = token  # before the commit, whose answer may be lost
+    held.took_over |= seen.expires > 0
     return True
 
 
@@ -154,39 +183,41 @@ def _is_held(which: int) -> bool:
 
 def _is_live(row: Lease, now: float) -> bool:
     # One that ends later than any lease can was written under a clock that was ahead.
-    return now < row.expires <= now + 2 * LEASE_SECONDS
+    return now < row.expires <= now + 2 * LEASE_SECONDS and row.token not in _abandoned
 
 
-def _give_back(hold: Hold) -> None:
+def _give_back(held: HeldLease) -> None:
     @reconnecting
     def give_back(which: int, token: int) -> None:
         with waiting_for_writers():
             Lease.objects.filter(pk=which, token=token).update(expires=0)
 
-    for which, token in hold.tokens.items():
-        with suppress(db.Error):  # it runs out by itself
+    for which, token in held.tokens.items():
+        try:
             give_back(which, token)
+        except db.Error:  # for other processes, it runs out by itself
+            _abandoned.add(token)
 
 
-def _keep_renewing(hold: Hold, done: threading.Event) -> None:
+def _keep_renewing(held: HeldLease, done: threading.Event) -> None:
     try:
         while not done.wait(RENEW_SECONDS):
-            if time.monotonic() - hold.last_progress < STALL_SECONDS:
+            if time.monotonic() - held.last_progress < STALL_SECONDS:
                 with suppress(db.Error):  # the next turn is still in time
-                    _renew_from_thread(hold)
+                    _renew_from_thread(held)
     finally:
         connections.close_all()
 
 
 @reconnecting
-def _renew_from_thread(hold: Hold) -> None:
+def _renew_from_thread(held: HeldLease) -> None:
     # By the table's full name, since this thread's connection may see another schema.
     connection = connections[state_database()]
-    names = filter(None, [hold.schema, Lease._meta.db_table])
+    names = filter(None, [held.schema, Lease._meta.db_table])
     table = ".".join(map(connection.ops.quote_name, names))
     expires = database_time() + LEASE_SECONDS
     with connection.cursor() as cursor:
-        for which, token in list(hold.tokens.items()):
+        for which, token in list(held.tokens.items()):
             query = f"UPDATE {table} SET expires = %s WHERE id = %s AND token = %s"
             cursor.execute(query, [expires, which, token])
 

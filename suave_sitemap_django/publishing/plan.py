@@ -1,127 +1,183 @@
-"""The chain of ranges: which hold a key, how full each is, and when neighbours become one."""
+"""What a build is to read. There are four kinds of plan, and a function that makes each."""
 
-from bisect import bisect_left
-from collections.abc import Collection, Sequence
-from functools import reduce
-from itertools import pairwise
-from operator import or_
-from typing import Any
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
-from django.db.models import IntegerField, Q, QuerySet
+from ..conf import ConfigurationError
+from ..database import reconnecting
+from ..live.marks import Marks
+from ..models import Section, SiteIndex
+from ..sites import Sites, project
+from .history import start_of_unfinished_build
+from .report import Outcome
 
-from ..models.family import root_of
-from ..reading.base import Reader
-from ..reading.keys import Keys
-from .layout import RangeData, shards_of
+SectionId = tuple[str, str]
+"""The name of a site, and the slug of one of its sections."""
 
-BYTES_PER_RANGE = 16 * 1024 * 1024
-"""A third of what a file may hold, so that a range can grow and stay one file."""
-_BOUNDS_PER_QUERY = 100
-
-
-def fullness(reader: Reader, urls: int, size: int) -> float:
-    """1 for the most output that a new range should give."""
-    return max(urls / max(reader.rows_per_shard, reader.max_urls // 2), size / BYTES_PER_RANGE)
+_NAMES_PER_QUERY = 900
 
 
-def is_still_ordered(keys: Keys, ranges: Sequence[RangeData]) -> bool:
-    """False if a row is in two ranges, as after a change of the database's collation."""
-    if _are_integers(keys):
-        return True
-    # Only a range whose bounds have changed places makes its neighbours overlap.
-    reversed_ranges = [
-        Q(pk__gt=keys.load(each.upper), pk__lte=keys.load(each.lower)) for each in ranges[1:-1]
-    ]
-    return not any(
-        _table(keys).filter(reduce(or_, reversed_ranges[at : at + _BOUNDS_PER_QUERY])).exists()
-        for at in range(0, len(reversed_ranges), _BOUNDS_PER_QUERY)
+@dataclass(frozen=True)
+class StoredSite:
+    """What our tables hold of a site. The index of a new site is not saved yet."""
+
+    index: SiteIndex
+    sections: Sequence[Section] = ()
+
+    @property
+    def name(self) -> str:
+        return self.index.name
+
+    @property
+    def live_sections(self) -> list[Section]:
+        return [row for row in self.sections if row.outcome != Outcome.RETIRED]
+
+
+@dataclass(frozen=True)
+class Plan:
+    sites: Sites
+    to_build: Sequence[StoredSite]
+    """In order."""
+    reads_in_full: Callable[[Section], bool]
+    """Tells which sections of those sites are read from end to end."""
+    marks: Marks = field(default_factory=Marks)
+    """Of the other sections, the ranges that hold these objects are read."""
+    scanned: Mapping[SectionId, Collection[str | None]] = field(default_factory=dict)
+    """And so are the ranges with these upper bounds."""
+    marked_sections: Sequence[Section] = ()
+    """The stored sections that the marks concern, also those that this process cannot build."""
+    to_remove: Sequence[StoredSite] = ()
+    """The sites that have left the settings."""
+    checks_sites: bool = False
+    """Whether it removes the sections that have left the settings, and mends exports."""
+    reads_whole_sites: bool = False
+
+    @property
+    def covers_every_site(self) -> bool:
+        return self.checks_sites and len(self.to_build) == len(self.sites.names)
+
+
+def for_everything(
+    sites: Sites, site: str | None = None, sections: Collection[str] | None = None
+) -> Plan:
+    """Plan a full build, of all there is or only of the named site and sections."""
+    stored = _load(None if site is None else [site])
+    names = sites.names if site is None else [site]
+    to_build = _slowest_last(_pick(stored, names), after_an_unfinished_build=len(names) > 1)
+    if sections is not None:
+        return Plan(sites, to_build, lambda row: row.label in sections)
+    # Only a build of everything covers every mark.
+    marks = Marks.waiting() if len(names) == len(sites.names) else Marks()
+    return Plan(
+        sites,
+        to_build,
+        lambda row: True,
+        marks,
+        to_remove=_departed(sites, stored) if site is None else (),
+        checks_sites=True,
+        reads_whole_sites=True,
     )
 
 
-def positions_holding(keys: Keys, ranges: Sequence[RangeData], wanted: Collection[str]) -> set[int]:
-    if _are_integers(keys):
-        uppers = [keys.load(each.upper) for each in ranges[:-1]]
-        return {bisect_left(uppers, keys.load(key)) for key in wanted}
-    if len(wanted) > 4 * len(ranges) + 100:  # asking about each would cost more than reading all
-        return set(range(len(ranges)))
-    return {at for key in wanted for at in _holding(keys, ranges, keys.load(key))}
+def for_settings(sites: Sites) -> Plan:
+    """Plan to build what is new in the settings or has failed, and to remove what has left."""
+    stored = _load(None)
+    return Plan(
+        sites,
+        _slowest_last(_pick(stored, sites.names)),
+        lambda row: row.needs_reading or not row.base_url or _has_moved(sites, row),
+        to_remove=_departed(sites, stored),
+        checks_sites=True,
+    )
 
 
-def _holding(keys: Keys, ranges: Sequence[RangeData], key: Any) -> range:
-    """The ranges that may hold `key`: one, unless both its row and a bound's row are deleted.
+def for_marks(sites: Sites, marks: Marks, *, with_failed_sections: bool = False) -> Plan:
+    """Plan to read the ranges that hold marked objects."""
 
-    Only a column compares as the database does, so each question is put about existing rows.
+    def is_retried(row: Section) -> bool:
+        return with_failed_sections and row.needs_reading
+
+    def is_concerned(site: StoredSite) -> bool:
+        if any(is_retried(row) or marks.may_concern(row) for row in site.live_sections):
+            return True
+        # It may have sections that were never built. A callable's sites are too many to ask.
+        return project().fixed_sites.has(site.name) and marks.concern_site(site.name)
+
+    named = None if with_failed_sections else marks.sites
+    stored = _load(named)
+    names = sites.names if named is None else filter(sites.has, named)
+    rows = (row for site in stored.values() for row in site.live_sections)
+    return Plan(
+        sites,
+        _slowest_last(filter(is_concerned, _pick(stored, names))),
+        lambda row: is_retried(row) or _has_moved(sites, row),
+        marks,
+        marked_sections=[row for row in rows if marks.concern(row, row.model_labels)],
+    )
+
+
+def for_scan(
+    sites: Sites,
+    ranges: Mapping[SectionId, Collection[str | None]],
+    whole: Collection[SectionId] = (),
+) -> Plan:
+    """Plan to read the given ranges, and the `whole` sections from end to end."""
+    names = {site for site, _ in (*ranges, *whole) if sites.has(site)}
+    to_build = _slowest_last(_pick(_load(names), names))
+    return Plan(sites, to_build, lambda row: (row.site_id, row.name) in whole, scanned=ranges)
+
+
+def without_moved_sites(plan: Plan) -> Plan:
+    """Leave out each site that is not published on the host that `plan.sites` gives it.
+
+    With an old list of sites, building it could undo a move, or take a host from its new owner.
     """
-    table = _table(keys)
 
-    def ends_before_key(each: RangeData) -> bool:
-        upper = keys.load(each.upper)
-        if upper is None or upper == key:
+    def is_where_it_was(site: StoredSite) -> bool:
+        try:
+            return site.index.host == plan.sites.get(site.name).host
+        except ConfigurationError:
             return False
-        return table.filter(Q(pk__gt=upper) | Q(pk__lt=key), pk__gte=upper, pk__lte=key).exists()
 
-    def reaches_key(each: RangeData) -> bool:
-        upper = keys.load(each.upper)
-        return upper is None or upper == key or table.filter(pk__gte=key, pk__lte=upper).exists()
-
-    first = last = bisect_left(ranges, True, key=lambda each: not ends_before_key(each))
-    while not reaches_key(ranges[last]):
-        last += 1
-    return range(first, last + 1)
+    return replace(plan, to_build=list(filter(is_where_it_was, plan.to_build)))
 
 
-def _are_integers(keys: Keys) -> bool:
-    # Django's own kinds only: a subclass may give Python other values than it stores.
-    field = root_of(keys.model)._meta.pk
-    return isinstance(field, IntegerField) and type(field).__module__.startswith("django.")
+@reconnecting
+def _load(names: Collection[str] | None) -> dict[str, StoredSite]:
+    """Load the named sites, or all. It takes two queries, however many there are."""
+    indexes, rows = SiteIndex.objects.all(), Section.objects.order_by("pk")
+    if names is not None and len(names) <= _NAMES_PER_QUERY:
+        indexes, rows = indexes.filter(name__in=names), rows.filter(site__in=names)
+    sections = defaultdict(list)
+    for row in rows:
+        sections[row.site_id].append(row)
+    return {index.name: StoredSite(index, sections[index.name]) for index in indexes}
 
 
-def _table(keys: Keys) -> QuerySet[Any]:
-    table: QuerySet[Any] = keys.model._base_manager.using(keys.queryset.db)
-    return table
+def _pick(stored: Mapping[str, StoredSite], names: Iterable[str]) -> list[StoredSite]:
+    return [stored.get(name) or StoredSite(SiteIndex(name=name)) for name in names]
 
 
-def cut_last_range(keys: Keys, last: RangeData, rows: int) -> list[RangeData]:
-    """Cuts ahead of reading, so that workers can share the pieces."""
-    cuts, key = [], keys.load(last.lower)
-    while (key := keys.nth(rows, key, None)) is not None:
-        cuts.append(keys.dump(key))
-    if not cuts:
-        return [last]
-    rest = [RangeData(lower=lower, upper=upper) for lower, upper in pairwise([*cuts, None])]
-    return [last.model_copy(update={"upper": cuts[0]}), *rest]
+def _departed(sites: Sites, stored: Mapping[str, StoredSite]) -> list[StoredSite]:
+    return [
+        site
+        for site in stored.values()
+        if not sites.has(site.name)
+        and (site.index.settings or site.index.error or site.live_sections)
+    ]
 
 
-def without_empty(ranges: Sequence[RangeData]) -> list[RangeData]:
-    """Gives the keys of each range that has no rows left to the one after it."""
-    kept: list[RangeData] = []
-    for each in ranges:
-        if each.rows or each.shards or each.upper is None:
-            lower = kept[-1].upper if kept else None
-            kept.append(each if each.lower == lower else each.model_copy(update={"lower": lower}))
-    return kept
+def _has_moved(sites: Sites, row: Section) -> bool:
+    return row.base_url not in ("", sites.get(row.site_id).base_url)
 
 
-def thin_runs(reader: Reader, ranges: Sequence[RangeData]) -> list[list[RangeData]]:
-    """All the ranges, with neighbours in one list where together they are under half full."""
-
-    def is_thin(run: list[RangeData]) -> bool:
-        if 2 * sum(each.rows for each in run) >= reader.rows_per_shard:
-            return False
-        shards = shards_of(run)
-        return fullness(reader, sum(s.urls for s in shards), sum(s.xml_size for s in shards)) < 0.5
-
-    runs: list[list[RangeData]] = []
-    for each in ranges:
-        if runs and each.rows and is_thin([*runs[-1], each]):
-            runs[-1].append(each)
-        else:
-            runs.append([each])
-    return runs
-
-
-def merged(run: Sequence[RangeData]) -> RangeData:
-    """One range to be read, whose first shard will take the lowest of their numbers."""
-    shards = sorted(shards_of(run), key=lambda shard: (shard.number is None, shard.number))
-    rows = sum(each.rows for each in run)
-    return RangeData(lower=run[0].lower, upper=run[-1].upper, rows=rows, shards=tuple(shards))
+def _slowest_last(
+    sites: Iterable[StoredSite], *, after_an_unfinished_build: bool = False
+) -> list[StoredSite]:
+    """Order the sites so that a slow one delays only slower ones. A new one may be the slowest."""
+    ordered = sorted(sites, key=lambda site: (not site.index.last_built, site.index.seconds))
+    # The first site that a stopped build did not finish may be the one that hangs.
+    since = start_of_unfinished_build() if after_an_unfinished_build else 0
+    missed = [site for site in ordered if site.index.last_built < since]
+    return [site for site in ordered if site.index.last_built >= since] + missed[::-1]

@@ -6,6 +6,7 @@ from enum import StrEnum
 from pydantic import BaseModel, Field, computed_field
 
 from ..conf import MAIN_SITE
+from ..core.errors import SitemapCode
 from ..pages import Problem
 
 
@@ -29,15 +30,22 @@ class SectionReport(BaseModel):
     shards_retired: int = 0
     seconds: float = 0
     problems: list[Problem] = Field(default_factory=list)
-    """The first 100. Why a section failed comes first."""
+    """The first 100. Why a section failed, or its sharp fall, comes first."""
     problem_count: int = 0
 
     @property
     def ok(self) -> bool:
-        return self.outcome not in {Outcome.FAILED, Outcome.WITHHELD}
+        return self.outcome != Outcome.WITHHELD and self.alarm is None
+
+    @property
+    def alarm(self) -> Problem | None:
+        """Why the section failed, or else its sharp fall."""
+        first = next(iter(self.problems), None)
+        is_a_fall = first is not None and first.code == SitemapCode.SHRANK
+        return first if is_a_fall or self.outcome == Outcome.FAILED else None
 
     def then(self, later: "SectionReport") -> "SectionReport":
-        """Two builds of the section in a row, as one. A failure is never covered up."""
+        """Join two builds of the section into one report. An alarm is never covered up."""
         if not self.ok:
             return self
         changed = self.outcome == Outcome.UPDATED and later.outcome == Outcome.UNCHANGED
@@ -68,23 +76,32 @@ class BuildReport(BaseModel):
     warnings: list[str] = Field(default_factory=list)
     """What went wrong around publishing without affecting it."""
     errors: list[str] = Field(default_factory=list)
-    """What failed after a commit, such as an export. The next build tries it again."""
+    """What is wrong beyond one section: a failed export, or a sharp fall in the sum of all."""
 
     @computed_field  # type: ignore[prop-decorator]
     @property
     def ok(self) -> bool:
         return not self.errors and all(each.ok for each in self.sections)
 
+    @property
+    def has_changed(self) -> bool:
+        return any(
+            each.shards_written or each.shards_retired or each.outcome == Outcome.RETIRED
+            for each in self.sections
+        )
+
     def failures(self) -> Iterator[str]:
+        """Say in a line each why the report is not `ok`."""
         for each in self.sections:
-            if not each.ok:
-                failed = each.outcome == Outcome.FAILED
-                reason = each.problems[0].reason if failed else "--strict allows no problems."
-                yield f"{label_of(each.site, each.section)}: {reason}"
+            label = label_of(each.site, each.section)
+            if each.alarm:
+                yield f"{label}: {each.alarm.reason}"
+            elif each.outcome == Outcome.WITHHELD and each.problem_count:
+                yield f"{label}: --strict allows no problems."
         yield from self.errors
 
     def add(self, later: "BuildReport") -> None:
-        """Takes in what a further round of the same build did."""
+        """Take in what a further round of the same build did."""
         places = {(each.site, each.section): at for at, each in enumerate(self.sections)}
         for each in later.sections:
             if (at := places.get((each.site, each.section))) is None:

@@ -2,22 +2,30 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from enum import Enum, auto
 from itertools import islice
 from typing import Self
 
 from ..conf import Site
-from ..models import Section, SiteIndex
+from ..models import Section, SharpFall
 from ..pages import MAX_LISTED, Problem, printable
-from . import shrink
-from .layout import RangeData, problems_of, shards_of
+from .falls import CountChange, Counts, as_alarm
+from .plan import StoredSite
+from .ranges import RangeData, load_ranges, problems_of, shards_of
 from .report import Outcome, SectionReport
 
 _PROBLEMS_COMPARED = 10_000
 
 
+class Action(Enum):
+    PUBLISH = auto()
+    KEEP = auto()
+    REMOVE = auto()
+
+
 @dataclass(frozen=True)
-class Traits:
-    """What opening a section showed, in the names of its row's fields."""
+class SectionFacts:
+    """What opening a section showed, under the names of its row's fields."""
 
     key_kind: str = ""
     model_labels: Sequence[str] = ()
@@ -27,130 +35,130 @@ class Traits:
 
 @dataclass(frozen=True)
 class SectionResult:
+    action: Action
     row: Section
     """As the build found it."""
     before: Sequence[RangeData]
-    after: Sequence[RangeData] | None
-    """None when the section must stay as it is."""
-    traits: Traits | None = None
+    after: Sequence[RangeData]
+    facts: SectionFacts | None = None
     failure: Problem | None = None
-    rejected: Sequence[RangeData] | None = None
-    """What was built and not published. Its problems are the ones to report."""
-    has_left: bool = False
+    """Why the section is kept as it was. Without one, it is kept because of --strict."""
+    unpublished: Sequence[RangeData] | None = None
+    """What a kept section read. Its problems are the ones to report."""
+    fall: SharpFall | None = None
     was_marked: bool = False
-    is_for_marks_alone: bool = False
-    passes_the_guard: bool = False
     seconds: float = 0
-    warning: str = ""
+    warnings: Sequence[str] = ()
+
+    @classmethod
+    def untouched(cls, row: Section) -> Self:
+        """Make a result that publishes again what the section has."""
+        ranges = load_ranges(row)
+        return cls(Action.PUBLISH, row, ranges, ranges)
 
     def kept(self, failure: Problem | None = None) -> Self:
-        """Without a failure, it is withheld."""
-        if self.after is None:
+        """Return a result that leaves the section as it was."""
+        if self.action is Action.KEEP:
             return self
-        return replace(self, after=None, rejected=self.after, failure=failure)
+        return replace(
+            self, action=Action.KEEP, after=self.before, unpublished=self.after, failure=failure
+        )
 
-    def change(self, now: float) -> shrink.Change:
-        before = counts_of(self.row)
-        after = before if self.after is None else counts_in(self.after)
-        return shrink.Change(self.row.peaks, before, after, now)
+    def removed(self) -> Self:
+        return replace(self, action=Action.REMOVE, after=[], facts=SectionFacts())
 
     @property
     def is_news(self) -> bool:
-        return self.row.is_news or bool(self.traits and self.traits.is_news)
+        return self.row.is_news or bool(self.facts and self.facts.is_news)
 
-    def report(self) -> SectionReport:
-        before = shards_of(self.before)
-        after = before if self.after is None else shards_of(self.after)
-        published = {(shard.number, shard.path) for shard in before}
-        unchanged = sum((shard.number, shard.path) in published for shard in after)
-        retired = len({shard.number for shard in before} - {shard.number for shard in after})
-        if self.after is None:
-            outcome = Outcome.FAILED if self.failure else Outcome.WITHHELD
-        elif self.has_left:
-            outcome = Outcome.RETIRED
-        else:
-            outcome = Outcome.UPDATED if retired or unchanged < len(after) else Outcome.UNCHANGED
-        problems, count = self._problems()
-        return SectionReport(
-            site=self.row.site_id,
-            section=self.row.label,
-            outcome=outcome,
-            urls=sum(shard.urls for shard in after),
-            shards_written=len(after) - unchanged,
-            shards_unchanged=unchanged,
-            shards_retired=retired,
-            seconds=round(self.seconds, 3),
-            problems=problems,
-            problem_count=count,
-        )
+    @property
+    def count_change(self) -> CountChange:
+        return CountChange(_listed_in(self.before), _listed_in(self.after))
 
-    def _problems(self) -> tuple[list[Problem], int]:
-        ranges = next(each for each in (self.after, self.rejected, self.before) if each is not None)
-        distinct = dict.fromkeys([self.failure] if self.failure else [])
-        count = len(distinct) + sum(each.problem_count for each in ranges)
+    @property
+    def has_changed(self) -> bool:
+        """Whether any shard is written or retired."""
+        return self.after is not self.before and _files(self.after) != _files(self.before)
+
+    @property
+    def outcome(self) -> Outcome:
+        if self.action is Action.KEEP:
+            return Outcome.FAILED if self.failure else Outcome.WITHHELD
+        if self.action is Action.REMOVE:
+            return Outcome.RETIRED
+        return Outcome.UPDATED if self.has_changed else Outcome.UNCHANGED
+
+    def problems(self, most: int) -> tuple[list[Problem], int]:
+        """List the first problems of the rows that were read, and count them all."""
+        ranges = self.after if self.unpublished is None else self.unpublished
+        distinct: dict[Problem, None] = {}
+        count = sum(each.problem_count for each in ranges)
         for problem in islice(problems_of(ranges), _PROBLEMS_COMPARED):
             if problem in distinct:  # each range reports what is wrong with the section as a whole
                 count -= 1
-            elif len(distinct) < MAX_LISTED:
+            elif len(distinct) < most:
                 distinct[problem] = None
             else:
                 break
         return list(distinct), count
 
+    def report(self) -> SectionReport:
+        before, after = shards_of(self.before), shards_of(self.after)
+        published = set(_files(self.before))
+        unchanged = sum(file in published for file in _files(self.after))
+        own = [self.failure] if self.failure else []
+        own += [as_alarm(self.fall, "The section")] if self.fall else []
+        problems, count = self.problems(MAX_LISTED - len(own))
+        return SectionReport(
+            site=self.row.site_id,
+            section=self.row.label,
+            outcome=self.outcome,
+            urls=sum(shard.urls for shard in after),
+            shards_written=len(after) - unchanged,
+            shards_unchanged=unchanged,
+            shards_retired=len({s.number for s in before} - {s.number for s in after}),
+            seconds=round(self.seconds, 3),
+            problems=own + problems,
+            problem_count=len(own) + count,
+        )
 
-def counts_of(row: Section) -> shrink.Counts:
-    return {"URLs": row.urls, "images": row.images, "videos": row.videos}
+
+def _files(ranges: Iterable[RangeData]) -> list[tuple[int | None, str]]:
+    return [(shard.number, shard.path) for shard in shards_of(ranges)]
 
 
-def counts_in(ranges: Iterable[RangeData]) -> shrink.Counts:
-    shards = shards_of(ranges)
-    return {
-        "URLs": sum(shard.urls for shard in shards),
-        "images": sum(shard.images for shard in shards),
-        "videos": sum(shard.videos for shard in shards),
-    }
+def _listed_in(ranges: Iterable[RangeData]) -> Counts:
+    return Counts.sum(Counts(s.urls, s.images, s.videos) for s in shards_of(ranges))
 
 
 @dataclass(frozen=True)
 class SiteResult:
-    index: SiteIndex
+    stored: StoredSite
     """As the build found it."""
     site: Site | None
-    """None if its entry is bad, or it has left."""
+    """The settings to publish it under. None leaves the stored ones, as for a bad entry."""
     sections: Sequence[SectionResult] = ()
-    untouched: Sequence[Section] = ()
     failure: Problem | None = None
     """Why none of its sections could be built."""
     has_left: bool = False
-    site_peaks: list[shrink.Peak] | None = None
-    """For the main site's row, when this one leaves."""
     seconds: float | None = None
-    """Only if all of it was read."""
+    """How long it took, if all of it was read."""
 
-    def change(self, now: float) -> shrink.Change:
-        counted = [each for each in self.sections if not each.is_news]
-        others = [counts_of(row) for row in self.untouched if not row.is_news]
-        changes = [each.change(now) for each in counted]
-        befores = [
-            change.after if each.passes_the_guard else change.before
-            for each, change in zip(counted, changes, strict=True)
-        ]
-        # What was let through on purpose is no longer the measure of the rest.
-        starts_anew = any(each.passes_the_guard for each in counted)
-        return shrink.Change(
-            [] if starts_anew else self.index.peaks,
-            shrink.total([*others, *befores]),
-            shrink.total([*others, *(change.after for change in changes)]),
-            now,
-        )
-
-    def with_all_kept(self, failure: Problem | None = None) -> Self:
+    def kept(self, failure: Problem | None = None) -> Self:
+        """Return a result that leaves the site and all its sections as they were."""
         sections = [each.kept(failure) for each in self.sections]
-        return replace(self, sections=sections, has_left=False)
+        return replace(self, site=None, sections=sections, has_left=False)
+
+    @property
+    def untouched(self) -> list[Section]:
+        """The stored sections that have no result."""
+        built = {each.row.name for each in self.sections}
+        return [row for row in self.stored.live_sections if row.name not in built]
 
     def reports(self) -> list[SectionReport]:
         if self.failure is None:
             return [each.report() for each in self.sections]
-        failed = {"outcome": Outcome.FAILED, "problems": [self.failure], "problem_count": 1}
-        name = printable(self.index.name)  # which may be just what is wrong
-        return [SectionReport.model_validate({"site": name, "section": "", **failed})]
+        name = printable(self.stored.name)  # which may be just what is wrong
+        failed = SectionReport(site=name, section="", outcome=Outcome.FAILED, problem_count=1)
+        failed.problems = [self.failure]
+        return [failed]

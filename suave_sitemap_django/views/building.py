@@ -7,6 +7,7 @@ from contextlib import suppress
 from django import db
 
 from ..api import build_sitemaps
+from ..conf import ConfigurationError
 from ..database import savepoints
 from ..models import RequestedBuild
 from ..models.state import database_time
@@ -53,10 +54,11 @@ def _take_the_turn(name: str, seconds: float, last_built: float) -> bool:
 def _build(name: str) -> bool:
     """False if another build was running, which may be that of another site."""
     try:
-        for failure in build_sitemaps(site=name).failures():
-            logger.error("The build of site %r on request failed. %s", name, failure)
+        build_sitemaps(site=name)  # which logs what fails
     except BuildInProgress:
         return False
+    except ConfigurationError:
+        pass  # the build has logged it
     except Exception:
         logger.exception("The build of site %r on request failed.", name)
     return True

@@ -16,8 +16,7 @@ from example_project.shop.models import Product as Ware
 from suave_sitemap_django.admin import missing_files, problems
 from suave_sitemap_django.api import build_sitemaps, mark_changed
 from suave_sitemap_django.models import Build, Export, FileChunk, Lease, Section, SiteIndex
-from suave_sitemap_django.publishing.history import Record
-from suave_sitemap_django.publishing.shrink import _SMALLEST_FALLS
+from suave_sitemap_django.publishing.history import WatcherRecord
 from tests.support.admin import STATUS, Page, section_url, staff
 from tests.support.shop import (
     HOST,
@@ -146,7 +145,7 @@ def test_a_build_that_fails_its_checks_is_failing(client, configure):
 
 def test_a_watcher_is_named_while_it_lives_and_missed_when_it_dies(client):
     build_sitemaps()
-    Record(Build.Kind.WATCH).show_life(120)
+    WatcherRecord().show_life(120)
     assert line(client).startswith("Healthy.")
     assert line(client).endswith("The watcher is running.")
     Build.objects.filter(kind="watch").update(error="The bucket is full.")
@@ -157,23 +156,10 @@ def test_a_watcher_is_named_while_it_lives_and_missed_when_it_dies(client):
     assert line(client).startswith("Failing. The watcher failed")
 
 
-def test_a_held_section_is_held_also_after_a_partial_build(client, monkeypatch):
-    monkeypatch.setitem(_SMALLEST_FALLS, "URLs", 5)
-    add_products(*range(1, 10))
-    build_sitemaps()
-    Product.objects.filter(pk__gt=1).delete()
-    build_sitemaps()
-    let_time_pass(3600)
-    assert line(client) == "Held. products has been held for 1 hour, since it shrank."
-    assert "--force" in Page(client).text("#troubles")
-    assert build_sitemaps(objects=[(Product, 1)]).ok
-    assert line(client).startswith("Held.")
-
-
 def test_waiting_marks_are_shown(client):
     mark_changed(*add_products(1, 2))
     let_time_pass(300)
-    assert Page(client).texts("#marks tbody tr") == ["Products 5 minutes ago 2 0"]
+    assert Page(client).texts("#marks tbody tr") == ["Products 5 minutes ago 2"]
     build_sitemaps(pending=True)
     assert Page(client).texts("#marks") == []
 
@@ -292,7 +278,7 @@ def test_problems_are_paged_up_to_a_cap_and_outlast_a_failure(client, configure,
     ]
     use(products=BROKEN)
     build_sitemaps()
-    assert "Problems 154" in Page(client).text(".totals")
+    assert "Problems 153" in Page(client).text(".totals")
     assert "1 to 25 of 154" in Page(client, section_url("products"), problems="x").text()
     monkeypatch.setattr(problems, "MAX_PAGED", 30)
     assert "These are 30 of 154" in Page(client, section_url("products")).text()
@@ -338,8 +324,7 @@ def test_2000_sites_take_the_queries_of_a_few_and_lead_with_what_failed(client, 
     cost()  # fills Django's caches
     few = cost()
     add(range(2, 1999))
-    report = {"problems": [{"code": "SITEMAP.SECTION_FAILED", "reason": "No table."}]}
-    Section.objects.filter(site__name__endswith="9").update(outcome="failed", last_report=report)
+    Section.objects.filter(site__name__endswith="9").update(outcome="failed", error="No table.")
     SiteIndex.objects.filter(name="shop7").update(error="No schema.", last_built=1)
     assert cost() == few
     page = Page(client)

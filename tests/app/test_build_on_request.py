@@ -150,7 +150,7 @@ def test_after_a_failure_nothing_is_tried_for_that_long(
     use(products=Broken) if failure == "section" else configure(SITEMAPS="nowhere.sitemaps")
     assert {client.get(INDEX).status_code for _ in range(3)} == {200 if was_built else 503}
     assert Build.objects.count() == before + 1
-    assert "on request failed" in caplog.text
+    assert [each.levelname for each in caplog.records if "suave" in each.name].count("ERROR") == 1
     settings.SUAVE_SITEMAP = good
     use(products=Products)
     Product.objects.update(slug="oak")

@@ -17,7 +17,6 @@ from suave_sitemap_django.models import Build, Export, ExportedFile, Lease, Shar
 from suave_sitemap_django.outputs.export import folder as export_folder
 from suave_sitemap_django.published import PublishedSite
 from suave_sitemap_django.publishing.indexnow import posting
-from suave_sitemap_django.publishing.scope import Options
 from tests.support.needs import assert_valid
 from tests.support.shop import (
     HOST,
@@ -144,7 +143,7 @@ def test_the_watcher_exports_and_finishes_a_failed_export_when_nothing_else_happ
     build_sitemaps()
     Product.objects.filter(pk=7).delete()
     let_time_pass(1000)
-    watcher = watch.Watcher(900, Options())
+    watcher = watch.Watcher(900)
     while watcher.turn():
         pass
     assert (exported(public), names(public)) == (product_urls(*range(1, 7)), files(1, 2))

@@ -349,3 +349,22 @@ def test_celerys_time_limit_is_not_a_bad_row():
 
     use(products=section(Product.objects.all(), location=location))
     assert (build_sitemaps().ok, locs()) == (False, product_urls(*KEYS))
+
+
+def fail_deep_down(self, row):
+    return {}[row.pk]
+
+
+@pytest.mark.parametrize(
+    ("broken", "code"),
+    [
+        (section(None, items=lambda self: fail_deep_down(self, Product(pk=1))), "SECTION_FAILED"),
+        (section(Product.objects.all(), location=fail_deep_down), "TOO_MANY_BAD_ROWS"),
+    ],
+)
+def test_a_failed_section_is_logged_once_with_a_traceback(caplog, broken, code):
+    use(products=broken)
+    build_sitemaps()
+    (record,) = caplog.records
+    assert (record.levelname, f"products: SITEMAP.{code}" in record.getMessage()) == ("ERROR", True)
+    assert ("in fail_deep_down" in caplog.text, "KeyError: 1" in caplog.text) == (True, True)

@@ -82,7 +82,7 @@ with connection.execute_wrapper(drop_all_connections_once):
 
 @pytest.mark.skipif(connection.vendor != "postgresql", reason="needs PostgreSQL")
 @pytest.mark.parametrize("pool", [False, True])
-@pytest.mark.parametrize("rows", [1])
+@pytest.mark.parametrize("rows", [1, 6])
 def test_the_server_drops_every_connection_as_shards_are_stored(
     for_children, configure, pool, rows
 ):

@@ -10,7 +10,7 @@ from django.utils.translation import get_language
 
 from suave_sitemap_django import api
 from suave_sitemap_django.models import Shard
-from suave_sitemap_django.publishing import plan
+from suave_sitemap_django.publishing import ranges as plan
 from suave_sitemap_django.publishing.runners import remote
 from suave_sitemap_django.publishing.runners.local import LocalRunner
 from suave_sitemap_django.sitemaps import QuerySetSitemap, Route

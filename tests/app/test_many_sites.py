@@ -14,7 +14,6 @@ from django.urls import include, path, resolve, reverse
 from suave_sitemap_django.api import build_sitemaps
 from suave_sitemap_django.live.watcher import Watcher
 from suave_sitemap_django.models import PendingUrl
-from suave_sitemap_django.publishing.scope import Options
 from suave_sitemap_django.sitemaps import current_site
 from tests.core.samples import refused
 from tests.support.shop import (
@@ -22,7 +21,6 @@ from tests.support.shop import (
     command,
     entries,
     finish,
-    let_time_pass,
     locs,
     on_another_thread,
     section,
@@ -123,7 +121,7 @@ def test_the_queries_of_a_build_are_linear_and_those_for_one_site_constant():
 
 @pytest.mark.parametrize("by_watcher", [False, True])
 def test_a_site_that_appears_is_built_and_one_that_leaves_is_retired(client, by_watcher):
-    watcher = Watcher(1e-6, Options())
+    watcher = Watcher(1e-6)
     build = watcher.turn if by_watcher else build_sitemaps
     for step, expected in (
         (lambda: add_tenants(2), 200),
@@ -145,19 +143,15 @@ def test_a_callable_that_raises_retires_nothing(monkeypatch, client):
     assert status(client, "t2.test") == 200
 
 
-@pytest.mark.parametrize("release", ["force", "a day"])
-def test_a_callable_that_returns_far_fewer_sites_is_held(client, release):
-    add_tenants(*range(2, 12))
+def test_a_callable_that_returns_far_fewer_sites_removes_them_with_the_alarm(client):
+    add_tenants(*range(2, 14))
     build_sitemaps()
     Site.objects.filter(pk__in=[2, 3, 4]).delete()
     assert build_sitemaps().ok
-    Site.objects.filter(pk__in=[5, 6, 7]).delete()
+    Site.objects.filter(pk__in=[5, 6, 7, 8]).delete()
     done = command("build_sitemaps")
-    assert (done.status, "SITES would have 5 sites, and had 11" in done.err) == (1, True)
-    assert [status(client, f"t{n}.test") for n in (4, 5, 8)] == [404, 200, 200]
-    let_time_pass(86_400 if release == "a day" else 0)
-    assert build_sitemaps(force=release == "force").ok
-    assert status(client, "t5.test") == 404
+    assert (done.status, "is down to 16 URLs, from 37" in done.err) == (1, True)
+    assert [status(client, f"t{n}.test") for n in (4, 5, 9)] == [404, 404, 200]
 
 
 @pytest.mark.parametrize("domain", ["bad domain", "t2.test/shop", "T3.test:443", "shop.test:443"])

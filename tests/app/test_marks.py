@@ -8,6 +8,7 @@ from django.db import connection, connections, transaction
 from django.test.utils import CaptureQueriesContext
 
 from suave_sitemap_django.api import build_sitemaps, mark_changed
+from suave_sitemap_django.live import recording
 from suave_sitemap_django.models import Lease, Mark, Section
 from tests.core.samples import refused
 from tests.support.shop import (
@@ -132,21 +133,21 @@ def test_a_mark_that_comes_after_its_range_was_read_is_published_before_the_buil
 
 
 @pytest.mark.parametrize("build", [pending, build_sitemaps])
-def test_marks_outlast_a_failed_section_without_troubling_the_others(build):
+def test_an_edit_outlasts_a_failed_section_without_troubling_the_others(build):
     use(products=Products, declared=DeclaredProducts)
     build_sitemaps()
     use(products=section(None), declared=DeclaredProducts)
     edit(5)
     for _ in range(3):
         assert not build().ok
-    assert list(Mark.objects.values_list("section", "key")) == [("products", "5")]
+    assert not Mark.objects.exists()
     assert build_sitemaps(objects=[(Maker, 1)]).ok
     use(products=Products, declared=DeclaredProducts)
     assert [each.section for each in pending().sections] == ["products"]
     assert (edited(), marked()) == ([5, 5], [])
 
 
-def test_marks_outlast_strict_and_a_site_that_fails(configure):
+def test_an_edit_outlasts_strict_and_a_site_that_fails(configure):
     configure(SITES={"de": {"BASE_URL": "https://de.shop.test"}})
     build_sitemaps()
     edit(5)
@@ -158,16 +159,62 @@ def test_marks_outlast_strict_and_a_site_that_fails(configure):
     assert (pending().ok, edited(), marked()) == (True, [5], [])
 
 
-def test_marks_outlast_a_held_section(configure):
-    configure(ROWS_PER_SHARD=1000)
-    add_products(*range(10, 1500))
+def test_marks_do_not_multiply_when_a_section_fails_on_many_sites(configure):
+    configure(SITES={f"s{n}": {"BASE_URL": f"https://s{n}.test"} for n in range(5)})
     build_sitemaps()
-    Product.objects.filter(pk__gt=9).update(published=False)
-    mark_changed(*((Product, key) for key in range(10, 1500)))
-    assert not pending().ok
-    assert Mark.objects.count() == 1
-    let_time_pass(86_400)
-    assert (pending().ok, len(locs()), marked()) == (True, 9, [])
+    use(products=section(None))
+    edit(*range(1, 10))
+    assert (len(pending().sections), Mark.objects.count()) == (6, 0)
+    use(products=Products)
+    assert (pending().ok, len(edited()), pending().sections) == (True, 9, [])
+
+
+def test_an_edit_waits_for_a_section_that_only_newer_settings_know():
+    use(products=Products, declared=DeclaredProducts)
+    build_sitemaps()
+    use(products=Products)
+    edit(5)
+    assert (pending().ok, edited()) == (True, [5])
+    use(products=Products, declared=DeclaredProducts)
+    assert (pending().ok, edited()) == (True, [5, 5])
+
+
+def test_a_caller_does_one_further_round_however_many_others_count_on_it():
+    rounds = []
+
+    def edit_and_queue(call):
+        if call == "save":
+            rounds.append(f"s{len(rounds)}")
+            Product.objects.filter(pk=2).update(slug=rounds[-1])
+            recording.save(recording.marks_for([(Product, 2)], None, is_awaited=True))
+
+    edit(1)
+    Watched.hook = edit_and_queue
+    assert build_sitemaps(objects=[(Product, 1)]).ok
+    assert rounds == ["s0", "s1"]
+
+
+def test_a_caller_who_meets_a_builds_last_round_waits_and_publishes_for_itself():
+    def edit_and_build():
+        try:
+            Product.objects.filter(pk=9).update(slug="new")
+            return build_sitemaps(objects=[(Product, 9)])
+        finally:
+            connections.close_all()
+
+    def meanwhile(call):
+        if call == "save" and Watched.calls.count("save") == 1:
+            edit(5)
+        elif call == "save" and Watched.calls.count("save") == 2:
+            callers.append(thread.submit(edit_and_build))
+            wait_until(Mark.objects.filter(key="9").exists)
+
+    edit(1)
+    callers, Watched.calls, Watched.hook = [], [], meanwhile
+    with ThreadPoolExecutor(1) as thread:
+        pending()
+    assert [each.outcome for each in callers[0].result().sections] == ["updated"]
+    assert edited() == [1, 5, 9]
 
 
 def test_marks_outlast_a_kill(for_children):

@@ -14,7 +14,6 @@ from django.utils.translation import get_language, gettext_lazy
 
 from suave_sitemap_django.api import build_sitemaps
 from suave_sitemap_django.live import watcher as watch
-from suave_sitemap_django.publishing.scope import Options
 from suave_sitemap_django.sitemaps import Media, NewsSitemap, Route
 from tests.support.needs import assert_valid
 from tests.support.shop import (
@@ -256,7 +255,7 @@ def test_the_watcher_lists_a_saved_article_and_drops_an_old_one(configure, clock
     monotonic = SimpleNamespace(monotonic=lambda: time.monotonic() + seconds.passed)
     monkeypatch.setattr(watch, "time", monotonic)
     configure(WATCH=["testapp.Product"])
-    watcher = watch.Watcher(900, Options())
+    watcher = watch.Watcher(900)
 
     def settle():
         while watcher.turn():

@@ -227,7 +227,10 @@ def test_mark_changed_is_part_of_the_callers_transaction():
 
 
 @on_a_server
-def test_an_edit_is_published_while_another_transaction_that_saved_stays_open(watch):
+@pytest.mark.parametrize("is_marked_by_hand", [False, True])
+def test_an_edit_is_published_while_another_transaction_that_saved_stays_open(
+    watch, is_marked_by_hand
+):
     build_sitemaps()
     watch("testapp.Product")
 
@@ -235,13 +238,16 @@ def test_an_edit_is_published_while_another_transaction_that_saved_stays_open(wa
         with connection.cursor() as cursor:  # so that a wait is a failure
             mysql = connection.vendor == "mysql"
             cursor.execute("SET innodb_lock_wait_timeout=1" if mysql else "SET lock_timeout='1s'")
-        rename(5)
-        return published_renames(), marked()
+        for key in (5, 6, 7, 8):
+            rename(key)
+        return published_renames(), list(Mark.objects.all())
 
     with transaction.atomic():
         rename(1)
-        assert on_another_thread(edit_and_publish) == ([5], [])
-    assert published_renames() == [1, 5]
+        if is_marked_by_hand:
+            mark_changed((Product, 1))
+        assert on_another_thread(edit_and_publish) == ([5, 6, 7, 8], [])
+    assert published_renames() == [1, 5, 6, 7, 8]
 
 
 def test_async_saves_and_deletes_are_recorded(watch):

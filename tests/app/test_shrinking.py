@@ -1,13 +1,14 @@
-"""A sudden fall is held for a day, unless someone says that it is meant."""
+"""What was read is published. A sharp fall is an alarm that nobody can miss."""
+
+import logging
 
 import pytest
 from django.db.models import F
 
-from suave_sitemap_django.api import build_sitemaps, mark_changed
+from suave_sitemap_django.api import build_sitemaps
 from suave_sitemap_django.live.watcher import Watcher
-from suave_sitemap_django.models import PendingUrl, Section
-from suave_sitemap_django.publishing.scope import Options
-from suave_sitemap_django.sitemaps import Media
+from suave_sitemap_django.models import Build, DailyCount, SharpFall
+from suave_sitemap_django.sitemaps import Media, NewsSitemap, current_site
 from tests.support.shop import (
     VIDEO,
     add_products,
@@ -15,6 +16,7 @@ from tests.support.shop import (
     let_time_pass,
     locs,
     problems,
+    product_urls,
     section,
     use,
 )
@@ -23,12 +25,17 @@ from tests.testapp.models import Product
 from tests.testapp.sitemaps import About, DeclaredProducts
 
 DAY = 86_400
+CUSTOMERS = []
+
+
+def customers():
+    return {name: {"BASE_URL": f"https://{name}.test"} for name in CUSTOMERS}
 
 
 @pytest.fixture(autouse=True)
-def _3000_published(configure):
-    configure(ROWS_PER_SHARD=500)
-    add_products(*range(1, 3001), cover="a.jpg")
+def _300_published(configure):
+    configure(ROWS_PER_SHARD=50)
+    add_products(*range(1, 301), cover="a.jpg")
     use(products=DeclaredProducts)
     build_sitemaps()
 
@@ -43,140 +50,193 @@ def outcomes(**options):
 
 
 def between(first, last):
-    return section(
-        Product.objects.filter(published=True, pk__range=(first, last)), DeclaredProducts
-    )
+    rows = Product.objects.filter(published=True, pk__range=(first, last))
+    return section(rows, DeclaredProducts)
 
 
-@pytest.mark.parametrize("left", [0, 3, 1499])
-def test_a_section_that_falls_by_more_than_half_is_held(configure, client, left):
-    configure(INDEXNOW={"KEY": "0123456789abcdef", "ENDPOINT": "http://127.0.0.1:9/"})
-    index = client.get("/sitemap.xml").content
+def standing():
+    return list(SharpFall.objects.filter(is_over=False).values_list("highest", "left"))
+
+
+def logged_errors(caplog):
+    return [each.getMessage() for each in caplog.records if each.levelno >= logging.ERROR]
+
+
+@pytest.mark.parametrize("left", [0, 3, 149])
+def test_a_fall_of_more_than_half_is_published_with_one_alarm(caplog, left):
     leave(left)
+    assert (build_sitemaps(dry_run=True).ok, len(locs()), standing()) == (False, 300, [])
     done = command("build_sitemaps")
-    assert done.status == 1
-    assert done.err.startswith(f"products: SITEMAP.SHRANK: The section would have {left:,} URLs")
-    assert ("had 3,000" in done.err, "--force" in done.err) == (True, True)
-    assert (client.get("/sitemap.xml").content, PendingUrl.objects.count()) == (index, 0)
-    assert not build_sitemaps(dry_run=True).ok
+    assert (done.status, len(locs()), standing()) == (1, left, [(300, left)])
+    alarm = f"products: SITEMAP.SHRANK: The section is down to {left} URLs, from 300"
+    assert done.err.startswith(alarm)
+    assert done.err.endswith("The sitemaps are published, but they have shrunk sharply.")
+    assert "down to" in Build.objects.latest("pk").error
+    leave(0)
+    assert command("build_sitemaps").status == 0
+    assert [alarm in line for line in logged_errors(caplog)] == [True]
 
 
-def test_half_or_under_1000_is_published_and_1_turns_the_guard_off(configure):
-    leave(1500)
-    assert outcomes() == [("products", "updated", 1500)]
-    let_time_pass(DAY)
-    leave(501)
-    assert outcomes() == [("products", "updated", 501)]
-    leave(3000)
+def test_pages_that_were_published_by_mistake_go_at_the_next_build():
+    add_products(*range(1001, 2201))
+    assert build_sitemaps().ok
+    Product.objects.filter(pk__gt=1000).update(published=False)
+    add_products(301)
+    report = build_sitemaps()
+    assert (report.ok, problems(report), report.errors) == (False, [(None, "SHRANK")], [])
+    assert locs() == product_urls(*range(1, 302))
+
+
+def test_half_or_under_20_is_no_alarm_and_1_turns_it_off(configure):
+    for count in (150, 75, 38, 19, 0):
+        leave(count)
+        assert build_sitemaps().ok, count
+        let_time_pass(2 * DAY)
+    leave(300)
     build_sitemaps()
     leave(0)
     configure(MAX_SHRINK=1)
-    assert outcomes() == [("products", "updated", 0)]
+    assert build_sitemaps().ok
 
 
-def test_force_publishes_at_once_and_is_the_new_measure():
-    leave(1200)
+@pytest.mark.parametrize(("days", "is_ok"), [(0, False), (1, False), (2, True)])
+def test_a_fall_is_measured_from_the_highest_count_of_today_and_yesterday(days, is_ok):
+    leave(200)
+    assert build_sitemaps().ok
+    let_time_pass(days * DAY)
+    leave(140)
+    assert build_sitemaps().ok == is_ok
+
+
+def test_a_count_that_has_stood_for_months_is_still_the_measure():
+    let_time_pass(200 * DAY)
+    leave(100)
     assert not build_sitemaps().ok
-    assert outcomes(force=True) == [("products", "updated", 1200)]
-    leave(1100)
-    assert outcomes() == [("products", "updated", 1100)]
 
 
-@pytest.mark.parametrize("objects", [None, [(Product, 1)]])
-def test_any_build_publishes_a_day_after_the_first_that_was_held(objects):
+def test_the_alarm_ends_when_the_count_recovers_and_can_come_again():
+    for count, alarms in ((10, 1), (100, 1), (200, 0), (10, 1)):
+        leave(count)
+        build_sitemaps()
+        assert len(standing()) == alarms, count
+
+
+def test_strict_publishes_nothing_until_a_build_without_it():
     leave(3)
     for _ in range(2):
-        assert outcomes() == [("products", "failed", 3000)]
-        assert outcomes(objects=[(Product, 1)], dry_run=True)[0][2] > 2000
-        let_time_pass(DAY / 2)
-    assert outcomes(objects=objects) == [("products", "updated", 3)]
+        done = command("build_sitemaps", "--strict")
+        assert (done.status, "SHRANK" in done.err, len(locs()), standing()) == (1, True, 300, [])
+    assert (build_sitemaps().ok, len(locs())) == (False, 3)
+    assert build_sitemaps(strict=True).ok
 
 
-def test_a_hold_whose_cause_has_gone_lets_no_later_fall_through():
-    leave(3)
-    build_sitemaps()
-    leave(3000)
-    assert build_sitemaps().ok
-    let_time_pass(2 * DAY)
-    leave(3)
-    assert not build_sitemaps().ok
-
-
-def test_many_small_partial_builds_do_not_slip_past_it():
+def test_of_many_small_partial_builds_the_one_that_crosses_the_line_raises_the_alarm():
     leave(0)
-    left = []
-    for key in range(1, 3001, 500):
-        left.append(outcomes(objects=[(Product, key)])[0][2])
-        let_time_pass(3600)
-    assert left == [2500, 2000, 1500, 1500, 1500, 1500]
+    reports = [build_sitemaps(objects=[(Product, key)]) for key in range(1, 301, 50)]
+    assert [report.ok for report in reports] == [True, True, True, False, True, True]
+    assert locs() == []
 
 
 @pytest.mark.parametrize(
     ("kind", "media"), [("images", Media(loc=F("cover"))), ("videos", Media(**VIDEO))]
 )
 def test_images_and_videos_are_counted_the_same_way(kind, media):
-    rows = Product.objects.filter(pk__lte=1000)
+    rows = Product.objects.all()
     use(products=section(rows, DeclaredProducts, **{kind: media}))
-    assert build_sitemaps(force=True).ok
+    assert build_sitemaps().ok
     use(products=section(rows, **{kind: lambda self, row: 1 / 0}))
     (report,) = build_sitemaps().sections
-    assert f"would have 0 {kind}, and had 1,000" in report.problems[0].reason
+    assert f"is down to 0 {kind}, from 300" in report.problems[0].reason
 
 
-def test_a_site_is_held_when_only_its_sections_together_fall_far():
-    use(**{f"p{n}": between(n * 750 + 1, n * 750 + 750) for n in range(4)})
+def test_a_news_section_is_not_counted(clock):
+    members = {"publication_name": "Daily", "date_field": "updated"}
+    use(products=between(1, 200), news=section(Product.objects.all(), NewsSitemap, **members))
+    assert [urls for _, _, urls in outcomes()] == [200, 300]
+    clock.now = clock.now.replace(month=4)
+    assert (build_sitemaps().ok, len(locs())) == (True, 201)
+
+
+def test_the_sum_raises_the_alarm_when_no_single_section_does(caplog):
+    use(**{f"p{n}": between(n * 15 + 1, n * 15 + 15) for n in range(20)})
     assert build_sitemaps().ok  # what only moves to other sections is no fall
-    leave(750)
-    use(p0=between(1, 750), p1=between(751, 1500), p2=between(1501, 2250), about=About)
+    leave(15)
+    assert (build_sitemaps(strict=True).ok, len(locs())) == (False, 300)
+    caplog.clear()
     report = build_sitemaps()
-    assert [each.outcome for each in report.sections] == [
-        *("unchanged", "failed", "failed", "updated", "failed")
-    ]
-    assert set(problems(report)) == {(None, "SHRANK")}
-    assert "The site would have 751 URLs, and had 3,000" in report.sections[1].problems[0].reason
-    let_time_pass(DAY)
-    assert [each.urls for each in build_sitemaps().sections] == [750, 0, 0, 1, 0]
+    assert (report.ok, problems(report), len(locs())) == (False, [], 15)
+    assert report.errors == logged_errors(caplog)
+    assert report.errors[0].startswith("SITEMAP.SHRANK: The sum over all sections is down to 15")
+    assert (build_sitemaps().ok, standing()) == (True, [(300, 15)])
 
 
-def test_a_renamed_section_whose_first_build_fails_leaves_the_old_one(client):
+def test_a_section_that_has_left_the_settings_counts_only_in_the_sum():
+    use(about=About)
+    report = build_sitemaps()
+    assert (problems(report), len(report.errors), len(locs())) == ([], 1, 1)
+
+
+def test_sites_that_leave_at_once_are_removed_with_the_alarm_unless_strict(configure, client):
+    configure(SITES=f"{__name__}.customers")
+    CUSTOMERS[:] = "abcd"
+    build_sitemaps()
+    CUSTOMERS.clear()
+    assert (build_sitemaps(strict=True).ok, len(locs("a.test"))) == (False, 300)
+    report = build_sitemaps()
+    assert "down to 300 URLs, from 1,500" in report.errors[0]
+    assert client.get("/sitemap.xml", headers={"host": "a.test"}).status_code == 404
+
+
+def test_each_tenant_that_is_emptied_has_its_alarm(configure):
+    class OnlyMain(DeclaredProducts):
+        def items(self):
+            return super().items() if current_site().name == "default" else Product.objects.none()
+
+    configure(SITES=f"{__name__}.customers")
+    CUSTOMERS[:] = "abc"
+    build_sitemaps()
+    use(products=OnlyMain)
+    report = build_sitemaps()
+    assert [each.site for each in report.sections if not each.ok] == ["a", "b", "c"]
+    assert (report.errors, locs("a.test")) == ([], [])
+
+
+def test_a_renamed_section_whose_first_build_fails_leaves_the_old_one_unless_forced(client):
     index = client.get("/sitemap.xml").content
     use(goods=section(None))
-    assert outcomes() == outcomes(force=True) == [("goods", "failed", 0)]
+    assert outcomes() == [("goods", "failed", 0)]
     assert client.get("/sitemap.xml").content == index
-    use(goods=DeclaredProducts)
-    assert outcomes() == [("goods", "updated", 3000), ("products", "retired", 0)]
+    assert outcomes(force=True) == [("goods", "failed", 0), ("products", "retired", 0)]
 
 
-@pytest.fixture
-def large_ranges(configure):
-    """Three, each of which can fall by 1,000 alone."""
-    configure(ROWS_PER_SHARD=1000)
-    use(goods=DeclaredProducts)
-    assert build_sitemaps().ok
-
-
-def test_the_watcher_does_not_publish_an_empty_query_bit_by_bit(large_ranges, watch_clock):
-    watcher = Watcher(900, Options())
+def test_the_watcher_publishes_an_empty_query_and_logs_one_alarm(watch_clock, caplog):
+    watcher = Watcher(900)
     settle(watcher)
     leave(0)
     for _ in range(5):
         watch_clock.now += 220
         settle(watcher)
-        assert len(locs()) == 3000
-    assert Section.objects.get(name="goods").first_held
+    assert locs() == []
+    assert ["SHRANK" in line for line in logged_errors(caplog)] == [True]
 
 
-def test_a_sharp_fall_in_one_range_alone_is_published(large_ranges):
-    Product.objects.filter(pk__lte=1000).delete()
-    assert outcomes(objects=[(Product, 1)]) == [("goods", "updated", 2000)]
+def test_a_page_is_taken_down_although_a_ninth_of_the_rows_are_bad():
+    Product.objects.filter(pk__gt=266).update(slug="")
+    Product.objects.filter(pk=1).update(published=False)
+    assert (build_sitemaps().ok, locs()) == (True, product_urls(*range(2, 267)))
 
 
-def test_a_hold_of_marks_ends_with_their_retry(large_ranges):
-    leave(0)
-    mark_changed((Product, 1))
-    assert not build_sitemaps(pending=True).ok
-    leave(3000)
-    assert build_sitemaps(pending=True).ok
-    let_time_pass(2 * DAY)
-    leave(0)
-    assert outcomes(objects=[(Product, 1)]) == [("goods", "failed", 3000)]
+def test_a_section_whose_rows_are_mostly_bad_fails_and_force_publishes_the_good_ones(caplog):
+    Product.objects.filter(pk__gt=149).update(slug="")
+    assert (problems(build_sitemaps())[0], len(locs())) == ((None, "TOO_MANY_BAD_ROWS"), 300)
+    assert outcomes(force=True) == [("products", "updated", 149)]
+
+
+def test_the_daily_counts_take_a_row_for_each_day_with_a_change_and_are_bounded():
+    for count in (290, 280, 270, 260):
+        let_time_pass(50 * DAY)
+        build_sitemaps()
+        leave(count)
+        build_sitemaps()
+    counts = DailyCount.objects.exclude(section=None).order_by("day")
+    assert list(counts.values_list("urls", flat=True)) == [280, 270, 260]

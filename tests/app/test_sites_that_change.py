@@ -1,7 +1,7 @@
 """Sites that move, are renamed, leave or fail."""
 
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import pytest
 from django.contrib.sitemaps import Sitemap
@@ -10,7 +10,6 @@ from django.urls import include, path
 from suave_sitemap_django.api import build_sitemaps, mark_changed
 from suave_sitemap_django.live.watcher import Watcher
 from suave_sitemap_django.models import PendingUrl, SiteIndex
-from suave_sitemap_django.publishing.scope import Options
 from suave_sitemap_django.signals import sitemaps_published
 from suave_sitemap_django.sitemaps import current_site
 from tests.support.shop import (
@@ -23,7 +22,7 @@ from tests.support.shop import (
 from tests.support.watching import settle
 from tests.testapp import urls
 from tests.testapp.models import Product
-from tests.testapp.sitemaps import About, DeclaredProducts, Products
+from tests.testapp.sitemaps import About, Products
 
 HOSTS, BROKEN = {}, set()
 urlpatterns = [path("", include("suave_sitemap_django.urls")), path("<path:name>", urls.page)]
@@ -53,7 +52,7 @@ def platform(configure):
 
 def test_a_watcher_does_not_give_a_host_back_to_its_former_site(platform, watch_clock):
     HOSTS.update(old="x.test")
-    watcher = Watcher(900, Options())
+    watcher = Watcher(900)
     settle(watcher)
     HOSTS.clear()
     HOSTS.update(new="x.test")
@@ -70,7 +69,7 @@ def test_a_watcher_does_not_move_a_site_back_to_its_old_host(platform, watch_clo
     use(products=Products)
     add_products(1)
     HOSTS.update(a="old.test")
-    watcher = Watcher(900, Options())
+    watcher = Watcher(900)
     settle(watcher)
     HOSTS.update(a="new.test")
     assert build_sitemaps(site="a").ok
@@ -91,33 +90,26 @@ def test_a_site_that_moved_and_fails_does_not_keep_its_old_host(platform):
     assert (locs("x.test"), holders) == (["https://x.test/of-new/"], ["new"])
 
 
-def test_a_callable_that_loses_all_of_four_large_sites_is_held(platform, configure):
-    configure(ROWS_PER_SHARD=5000)
-    add_products(*range(1, 2001))
-    use(products=DeclaredProducts)
-    HOSTS.update({name: f"{name}.test" for name in "abcd"})
-    build_sitemaps()
-    HOSTS.clear()
-    assert (command("build_sitemaps").status, len(locs("a.test"))) == (1, 2000)
-
-
-@pytest.mark.parametrize("fault", ["raises", "is empty"])
-def test_a_renamed_site_whose_large_section_fails_keeps_its_pages(platform, configure, fault):
-    class Large(DeclaredProducts):
+@pytest.mark.parametrize("options", [{}, {"strict": True}, {"site": "new"}])
+@pytest.mark.parametrize("fault", [None, "fails", "is stopped"])
+def test_a_resold_domain_never_serves_its_former_owners_pages(platform, client, fault, options):
+    class Stopped(Own):
         def items(self):
-            if current_site().name == "b":
-                return 1 / 0 if fault == "raises" else Product.objects.none()
-            return super().items()
+            raise KeyboardInterrupt
 
-    configure(ROWS_PER_SHARD=5000)
-    add_products(*range(1, 2001))
-    use(products=Large, about=About)
-    HOSTS.update(a="x.test")
+    HOSTS.update(old="x.test")
     build_sitemaps()
     HOSTS.clear()
-    HOSTS.update(b="x.test")
-    build_sitemaps()
-    assert len(locs("x.test")) == 2001
+    HOSTS.update(new="x.test")
+    BROKEN.update(["new"] if fault == "fails" else [])
+    use(own=Stopped if fault == "is stopped" else Own)
+    with suppress(KeyboardInterrupt):
+        build_sitemaps(**options)
+    shard = client.get("/sitemap-own-1.xml", headers={"host": "x.test"})
+    # A build that is stopped has then committed nothing.
+    is_all_as_it_was = fault == "is stopped" and options != {}
+    assert (b"/of-old/" in shard.content) == is_all_as_it_was
+    assert (b"/of-new/" in shard.content) == (fault is None)
 
 
 def test_a_callable_leaves_the_project_its_text_files(platform, settings, client):
@@ -269,28 +261,37 @@ def test_a_name_that_differs_only_by_case_does_not_displace_a_published_site(pla
     assert (failed, locs("a.test"), locs("b.test")) == (["Acme"], ["https://a.test/of-acme/"], [])
 
 
-def test_a_site_moves_only_with_all_its_sections(platform):
+def test_a_section_that_fails_on_a_new_host_is_not_served_there(platform, client):
     use(own=Own, about=About)
     HOSTS.update(a="a.test", b="b.test")
     build_sitemaps()
     HOSTS.update(a="b.test", b="a.test")
     BROKEN.add("a")
     assert not build_sitemaps().ok
-    assert not build_sitemaps(["about"], site="a").ok
-    assert (locs("a.test")[0], locs("b.test")) == ("https://a.test/of-b/", [])
+    assert (locs("a.test")[0], locs("b.test")) == (
+        "https://a.test/of-b/",
+        ["https://b.test/about/"],
+    )
+    assert client.get("/sitemap-own-1.xml", headers={"host": "b.test"}).status_code == 404
     BROKEN.clear()
     assert build_sitemaps().ok
     assert locs("b.test") == ["https://b.test/of-a/", "https://b.test/about/"]
 
 
-def test_a_site_that_is_renamed_in_the_settings_answers_throughout(platform, configure):
+def test_a_host_that_passes_to_another_entry_of_the_settings_waits_for_that_ones_build(
+    platform, configure, client
+):
+    def statuses():
+        paths = ("/sitemap.xml", "/sitemap-own-1.xml")
+        return {client.get(path, headers={"host": "de.test"}).status_code for path in paths}
+
     configure(SITES={"de": {"BASE_URL": "https://de.test"}})
     build_sitemaps()
     configure(SITES={"germany": {"BASE_URL": "https://de.test"}})
-    assert locs("de.test") == ["https://de.test/of-de/"]
+    assert statuses() == {503}
     BROKEN.add("germany")
     build_sitemaps()
-    assert locs("de.test") == ["https://de.test/of-de/"]
+    assert statuses() == {503}
     BROKEN.clear()
     build_sitemaps()
     assert locs("de.test") == ["https://de.test/of-germany/"]
@@ -299,15 +300,29 @@ def test_a_site_that_is_renamed_in_the_settings_answers_throughout(platform, con
 no_sections = {}
 
 
-def test_a_successor_without_sections_is_held(platform, configure):
-    configure(ROWS_PER_SHARD=5000, SITES={"de": {"BASE_URL": "https://de.test"}})
-    add_products(*range(1, 1001))
-    use(products=DeclaredProducts)
+def test_a_successor_without_sections_lists_nothing(platform, configure):
+    configure(SITES={"de": {"BASE_URL": "https://de.test"}})
     build_sitemaps()
     empty = {"BASE_URL": "https://de.test", "SITEMAPS": f"{__name__}.no_sections"}
     configure(SITES={"germany": empty})
-    assert (build_sitemaps().ok, len(locs("de.test"))) == (False, 1000)
-    assert (build_sitemaps(force=True).ok, locs("de.test")) == (True, [])
+    assert (build_sitemaps().ok, locs("de.test")) == (True, [])
+
+
+@pytest.mark.parametrize("base_url", ["https://staging.test", "http://shop.test"])
+def test_a_copy_of_the_database_serves_nothing_that_was_built_for_another_base_url(
+    configure, client, base_url
+):
+    add_products(1)
+    use(products=Products, about=About)
+    build_sitemaps()
+    configure(BASE_URL=base_url)
+    for name in ("/sitemap.xml", "/sitemap-products-1.xml.gz"):
+        assert client.get(name).status_code == 503
+    build_sitemaps(["about"])
+    assert locs() == [f"{base_url}/about/"]
+    assert client.get("/sitemap-products-1.xml.gz").status_code == 404
+    configure(BUILD_ON_REQUEST=3600)
+    assert locs() == [f"{base_url}/products/1/stool/", f"{base_url}/about/"]
 
 
 def test_sites_on_two_ports_of_a_host_get_none_of_each_others_answers(platform, client):

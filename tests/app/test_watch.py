@@ -4,9 +4,10 @@ import logging
 import re
 import signal
 import time
+from itertools import pairwise
 
 import pytest
-from django.db import connection
+from django.db import OperationalError, connection
 from django.test.utils import CaptureQueriesContext
 
 from suave_sitemap_django.api import build_sitemaps, mark_changed
@@ -14,7 +15,6 @@ from suave_sitemap_django.live import watcher as watch
 from suave_sitemap_django.live.watcher import Watcher
 from suave_sitemap_django.models import Build, FileChunk, KeyRange, Lease, Mark
 from suave_sitemap_django.publishing.history import recent_builds
-from suave_sitemap_django.publishing.scope import Options
 from tests.support.proxy import database_proxy
 from tests.support.shop import (
     add_products,
@@ -32,14 +32,14 @@ from tests.support.shop import (
 )
 from tests.support.watching import settle
 from tests.testapp.models import Product
-from tests.testapp.sitemaps import About, DeclaredProducts, Products
+from tests.testapp.sitemaps import About, Products
 from tests.testapp.storages import Watched
 
 
 @pytest.fixture
 def watcher(watch_clock):
     add_products(*range(1, 12))
-    watcher = Watcher(900, Options())
+    watcher = Watcher(900)
     settle(watcher)
     return watcher
 
@@ -92,7 +92,7 @@ def test_the_scan_is_spread_over_the_period_and_finds_what_no_signal_saw(watcher
 def test_after_a_restart_what_is_overdue_is_read_at_once(watcher):
     Product.objects.update(slug="new")
     KeyRange.objects.filter(upper="6").update(last_read=1)
-    settle(Watcher(900, Options()))
+    settle(Watcher(900))
     assert [loc for loc in locs() if "/new/" in loc] == product_urls(4, 5, 6, slug="new")
 
 
@@ -120,7 +120,7 @@ def test_a_failing_section_is_logged_once_tried_again_later_and_holds_up_no_othe
         settle(watcher)
     assert count_edited() == 2
     use(products=Products, other=Products)
-    let_time_pass(60)
+    watch_clock.now += 60
     settle(watcher)
     assert (count_edited(), Mark.objects.count()) == (4, 0)
     lines = [r.getMessage() for r in caplog.records if r.name == watch.logger.name]
@@ -138,13 +138,13 @@ def test_a_trouble_is_logged_once_though_it_names_a_new_file_each_time(watcher, 
     assert len([line for line in lines if "could not write" in line]) == 1
 
 
-def test_it_outlives_a_storage_outage(watcher):
+def test_it_outlives_a_storage_outage(watcher, watch_clock):
     Watched.hook = lambda call: 1 / 0
     edit(1)
     settle(watcher)
     Watched.hook = None
     assert count_edited() == 0
-    let_time_pass(60)
+    watch_clock.now += 1
     settle(watcher)
     assert count_edited() == 1
 
@@ -152,7 +152,7 @@ def test_it_outlives_a_storage_outage(watcher):
 def test_replaced_files_go_while_it_is_idle(configure, watch_clock):
     configure(STORAGE=None)
     add_products(1)
-    watcher = Watcher(900, Options())
+    watcher = Watcher(900)
     for slug in "abc":
         edit(1, slug)
         settle(watcher)
@@ -302,7 +302,7 @@ def test_editors_beside_two_watchers_one_of_which_is_killed(start_watcher, confi
 def test_a_watcher_forgets_an_error_that_has_passed(watch_clock):
     add_products(1)
     use(products=section(None))
-    watcher = Watcher(900, Options())
+    watcher = Watcher(900)
     settle(watcher)
     use(products=Products)
     watch_clock.now += 1000
@@ -311,15 +311,64 @@ def test_a_watcher_forgets_an_error_that_has_passed(watch_clock):
     assert Build.objects.get().error == ""
 
 
-def test_a_held_section_is_not_read_whole_every_minute(configure, watch_clock):
-    configure(ROWS_PER_SHARD=500)
-    add_products(*range(1, 1501))
-    use(products=DeclaredProducts)
-    watcher = Watcher(900, Options())
-    settle(watcher)
-    Product.objects.filter(pk__gt=100).update(published=False)
-    mark_changed(*((Product, key) for key in range(101, 1501)))
-    for _ in range(15):
+def test_a_section_that_goes_on_failing_is_tried_less_and_less_often(watcher, watch_clock):
+    tries = []
+    use(products=section(None, items=lambda self: tries.append(watch_clock.now) or 1 / 0))
+    edit(1)
+    for _ in range(200):
         settle(watcher)
-        let_time_pass(60)
-    assert list(Mark.objects.values_list("key", "failures")) == [(None, 6)]
+        watch_clock.now += 1
+    assert [later - earlier for earlier, later in pairwise(tries)] == [1, 2, 4, 8, 16, 32, 64]
+
+
+def test_it_retries_a_section_that_failed_in_another_process(watcher, watch_clock):
+    use(products=section(None))
+    edit(11)
+    build_sitemaps(pending=True)
+    use(products=Products)
+    for _ in range(2):
+        watch_clock.now += 31
+        settle(watcher)
+    assert count_edited() == 1
+
+
+def test_it_does_not_wait_for_a_lease_that_it_could_not_give_back(watcher):
+    def lose_the_database(execute, sql, *rest):
+        if "save" in Watched.calls:
+            raise OperationalError("the database is restarting")
+        return execute(sql, *rest)
+
+    edit(1)
+    Watched.calls.clear()
+    with connection.execute_wrapper(lose_the_database), pytest.raises(OperationalError):
+        watcher.turn()
+    assert Lease.objects.filter(expires__gt=time.time()).exists()
+    assert (watcher.turn(), count_edited()) == (True, 1)
+
+
+IMPATIENT = """
+import django
+django.setup()
+from django.core.management import call_command
+from suave_sitemap_django.publishing import lease
+
+lease.STALL_SECONDS = 3
+call_command("build_sitemaps", watch=True)
+"""
+
+
+def test_a_watcher_that_hangs_says_where_and_exits_with_a_failure(for_children):
+    add_products(1, slug="wait")
+    done = finish(start("-c", IMPATIENT))
+    assert (done.status, "no progress for 3 seconds" in done.err) == (1, True)
+    assert re.search(r'testapp/sitemaps.py", line \d+, in location', done.err)
+    assert (Build.objects.get().status, "no progress" in Build.objects.get().error) == (
+        *("failed", True),
+    )
+
+
+def test_a_trouble_that_is_no_sections_stands_on_the_watchers_record(start_watcher, configure):
+    configure(SITES="tests.testapp.sitemaps.About")  # which returns no dict
+    process = start_watcher()
+    wait_until(Build.objects.filter(status="running", error__contains="SITES").exists)
+    assert stop(process).status == 0

@@ -9,7 +9,7 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -23,13 +23,14 @@ from django.test import Client
 from suave_sitemap_django.core import parse_sitemap, parse_sitemap_index
 from suave_sitemap_django.models import (
     Build,
-    ExportedFile,
+    DailyCount,
     KeyRange,
     Mark,
     RequestedBuild,
     RetiredFile,
     Section,
     Shard,
+    SharpFall,
     SiteIndex,
 )
 from tests.testapp import sitemaps
@@ -113,18 +114,17 @@ def let_time_pass(seconds):
     for model, fields in {
         Shard: ["modified"],
         SiteIndex: ["modified", "last_built"],
-        Section: ["first_held", "last_failed", "last_built", "last_succeeded", "last_marked"],
+        Section: ["last_built", "last_succeeded", "last_marked"],
         KeyRange: ["last_read"],
         RetiredFile: ["retired"],
-        ExportedFile: ["expires"],
         RequestedBuild: ["tried"],
-        Mark: ["created", "retry_at"],
+        Mark: ["created"],
+        SharpFall: ["time"],
         Build: ["started", "alive_until"],
     }.items():
         model.objects.update(**{field: F(field) - seconds for field in fields})
-    for row in [*Section.objects.all(), *SiteIndex.objects.all()]:
-        for peak in [*row.peaks, *getattr(row, "site_peaks", ())]:
-            peak["until"] -= seconds
+    for row in DailyCount.objects.all():
+        row.day -= timedelta(days=int(seconds / 86_400))
         row.save()
 
 

@@ -36,9 +36,10 @@ from django.test import Client
 from django.urls import include, path
 
 import suave_sitemap_django
+from suave_sitemap_django import models
 from suave_sitemap_django.api import build_sitemaps
 from suave_sitemap_django.core import parse_sitemap_index
-from suave_sitemap_django.models import AttachedImage, AttachedVideo, Build, PendingUrl
+from suave_sitemap_django.models import AttachedImage, AttachedVideo, Build
 from suave_sitemap_django.sitemaps import QuerySetSitemap, Route
 
 from .stock.models import Named, Numbered, Random
@@ -110,6 +111,33 @@ def fill():
     time.sleep(1)  # that release may date a second build a second ahead
 
 
+def hold():
+    """Leave a held section and waiting marks, which format 2 can have."""
+    noon = Numbered.objects.first().updated
+    Numbered.objects.bulk_create(
+        Numbered(pk=n, slug=f"n{n}", updated=noon) for n in range(100, 1200)
+    )
+    build_sitemaps()
+    Numbered.objects.filter(pk__gte=100).delete()
+    assert not build_sitemaps().ok
+    Named.objects.filter(slug="t3").update(slug="marked")
+    suave_sitemap_django.api.mark_changed(Named.objects.get(slug="marked"))
+
+
+def save():
+    row = Random.objects.get(slug="r1")
+    row.slug = "saved"
+    row.save()
+
+
+def pending():
+    return build_sitemaps(pending=True).model_dump(mode="json")
+
+
+def unmigrate():
+    call_command("migrate", "suave_sitemap_django", "0002", verbosity=0)
+
+
 def edit():
     row = Numbered.objects.get(pk=9)
     Numbered.objects.filter(pk=9).update(slug=f"{row.slug}x")
@@ -125,6 +153,12 @@ def build():
     return report.model_dump(mode="json")
 
 
+def waiting_for_indexnow():
+    if hasattr(models, "PendingUrl"):
+        return models.PendingUrl.objects
+    return models.PageChange.objects.filter(awaits_indexnow=True)
+
+
 def look():
     served = {}
     for host in ("shop.test", "de.shop.test"):
@@ -138,7 +172,7 @@ def look():
     return {
         "release": suave_sitemap_django.__version__,
         "served": served,
-        "queue": sorted(PendingUrl.objects.values_list("url", flat=True)),
+        "queue": sorted(waiting_for_indexnow().values_list("url", flat=True)),
         "builds": Build.objects.count(),
         "files": sorted(file.name for file in Path(sys.argv[1]).rglob("*.xmlgz")),
     }

@@ -13,10 +13,10 @@ from django.conf import settings
 
 from tests.support.needs import ROOT, need
 
-FORMATS = {1: "81b4c9c"}
+FORMATS = {1: "81b4c9c", 2: "727bb6d"}
 
 
-@pytest.fixture(scope="module", params=FORMATS)
+@pytest.fixture(scope="module")
 def release(request, tmp_path_factory):
     command = ["git", "archive", FORMATS[request.param], "suave_sitemap_django"]
     archive = subprocess.run(command, cwd=ROOT, capture_output=True)
@@ -67,9 +67,13 @@ def project(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("media_root", "keys"),
-    [("media", {"STORAGE": "default"}), ("media", {}), ("", {})],
-    ids=["an alias", "STORAGE unset", "MEDIA_ROOT unset too"],
+    ("release", "media_root", "keys"),
+    [
+        *((1, "media", {"STORAGE": "default"}), (1, "media", {}), (1, "", {})),
+        (2, "media", {"STORAGE": "default"}),
+    ],
+    ids=["1, an alias", "1, STORAGE unset", "1, MEDIA_ROOT unset too", "2, an alias"],
+    indirect=["release"],
 )
 def test_everything_is_served_after_migrate_and_kept_by_the_next_build(
     release, project, media_root, keys
@@ -80,9 +84,9 @@ def test_everything_is_served_after_migrate_and_kept_by_the_next_build(
         ROOT, steps, media_root, GRACE_SECONDS=0, **keys
     )
     shards = len(old["served"]) - 2
-    assert (old["release"], shards, len(old["files"]), len(old["queue"])) == ("0.1.0", 24, 26, 4)
+    assert (shards, len(old["files"]), len(old["queue"])) == (24, 26, 4)
     assert migrated["release"] != old["release"]
-    assert migrated | {"release": "0.1.0"} == old
+    assert migrated | {"release": old["release"]} == old
 
     assert (built["served"], built["queue"]) == (old["served"], old["queue"])
     assert report["ok"]
@@ -95,3 +99,22 @@ def test_everything_is_served_after_migrate_and_kept_by_the_next_build(
 
     assert sum(each["shards_written"] for each in edit_report["sections"]) == 2
     assert edited["served"].keys() == old["served"].keys()
+
+
+@pytest.mark.parametrize("release", [2], indirect=True)
+def test_a_held_section_waiting_marks_and_a_queue_lose_nothing(release, project):
+    keys = {"ROWS_PER_SHARD": 600, "WATCH": ["stock.Random"]}
+    (old,) = project(release, "create fill hold look", "", **keys)
+    (migrated,) = project(ROOT, "migrate look", "", **keys)
+    assert migrated | {"release": old["release"]} == old
+    assert len(old["queue"]) == 2 * 1102
+
+    project(release, "save", "", **keys)  # the old processes have not been restarted yet
+    report, built = project(ROOT, "pending look unmigrate", "", **keys)
+    numbers = next(each for each in report["sections"] if each["section"] == "numbers")
+    assert (numbers["urls"], numbers["problems"][0]["code"]) == (10, "SITEMAP.SHRANK")
+    assert set(old["queue"]) < set(built["queue"])
+    assert [sum(word in url for url in built["queue"]) for word in ("marked", "saved")] == [2, 2]
+
+    (back,) = project(release, "look", "", **keys)
+    assert back["served"] == built["served"]

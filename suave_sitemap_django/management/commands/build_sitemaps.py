@@ -11,23 +11,23 @@ from django.core.management.base import BaseCommand, CommandError, SystemCheckEr
 from ...api import BuildReport, Outcome, build_sitemaps
 from ...checks import TAG
 from ...compat.vendors import is_locked
-from ...core.errors import SitemapError, describe
+from ...core.errors import SitemapCode, SitemapError, describe
 from ...live.watcher import Watcher
-from ...models import Build
-from ...publishing.history import Record
 from ...publishing.lease import BuildInProgress
 from ...publishing.runners.choice import choose_runner
-from ...publishing.scope import Options
+from ...publishing.running import record_refusal
+from ...publishing.section import Options
 from .. import display, stopping
 from ..explaining import explanations
 
 TRY_AGAIN_LATER = 75  # EX_TEMPFAIL
 EVERY_SECONDS = 900
 _FLAGS = {
-    "force": "Write every shard again, and publish what the shrink guard holds.",
+    "force": "Write every shard again, publish the good rows of a section with too many bad ones, "
+    "and remove departed sections although another has failed.",
     "dry_run": "Report what would change, and write nothing.",
     "strict": "Publish nothing if there is any problem.",
-    "pending": "Publish only what is marked as changed.",
+    "pending": "Publish only what is marked as changed, and what has failed.",
     "celery": "Build ranges on the project's Celery workers.",
 }
 _NOT_WITH_WATCH = ("sections", "site", "force", "dry_run", "strict", "pending", "json")
@@ -63,7 +63,7 @@ class Command(BaseCommand):
             return super().execute(*args, **options)
         except SystemCheckError as error:
             if not (options.get("dry_run") or options.get("explain")):
-                Record(Build.Kind.FULL).end(error)
+                record_refusal(error)
             raise
 
     def handle(self, *args: Any, **options: Any) -> None:
@@ -113,9 +113,12 @@ class Command(BaseCommand):
 def _summary_of_failure(report: BuildReport) -> str:
     if any(each.outcome == Outcome.WITHHELD for each in report.sections):
         return "Nothing was published: --strict allows no problems."
-    if all(each.ok for each in report.sections):
-        return "The sitemaps are published, but a step after that failed."
-    return "A section failed, and keeps what it had published."
+    if any(each.outcome == Outcome.FAILED for each in report.sections):
+        return "A section failed, and keeps what it had published."
+    done = "would be published" if report.dry_run else "are published"
+    if all(each.ok for each in report.sections) and SitemapCode.SHRANK not in str(report.errors):
+        return f"The sitemaps {done}, but a step after that failed."
+    return f"The sitemaps {done}, but they have shrunk sharply."
 
 
 @contextmanager

@@ -15,7 +15,7 @@ from ...database import reconnecting
 from ...models import Export, Shard, SiteIndex
 from ...models.state import state_database
 from ...published import INDEX_NAME, PublishedSite, export_folder, shard_name
-from ...publishing.lease import BuildInProgress, Hold, is_current, lease
+from ...publishing.lease import BuildInProgress, HeldLease, is_current, lease
 from ...storage.shards import read_shard
 from .folder import ExportFolder, LeaseLost, WantedFile
 
@@ -55,12 +55,12 @@ class Exporter:
         if is_due:
             Export.objects.filter(site=index.name).update(backlog=F("backlog") + 1)
 
-    def export_the_committed(self, held: Hold) -> list[str]:
+    def export_the_committed(self, held: HeldLease) -> list[str]:
         """Export the sites that have been committed since the last call."""
         waiting, self._waiting = self._waiting, []
         return [error for pk in waiting for error in self._run(Export.objects.filter(pk=pk), held)]
 
-    def export_the_rest(self, held: Hold) -> list[str]:
+    def export_the_rest(self, held: HeldLease) -> list[str]:
         """Finish earlier builds' exports, and delete the files of sites that have left or moved."""
         return self._run(_unfinished(), held)
 
@@ -75,7 +75,7 @@ class Exporter:
         except BuildInProgress:
             return []
 
-    def _run(self, exports: QuerySet[Export], held: Hold) -> list[str]:
+    def _run(self, exports: QuerySet[Export], held: HeldLease) -> list[str]:
         # A caller's transaction may yet be rolled back, and a file cannot.
         self.is_postponed |= connections[state_database()].in_atomic_block
         errors = []
@@ -95,7 +95,7 @@ class Exporter:
         return errors
 
     @reconnecting
-    def _export(self, export: Export, held: Hold) -> None:
+    def _export(self, export: Export, held: HeldLease) -> None:
         published = _site_of(export)
         if _storage_is_dropped(export, published):
             # The files stay: the new alias may lead to them, or another release still export.

@@ -9,7 +9,7 @@ from ...core.markup import URLSET_END, entry_xml
 from ...core.rewriting import WholeEntry, iter_whole_entries
 from ...reading.news import has_expired
 from ...storage.shards import read_shard_xml
-from ..layout import ShardData, shards_of
+from ..ranges import ShardData, shards_of
 from ..results import SectionResult, SiteResult
 from . import queue
 
@@ -19,7 +19,7 @@ def differences_of(result: SiteResult) -> "Differences":
     site, found = result.site, Differences()
     if site is None or site.indexnow is None:
         return found
-    published = [each for each in result.sections if each.after is not None]
+    published = [each for each in result.sections if each.after is not each.before]
     # A section's first build under this BASE_URL announces nothing.
     rebuilt = [each for each in published if each.row.base_url == site.base_url]
     first_built = [each for each in published if each.row.base_url != site.base_url]

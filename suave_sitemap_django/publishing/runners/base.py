@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from ...pages import Problem
 from ...reading.base import Reader
 from ..jobs import Job
-from ..layout import RangeData
+from ..ranges import RangeData
 
 
 class Built(BaseModel):

@@ -4,11 +4,12 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 
+from ...database import reconnecting_transaction
 from ...reading.base import Reader
 from ..failures import as_problem
 from ..folder import Folder
 from ..jobs import Draft, Job, RangeReading
-from ..layout import RangeData
+from ..ranges import RangeData
 from .base import Work
 
 
@@ -26,7 +27,7 @@ class LocalRunner:
                 results.setdefault(position, []).append(built)
                 work.on_range()
         except Exception as error:
-            work.failure = as_problem(error, work.jobs[0].site, work.jobs[0].section)
+            work.failure = as_problem(error)
         work.results = results
 
     def collect(self, *, wait: bool) -> None:
@@ -53,6 +54,7 @@ def run_jobs(
         yield from _stored(waiting, folder)
 
 
+@reconnecting_transaction
 def _stored(drafts: list[tuple[int, Draft]], folder: Folder) -> list[tuple[int, RangeData]]:
     are_several = sum(draft.has_files_to_store() for _, draft in drafts) > 1
     with folder.storing_together() if are_several else nullcontext():

@@ -59,7 +59,7 @@ def serve(text: str, on_batch: Callable[[], None]) -> str:
         built = Built(ranges=ranges, warning=reader.inference.warning)
         return _Response(result=built).model_dump_json()
     except Exception as error:
-        return _Response(result=as_problem(error, job.site, job.section)).model_dump_json()
+        return _Response(result=as_problem(error)).model_dump_json()
 
 
 # Both take the token so that each build asks anew.
