@@ -48,7 +48,11 @@ def measure_all(url, runs, options):
 def measure_at(do, size, runs, once):
     started = time.monotonic()
     body_bytes = 0 if all(run.setup.get("no_bodies") for run in runs) else 300
-    do("data.grow", urls=size, body_bytes=body_bytes, with_media=any(r.needs_media for r in runs))
+    needs = {
+        "with_media": any(run.needs_media for run in runs),
+        "with_posts": any("shape" in run.setup for run in runs),
+    }
+    do("data.grow", urls=size, body_bytes=body_bytes, **needs)
     print(
         f"Filled the table for {size:,} URLs [{time.monotonic() - started:.0f} s]", file=sys.stderr
     )

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 from django.db import connection
 
-from .models import Photo, Product, Scan
+from .models import Category, OddPost, Photo, Post, Product, Scan
 from .sizes import HIDDEN_EVERY, SCANS_PER_ROW, last_key
 
 _SYLLABLES = [consonant + vowel for consonant in "bdfgklmnprstv" for vowel in "aeiou"]
@@ -15,7 +15,7 @@ _ORIGINALS = 100 * HIDDEN_EVERY
 _MOST_COPIES = 50_000 * HIDDEN_EVERY
 
 
-def grow(urls, body_bytes, with_media):
+def grow(urls, body_bytes, with_media, with_posts):
     """Until `urls` products are live."""
     if not Product.objects.exists():
         Product.objects.bulk_create(_originals())
@@ -28,6 +28,8 @@ def grow(urls, body_bytes, with_media):
         )
     if with_media:
         _add_media()
+    if with_posts:
+        _add_posts(urls)
     analyze = {"postgresql": "VACUUM ANALYZE", "mysql": "ANALYZE TABLE benchmarks_product"}
     _execute(analyze.get(connection.vendor, "ANALYZE"))
 
@@ -43,6 +45,46 @@ def _originals():
             is_live=key % HIDDEN_EVERY != 0,
             updated_at=_START + timedelta(seconds=dice.random() * 31e6),
         )
+
+
+def _add_posts(urls):
+    """Fills the tables of shapes.py, with the slugs and dates of the products."""
+    categories = Category.objects.bulk_create(Category(pk=n, slug=f"topic-{n}") for n in range(50))
+    cyrillic = str.maketrans("bdfgklmnprstvaeiou", "бдфгклмнпрстваеиоу")
+    posts, odd_posts = [], []
+    for product in _originals():
+        key, slug, updated = product.pk, product.slug, product.updated_at
+        shared = {"pk": key, "is_live": product.is_live, "slug": slug, "updated_at": updated}
+        shared["category"] = categories[key % len(categories)]
+        title, is_odd = slug.replace("-", " ").capitalize(), key % 100 == 37
+        posts.append(
+            Post(
+                **shared,
+                title=title,
+                is_featured=key % 10 == 0,
+                published_at=updated,
+                body=product.body,
+            )
+        )
+        odd_posts.append(
+            OddPost(
+                **shared,
+                refused_slug=f"{slug}/2" if is_odd else slug,
+                accented_slug=f"{slug}-café" if is_odd else slug,
+                cyrillic_slug=slug.translate(cyrillic),
+                implausible_date=updated.replace(year=1904) if is_odd else updated,
+                null_category=None if is_odd else shared["category"],
+            )
+        )
+    for model, originals in [(Post, posts), (OddPost, odd_posts)]:
+        model.objects.bulk_create(originals)
+        table = model._meta.db_table
+        columns = ", ".join(field.column for field in model._meta.fields[1:])
+        while (rows := model.objects.count()) < last_key(urls):
+            _execute(
+                f"INSERT INTO {table} (id, {columns}) SELECT id + {rows}, {columns} FROM {table}"
+                f" WHERE id <= {last_key(urls) - rows} ORDER BY id"
+            )
 
 
 def _add_media():

@@ -52,6 +52,8 @@ def print_targets(groups, results):
 
 
 def _figure(target, figures):
+    if target.parts:
+        return target.combine([_figure(part, figures) for part in target.parts])
     if target.run not in figures:
         return None
     divisor = figures[target.over][target.figure] if target.over else 1

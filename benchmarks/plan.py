@@ -1,5 +1,7 @@
 """What is measured, at which size, and the targets."""
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from .sizes import last_key
@@ -34,12 +36,15 @@ class Target:
     """A figure of `run`, divided by that of `over` if there is one."""
 
     label: str
-    run: Run
+    run: Run | None
     over: Run | None
     side: str | None = None
     bound: float | None = None
     figure: str = "seconds"
     factor: float = 1
+    parts: tuple = ()
+    """In place of runs: other targets, whose figures `combine` makes into one."""
+    combine: Callable = min
 
 
 def whole_table(label, function, urls, section="Declared", setup=None, **options):
@@ -71,10 +76,13 @@ def groups(scale):
     small, million, large = rows(200_000), rows(1_000_000), rows(10_000_000)
     declared = ours("declared", million, repeats=5)
     small_declared = ours("declared", small, repeats=5)
+    plain = ours("a class with plain methods", small, "Plain", repeats=5)
     return {
         "declared": _declared(declared),
-        "classes": _classes(small_declared),
-        "peers": _peers(small_declared),
+        "classes": _classes(small_declared, plain),
+        "shapes": _shapes(rows(100_000)),
+        "odd": _odd(rows(100_000)),
+        "peers": _peers(small_declared, plain),
         "media": _media(small, some(800)),
         "languages": _languages(small_declared),
         "memory": _memory(small, rows(20_000), million),
@@ -101,31 +109,107 @@ def _declared(declared):
     ]
 
 
-def _classes(declared):
-    targets = []
-    for kind, section, bound in [
-        ("plain methods", "Plain", 20),
-        ("a `priority()` that is not plain", "WithPriority", 3.5),
-        ("`slugify` in `location()`", "WithSlugify", 2),
-    ]:
-        label = f"a class with {kind}"
-        django = peer(f"Django, {label}", "peers.django_views", declared.table, section)
-        run = ours(label, declared.table, section, repeats=5 if section == "Plain" else 2)
-        targets.append(Target(f"Django / ours, {label}", django, run, AT_LEAST, bound))
-    return [*targets, Target("Django / declared", targets[0].run, declared, AT_LEAST, 20)]
+def _classes(declared, plain):
+    django = peer("Django, a class with plain methods", "peers.django_views", declared.table)
+    return [
+        Target("Django / ours, a class with plain methods", django, plain, AT_LEAST, 20),
+        Target("Django / declared", django, declared, AT_LEAST, 20),
+    ]
 
 
-def _peers(declared):
+# The label, the class in shapes.py, how many of 87 real classes have that shape, and the target.
+# Where one count covers two shapes, each has half of it.
+SHAPES = [
+    ("plain methods", "Plain", 14, None),
+    ("`FieldTracker`", "Tracked", 8.5, None),
+    ("an `__init__` that remembers a value", "Remembering", 8.5, None),
+    ("an `if` and a foreign key", "Branching", 12, 7),
+    ("its own `get_urls()`", "OwnGetUrls", 12, None),
+    ("`slugify`", "Slugified", 5, 7),
+    ("a date's parts", "Dated", 5, 7),
+    ("a `re_path`", "Regex", 4.5, 10),
+    ("a custom converter", "Converted", 4.5, 10),
+    ("`values_list()`", "Tuples", 6, None),
+    ("`priority()` and `lastmod()` that compute", "Ranked", 5, None),
+    ("a list", "Listed", 2, None),
+]
+
+
+def _of_posts(label, function, urls, setup, arguments=None, **options):
+    setup = {**setup, "keys": {"SITEMAPS": "benchmarks.shapes.chosen"}}
+    arguments = {"urls": urls, **(arguments or {})}
+    return Run(label, f"comparing.{function}", arguments, setup, urls, **options)
+
+
+def _shapes(urls):
+    each = tuple(
+        Target(
+            f"Django / ours, {label}",
+            _of_posts(f"Django, {label}", "django", urls, {"shape": shape}, storage=DISK),
+            _of_posts(f"Ours, {label}", "ours", urls, {"shape": shape}, repeats=2),
+            bound and AT_LEAST,
+            bound,
+        )
+        for label, shape, _, bound in SHAPES
+    )
+    weights = [count for _, _, count, _ in SHAPES]
+
+    def mean(figures):
+        return math.prod(
+            x ** (weight / sum(weights)) for x, weight in zip(figures, weights, strict=True)
+        )
+
+    label = "Django / ours, weighted geometric mean"
+    return [
+        Target(label, None, None, AT_LEAST, 8, parts=each, combine=mean),
+        Target("Django / ours, the slowest shape", None, None, AT_LEAST, 2, parts=each),
+        *each,
+    ]
+
+
+def _odd(urls):
+    def run(label, bad_rows=False, shape="Odd", **setup):
+        setup = {"shape": shape, **setup}
+        return _of_posts(f"Ours, {label}", "ours", urls, setup, {"bad_rows": bad_rows}, repeats=3)
+
+    def target(label, clean, bound=1.5, **changes):
+        odd = run(label, **{k: v for k, v in clean.setup.items() if k != "keys"} | changes)
+        return Target(f"{label} / clean data", odd, clean, bound and AT_MOST, bound)
+
+    clean = run("clean data", route="unicode-post")
+    regex = run("clean data, a `re_path`", route="regex-post")
+    keys = run("clean data, a foreign key", shape="OddKeys")
+    return [
+        target("1% of slugs refused", clean, slug="refused_slug", bad_rows=True),
+        target("1% of slugs refused by a `re_path`", regex, slug="refused_slug", bad_rows=True),
+        target("1% of slugs not ASCII", clean, slug="accented_slug"),
+        target("All slugs Cyrillic", clean, None, slug="cyrillic_slug"),
+        target("1% of dates implausible", clean, date="implausible_date"),
+        target("1% of foreign keys NULL", keys, key="null_category", bad_rows=True),
+        target("`USE_TZ = False` in New York", clean, use_tz=False, time_zone="America/New_York"),
+    ]
+
+
+def _peers(declared, plain):
     urls = declared.table
     static = peer("django-static-sitemaps", "peers.static_sitemaps", urls, app="static_sitemaps")
     icv = peer("django-icv-sitemaps", "peers.icv", urls, app="icv_sitemaps")
-    icv_images = peer(
-        f"{icv.label}, images", "peers.icv", urls, app="icv_sitemaps", images="photos"
-    )
+
+    def icv_with(label, model, **arguments):
+        return peer(
+            f"{icv.label}, {label}", "peers.icv", urls, app="icv_sitemaps", model=model, **arguments
+        )
+
+    icv_images = icv_with("images", "PicturedProduct", images="photos")
+    icv_plain = icv_with("`reverse()`", "ReversedProduct")
+    icv_slugify = icv_with("`reverse()` and `slugify`", "SlugifiedProduct")
+    slugify = ours("a class with `slugify`", urls, "WithSlugify", repeats=2)
     media = ours("images and videos", urls, "WithMedia", repeats=2, images="photos", videos="clips")
     return [
         Target("django-static-sitemaps / declared", static, declared),
         Target("icv / declared", icv, declared, AT_LEAST, 4),
+        Target("icv / ours, the same `get_absolute_url()`", icv_plain, plain),
+        Target("icv / ours, the same with `slugify`", icv_slugify, slugify),
         Target("icv with images / declared with images and videos", icv_images, media, AT_LEAST, 4),
     ]
 
@@ -175,8 +259,8 @@ def _memory(urls, tenth, million):
 
 
 def _workers(urls):
-    one = ours("a class with `slugify`, one worker", urls, "WithSlugify")
-    two = ours("a class with `slugify`, two workers", urls, "WithSlugify", workers=2)
+    one = ours("a class on instances, one worker", urls, "OnInstances")
+    two = ours("a class on instances, two workers", urls, "OnInstances", workers=2)
     return [Target("One worker / two", one, two, AT_LEAST, 1.6)]
 
 

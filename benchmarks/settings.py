@@ -37,7 +37,8 @@ MEDIA_ROOT = STATIC_ROOT = str(SCRATCH / "out")
 MEDIA_URL = "/media/"
 ROOT_URLCONF = "benchmarks.urls"
 SECRET_KEY = "benchmarks"
-TIME_ZONE = "UTC"
+TIME_ZONE = SETUP.get("time_zone", "UTC")
+USE_TZ = SETUP.get("use_tz", True)
 
 DISK = {"BACKEND": "django.core.files.storage.FileSystemStorage"}
 # It is only asked for URLs, which takes no connection.

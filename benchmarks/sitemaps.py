@@ -2,11 +2,10 @@ from django.conf import settings
 from django.contrib.sitemaps import Sitemap
 from django.db.models import F
 from django.urls import reverse
-from django.utils.text import slugify
 
 from suave_sitemap_django.sitemaps import Media, QuerySetSitemap, Route, current_site
 
-from .models import Page, Product
+from .models import Page, Product, SlugifiedProduct
 
 
 def live_products():
@@ -23,16 +22,13 @@ class Plain(Sitemap):
         return product.updated_at
 
 
-class WithPriority(Plain):
-    def priority(self, product):
-        if product.updated_at.month > 6:
-            return 0.8
-        return 0.5
-
-
 class WithSlugify(Plain):
-    def location(self, product):
-        return reverse("product", kwargs={"pk": product.pk, "slug": slugify(product.slug)})
+    def items(self):
+        return SlugifiedProduct.objects.filter(is_live=True).order_by("pk")
+
+
+class OnInstances(WithSlugify):
+    infer_columns = False
 
 
 class Prefetching(Plain):
