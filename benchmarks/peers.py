@@ -1,6 +1,5 @@
 """The other tools. They write to disk."""
 
-
 from django.core.management import call_command
 
 from . import models

@@ -69,6 +69,7 @@ class RowBatch:
     selected: Selected
     items: Callable[[], Sequence[Any]]
     """Returns what the methods take. Light rows are made only if this is called."""
+    item_at: Callable[[int], object]
     name_of: Callable[[int], RowRef]
 
 
@@ -121,8 +122,7 @@ class PageMaker:
         for name in DETAILS:
             if is_expression(declared := self._attributes[name]):
                 expression = in_language(declared, rows.model, None)
-                is_new = expression not in self.columns
-                if name == "lastmod" and is_new and (text := time_as_text(expression, rows)):
+                if name == "lastmod" and (text := time_as_text(expression, rows)):
                     expression, self._zone_of_lastmod_text = text
                 self._details[name] = self.columns.add(expression)
         if self._route:
@@ -162,7 +162,13 @@ class PageMaker:
     def batch_of(self, items: Sequence[Any], finder: RowFinder) -> RowBatch:
         """Take what items() gave, with the declared columns annotated."""
         selected = self.columns.of_instances(items) if self.has_columns else {}
-        return RowBatch(len(items), selected, lambda: items, lambda at: finder.name_of(items[at]))
+        return RowBatch(
+            len(items),
+            selected,
+            lambda: items,
+            items.__getitem__,
+            lambda at: finder.name_of(items[at]),
+        )
 
     def lastmods(self, rows: RowBatch) -> Column:
         if "lastmod" in self._methods:
@@ -290,7 +296,7 @@ class PageMaker:
                 columns.append(each_guarded(attrgetter(value.path), rows.items()))
 
         def called(at: int) -> str:
-            return absolute(method(rows.items()[at]), self.origin)
+            return absolute(method(rows.item_at(at)), self.origin)
 
         return filler.urls(columns, rows.count, self.origin, partial(guarded, called))
 

@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from functools import cache
 from typing import Any
 
+import django
 from django.conf import settings
 from django.db import DatabaseError
 from django.db.models import Model
@@ -116,7 +117,7 @@ class ColumnReader(AttributeReader):
         # One query gives both the instances and the columns, so no edit can come between them.
         first = self._maker.columns.annotate(self.keys.queryset.prefetch_related(None))
         instances = list(first[:ROWS_TRIED])
-        selected, _ = self._with_related(self._maker.columns.of_instances(instances))
+        selected, _ = self._completed(self._maker.columns.of_instances(instances))
         ours, _ = self._maker.pages(self._rows(selected))
         theirs, _ = plain.pages(plain.batch_of(instances, RowFinder(self._items)))
         for name in self.inference.stand_ins:
@@ -135,7 +136,7 @@ class ColumnReader(AttributeReader):
     def _select(self, lower: Key, upper: Key, limit: int | None) -> Selection:
         head = self.keys.head(lower, upper, limit, self._maker.columns.select)
         own = self._maker.columns.split(head.loaded.rows)
-        selected, related = self._with_related(own)
+        selected, related = self._completed(own)
         failures, media, fingerprint = head.loaded.failures, None, ""
         with suppress(TooManyRows):
             media = self._fetch_media(own["pk"])
@@ -147,16 +148,22 @@ class ColumnReader(AttributeReader):
             head.count, head.last_key, fingerprint, lambda: self._batches(selected, failures, media)
         )
 
-    def _with_related(self, selected: Selected) -> tuple[Selected, list[Column] | None]:
-        if not self._maker.light_rows:
-            return selected, []
-        related, fetched = self._maker.light_rows.fetch_related(selected)
-        return {**selected, **related}, fetched
+    def _completed(self, selected: Selected) -> tuple[Selected, list[Column] | None]:
+        light = self._maker.light_rows
+        return light.complete(selected) if light else (selected, [])
 
     def _rows(self, selected: Selected) -> RowBatch:
         keys, light, label = selected["pk"], self._maker.light_rows, self.keys.model._meta.label
-        items = cache(lambda: light.make(selected) if light else keys)
-        return RowBatch(len(keys), selected, items, lambda at: RowRef(label, str(keys[at])))
+
+        def items(some: Selected = selected) -> Column:
+            return light.make(some) if light else some["pk"]
+
+        def item_at(at: int) -> object:
+            return items({name: [each[at]] for name, each in selected.items()})[0]
+
+        return RowBatch(
+            len(keys), selected, cache(items), item_at, lambda at: RowRef(label, str(keys[at]))
+        )
 
     def _fetch_media(self, keys: Sequence[Key]) -> list[MediaRows]:
         if not (self._media.may_apply() and keys):
@@ -193,7 +200,8 @@ class ColumnReader(AttributeReader):
         if attributes is None or any(each.fingerprint is None for each in media):
             return ""
         context = [
-            [__version__, self.origin, self.site.base_url, self.max_urls, get_script_prefix()],
+            [__version__, django.__version__],
+            [self.origin, self.site.base_url, self.max_urls, get_script_prefix()],
             self.site.other_hosts,
             [settings.LANGUAGE_CODE, settings.TIME_ZONE, settings.USE_TZ],
             [self.language, timezone.get_current_timezone_name()],

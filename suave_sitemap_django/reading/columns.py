@@ -51,9 +51,6 @@ class Columns:
     def names(self) -> list[str]:
         return list(self._expressions)
 
-    def __contains__(self, expression: Expression) -> bool:
-        return expression in self._expressions.values()
-
     def add(self, expression: Expression) -> str:
         for name, known in self._expressions.items():
             # Equality looks at how they were constructed, and so misses a rewritten field.

@@ -10,7 +10,6 @@ from typing import Any
 from django.db import connections
 from django.db.models import Model
 
-from ..compat.querysets import defers_fields
 from .base import Reader
 from .by_attribute import ColumnReader, InstanceReader
 from .by_get_urls import BatchedReader
@@ -94,26 +93,25 @@ def _queries_for_each_row(reader: Reader) -> Iterator[Obstacle]:
         next((batch for batch in selection.batches() if batch.locations), None)
     found = (_TABLE.search(sql) for sql, values in repeats.items() if len(values) > 1)
     for table in dict.fromkeys(each[1] for each in found if each):
-        yield Obstacle(f"it queries {table} for each row", _remedy(reader, table))
+        yield Obstacle(
+            f"it queries {table} for each row", _remedy(reader.models(), table, " ".join(repeats))
+        )
 
 
-def _remedy(reader: Reader, table: str) -> str:
-    if (
-        reader.keys
-        and reader.keys.model._meta.db_table == table
-        and defers_fields(reader.keys.queryset)
-    ):
-        return "Let only() or defer() in items() load every field that the methods read"
-    paths: list[tuple[type[Model], list[Any]]] = [(model, []) for model in reader.models()]
+def _remedy(models: set[type[Model]], table: str, queries: str) -> str:
+    """Name the relations that lead to a table, through tables that the queries mention."""
+    paths: list[tuple[type[Model], list[Any]]] = [(model, []) for model in models]
     for _ in range(_LONGEST_RELATION):
         paths = [
             (link.related_model, [*path, link])
             for model, path in paths
             for link in model._meta.get_fields()
-            if isinstance(link.related_model, type)
+            if isinstance(link.related_model, type) and link.related_model._meta.db_table in queries
         ]
         if calls := [_call_for(path) for model, path in paths if model._meta.db_table == table]:
             return f"Add {' or '.join(calls[:3])} to items()"
+        if any(model._meta.db_table == table for model in models):
+            return "If items() has only() or defer(), let it load all that the methods read"
     return "Fetch that once, in items()"
 
 

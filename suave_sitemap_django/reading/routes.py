@@ -2,6 +2,7 @@
 
 import re
 import string
+import threading
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -187,8 +188,8 @@ def _all_quoted(texts: Sequence[str]) -> Sequence[str]:
     return texts if quoted is joined else quoted.split("\0")
 
 
-class QuickReverse:
-    """A reverse() that looks each route up once. Make one for a reader, and so for one thread."""
+class QuickReverse(threading.local):
+    """A reverse() that looks each route up once, and then only fills it in."""
 
     def __init__(self) -> None:
         self._fillers: dict[object, dict[object, RouteFiller | None]] = defaultdict(dict)

@@ -5,6 +5,8 @@ import random
 from pathlib import Path
 
 import pytest
+from django.contrib.flatpages.models import FlatPage
+from django.contrib.flatpages.sitemaps import FlatPageSitemap
 from django.contrib.sitemaps import GenericSitemap, Sitemap, views
 from django.contrib.sites.models import Site
 from django.db import connection
@@ -18,12 +20,14 @@ from suave_sitemap_django.api import build_sitemaps
 from suave_sitemap_django.core import parse_sitemap
 from suave_sitemap_django.models import Build, Section
 from tests.support.generated import HARMLESS, TRAPS, UNREPEATABLE, Project, add_rows
+from tests.support.needs import need_module
 from tests.support.shop import (
     HOST,
     command,
     crawl,
     finish,
     locs,
+    section,
     start_build,
     stored_files,
     use,
@@ -33,6 +37,7 @@ from tests.testapp import sitemaps
 from tests.testapp.models import Book, Maker, Photo, Product
 
 from .test_compatibility import comparable
+from .test_selection import select
 
 
 @pytest.fixture(autouse=True)
@@ -77,12 +82,12 @@ def hold_to_the_real_methods(sections, describe=str):
     report = build_sitemaps()
     assert report.warnings == []
     reports, files, served = {each.section: each for each in report.sections}, crawl(), 0
-    for name, section in sections.items():
-        ours, plain = (files.get(f"sitemap-{each}-1.xml.gz") for each in (name, f"{name}_"))
+    for name, each in sections.items():
+        ours, plain = (files.get(f"sitemap-{n}-1.xml.gz") for n in (name, f"{name}_"))
         assert (ours and ours.xml) == (plain and plain.xml), describe(name)
         assert reports[name].problems == reports[f"{name}_"].problems, describe(name)
         if not reports[name].problems:
-            assert first_of_each(ours.xml) == from_djangos_view(section), describe(name)
+            assert first_of_each(ours.xml) == from_djangos_view(each), describe(name)
             served += 1
     return served
 
@@ -189,6 +194,12 @@ def test_what_only_looks_awkward_is_inferred():
         assert way.startswith("columns, inferred"), (name, way)
         assert ("Not faster" in way) == (name == "dangling-key"), (name, way)
     hold_to_the_real_methods(sections)
+
+
+def test_a_fingerprint_holds_nothing_that_differs_between_processes():
+    for name, each in HARMLESS.items():
+        reader, _ = select(each.load().Section)
+        assert " at 0x" not in repr(reader.inference.analysis.facts), name
 
 
 def test_what_may_give_something_else_next_time_is_always_rendered():
@@ -396,3 +407,59 @@ def test_explain_goes_on_after_a_broken_section_and_then_fails():
 def test_explain_refuses(argument, complaint):
     result = command("build_sitemaps", "--explain", argument)
     assert (result.status, complaint in result.err) == (1, True)
+
+
+def test_explain_goes_on_after_a_query_that_fails():
+    broken = Project(rows=".extra(where=['no_such_column'])").load().Section
+    use(broken=broken, declared=sitemaps.DeclaredProducts)
+    result = command("build_sitemaps", "--explain")
+    assert (result.status, result.out.splitlines()[-1]) == (1, "declared: columns, as declared")
+
+
+@pytest.mark.parametrize(
+    ("rows", "read", "remedy"),
+    [
+        (Product.objects, lambda row: row.photos.count(), 'prefetch_related("photos")'),
+        (Photo.objects, lambda row: row.product, 'select_related("product")'),
+        (Photo.objects.only("pk"), lambda row: row.alt, "only() or defer()"),
+        (Product.objects, lambda row: Site.objects.filter(pk=row.pk).exists(), "Fetch that once"),
+        (Photo.objects.select_related("product"), lambda row: row.product, None),
+        (Product.objects.prefetch_related("photos"), lambda row: list(row.photos.all()), None),
+    ],
+)
+@pytest.mark.parametrize("members", [{}, {"get_urls": Sitemap.get_urls}], ids=["", "get_urls"])
+def test_explain_finds_a_query_for_each_row(rows, read, remedy, members):
+    def location(self, row):
+        return f"/{row.pk}/{bool(read(row))}"
+
+    way = explained(a=section(rows.order_by("pk"), location=location, **members))["a"]
+    assert (remedy or "") in way
+    assert ("for each row" in way) == bool(remedy)
+
+
+@pytest.mark.parametrize(
+    ("package", "project"),
+    [
+        ("model_utils", Project(photo="tracker = model_utils.FieldTracker()")),
+        ("model_utils", Project(product="tracker = model_utils.FieldTracker(['slug', 'maker'])")),
+        ("imagekit.specs.sourcegroups", Project()),
+        (
+            "safedelete.queryset",
+            Project(
+                photo="Rows = safedelete.queryset.SafeDeleteQueryset\n"
+                "objects = models.Manager.from_queryset(Rows)()"
+            ),
+        ),
+    ],
+)
+def test_what_other_packages_add_to_a_model_is_no_obstacle(package, project):
+    need_module(package)
+    photos = (project + Project(before=f"import {package}")).load().Section
+    assert explained(photos=photos) == {"photos": "columns, inferred from location()"}
+    hold_to_the_real_methods({"photos": photos})
+
+
+def test_flat_pages_need_no_instances():
+    FlatPage.objects.create(url="/about us/").sites.add(1)
+    assert explained(pages=FlatPageSitemap)["pages"].startswith("columns, inferred")
+    assert hold_to_the_real_methods({"pages": FlatPageSitemap}) == 1

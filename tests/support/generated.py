@@ -257,6 +257,14 @@ TRAPS = {
         photo="def __init__(self, *args):\n    super().__init__(*args)\n"
         "    self.seen = self.pk > 3",
     ),
+    "__init__() may change alt.": Project(
+        photo="def __init__(row, *args):\n    super().__init__(*args)\n    row.__mend()\n"
+        "def __mend(row):\n    " + _CHANGED
+    ),
+    "`getattr(row, 'mend')`": Project(
+        photo="def __init__(row, *args):\n    super().__init__(*args)\n    getattr(row, 'mend')()\n"
+        "def mend(row):\n    " + _CHANGED
+    ),
     "unusual way": Project(
         after="def change(**kwargs):\n    row = kwargs['instance']\n"
         f"    {_CHANGED}\nsignals.post_init.connect(change, Photo)"
@@ -318,6 +326,7 @@ UNREPEATABLE = {
         section="latest = 0\ndef location(self, row):\n    self.latest = row.pk\n"
         "    return f'/{row.pk}/'\ndef priority(self, row):\n    return self.latest / 10"
     ),
+    "`self.missing`": Project(section="def priority(self, row):\n    return self.missing"),
     "a list or a dict": Project(
         section="def __init__(self):\n    self.seen = []\ndef location(self, row):\n"
         "    self.seen.append(row.pk)\n    return f'/{len(self.seen)}/{row.pk}/'"
@@ -338,7 +347,7 @@ HARMLESS = {
     "remembering __init__": Project(
         photo="def __init__(self, *args, **kwargs):\n    super().__init__(*args, **kwargs)\n"
         "    self._old = self.__dict__.get('alt'), getattr(self, 'position')\n    self.note()\n"
-        "def note(self):\n    self._maker = self.maker_id"
+        "def note(self):\n    self.__maker = self.maker_id"
     ),
     "remembering from_db": Project(
         photo="@classmethod\ndef from_db(cls, db, names, values, **kwargs):\n"

@@ -15,7 +15,7 @@ from datetime import timezone as fixed_timezone
 from decimal import Decimal
 from enum import Enum
 from importlib.util import resolve_name
-from types import FunctionType, MethodType, ModuleType
+from types import FunctionType, MethodType
 from typing import Any
 from urllib import parse
 from uuid import UUID
@@ -54,6 +54,7 @@ _MUTATORS |= {"update", "setdefault", "sort", "reverse"}
 _DEEPEST_CALL = 8
 _PASS_FIELDS = "Use only its fields, its foreign keys and its own methods"
 _MISSING = object()
+"""Stands for an object that cannot be had without running code."""
 
 
 @dataclass(frozen=True)
@@ -102,7 +103,11 @@ class Analysis:
     """The first thing that may give another result for the same row."""
     bound_methods: dict[str, MethodType] = field(default_factory=dict)
     """Those that they call on objects other than the row, by name."""
-    _risks: set[str] = field(default_factory=set)
+    reads_a_container: bool = False
+    """Whether they read a list, a dict or a set that exists already."""
+    changes_a_container: bool = False
+    computes_a_name: bool = False
+    """Whether getattr() gets a name that is no literal."""
 
     def call(
         self, function: Any, given: Sequence[Value], named: Mapping[str, Value], depth: int = 0
@@ -119,9 +124,10 @@ class Analysis:
         return _Function(self, function, depth).run(given, named)
 
     def finish(self) -> None:
-        if self._risks >= {"shared container", "mutation"}:
+        """Draw the conclusions that need all the methods."""
+        if self.reads_a_container and self.changes_a_container:
             self.note_unknown("a list or a dict that it may change")
-        if self.unknown_code and "computed name" in self._risks:
+        if self.unknown_code and self.computes_a_name:
             raise Obstacle("getattr() gets a name that may change", "Write the attribute out")
 
     def note_unknown(self, what: str) -> None:
@@ -134,22 +140,22 @@ class Analysis:
     def note(self, value: object, what: str) -> None:
         """Record the use of an object as data."""
         is_error = type(value) is type and issubclass(value, BaseException)
-        if is_error or _is_among(value, _REPEATABLE) or self._is_constant(value):
-            self.facts.append(repr(value))
+        if is_error or _is_among(value, _REPEATABLE) or self.is_constant(value):
+            self.facts.append(getattr(value, "__qualname__", None) or repr(value))
         elif _is_among(value, _HARMLESS):
             self.note_unrepeatable(what)
         else:
             self.note_unknown(what)
 
-    def _is_constant(self, value: Any) -> bool:
+    def is_constant(self, value: Any) -> bool:
         # By its type, since isinstance() would evaluate a lazy object.
         if type(value) in (list, dict, set):
-            self._risks.add("shared container")
+            self.reads_a_container = True
         elif type(value) not in (tuple, frozenset):
             return type(value) in (*_CONSTANTS, bool, datetime, UUID) or (
-                issubclass(type(value), Enum) and self._is_constant(value.value)
+                issubclass(type(value), Enum) and self.is_constant(value.value)
             )
-        return all(map(self._is_constant, value.items() if type(value) is dict else value))
+        return all(map(self.is_constant, value.items() if type(value) is dict else value))
 
     def note_call(
         self,
@@ -174,11 +180,12 @@ class Analysis:
         described: list[object] = []
         for view in self.views:
             for pattern in patterns_of(view):
-                defaults = {k: self._is_constant(v) and v for k, v in pattern.defaults.items()}
+                defaults = {k: self.is_constant(v) and v for k, v in pattern.defaults.items()}
                 described.append([pattern.template, pattern.names, pattern.regex, repr(defaults)])
         return described
 
     def add_view(self, view: Hashable) -> None:
+        """Record that a route is reversed, and follow its custom converters."""
         if is_reverse_patched():
             self.note_unknown("a reverse() that has been patched")
         self.views[view] = None
@@ -246,6 +253,7 @@ class _Function:
         self._locals[name] = value
 
     def _data(self, node: ast.AST, around: ast.AST | None = None) -> Value:
+        """Visit a node that must not give a row. `around` is what an Obstacle quotes."""
         return self._as_data(self._value(node), around or node)
 
     def _as_data(self, value: Value, node: ast.AST) -> Value:
@@ -267,6 +275,7 @@ class _Function:
             self._as_data(value, node)
 
     def _value(self, node: ast.AST) -> Value:
+        """Visit a node, and return what it gives."""
         analysis = self._analysis
         match node:
             case ast.Constant(value):
@@ -307,7 +316,7 @@ class _Function:
                 if isinstance(node, ast.AugAssign) or (
                     is_store and isinstance(node, ast.Subscript)
                 ):
-                    analysis._risks.add("mutation")
+                    analysis.changes_a_container = True
                 for child in ast.iter_child_nodes(node):
                     self._data(child, node if isinstance(node, ast.expr) else None)
         return None
@@ -334,11 +343,11 @@ class _Function:
             if type(found) is not FunctionType:
                 raise Obstacle(f"has {_quoted(node)}")
             return Known(MethodType(found, instance))
-        if isinstance(owner, Known) and not self._analysis._is_constant(owner.value):
-            return self._of_object(owner.value, name, node)
+        if isinstance(owner, Known) and not self._analysis.is_constant(owner.value):
+            return self._of_object(owner.value, name, node, may_lack)
         self._as_data(owner, node)
         if name in _MUTATORS:
-            self._analysis._risks.add("mutation")
+            self._analysis.changes_a_container = True
         if name in _CLOCK_METHODS or name == "label":  # that of a choice is translated
             self._analysis.note_unrepeatable(_quoted(node))
         if name.startswith("_"):
@@ -376,15 +385,14 @@ class _Function:
             return Known(getattr(row.model, name))
         raise Obstacle(f"reads {name}, which is no column, foreign key or method", _PASS_FIELDS)
 
-    def _of_object(self, owner: Any, name: str, node: ast.AST) -> Value:
+    def _of_object(self, owner: Any, name: str, node: ast.AST, may_lack: bool) -> Value:
         """Read an attribute without running the project's code."""
         if owner is settings or issubclass(type(owner), type(Enum)):
-            return Known(getattr(owner, name, None))
+            return Known(getattr(owner, name, None if may_lack else _MISSING))
         found = inspect.getattr_static(owner, name, _MISSING)
         is_class = issubclass(type(owner), type)
-        if found is _MISSING and not own_hook(type(owner), ("__getattr__",)):
-            is_sure = type(owner) is not ModuleType and owner is not _MISSING
-            return Known(None if is_sure else _MISSING)
+        if found is _MISSING and may_lack and not own_hook(type(owner), ["__getattr__"]):
+            return Known(owner if owner is _MISSING else None)
         if type(found) is property and not is_class:
             self._analysis.note_call(found.fget, [Known(owner)], {}, _quoted(node), self._depth + 1)
             return None
@@ -414,15 +422,15 @@ class _Function:
                 return None
             case [owner, Known(str(name)), *default] if _is_among(function, (getattr, hasattr)):
                 if not isinstance(node.args[1], ast.Constant):
-                    self._analysis._risks.add("computed name")
+                    self._analysis.computes_a_name = True
                 for each in given[1:]:
                     self._as_data(each, node)
                 may_lack = bool(default) or function is hasattr
                 found = self._attribute(owner, name, node, may_lack)
                 if not may_lack:
                     return found
-                self._analysis.facts.append(found is None or _known(found) is None)
-                if function is getattr:
+                self._analysis.facts.append([found is None, _known(found) is None])
+                if function is getattr or not isinstance(owner, RowUse):
                     self._as_data(found, node)
                 return None
         values = [*given, *named.values()]

@@ -150,7 +150,8 @@ class Copies:
         steps = (step.opname for code in codes for step in dis.get_instructions(code))
         if "globals" in names or not {"STORE_GLOBAL", "DELETE_GLOBAL"}.isdisjoint(steps):
             return function  # what it stored would not reach its module
-        own["__builtins__"] = vars(builtins) | {"__import__": self._import}
+        if "django.urls" in names:
+            own["__builtins__"] = vars(builtins) | {"__import__": self._import}
         arguments = function.__name__, function.__defaults__, function.__closure__
         copy = FunctionType(function.__code__, _Globals(module, own), *arguments)
         copy.__kwdefaults__ = function.__kwdefaults__

@@ -149,8 +149,11 @@ def _changed_by(
         case ast.Attribute(_, "__dict__"), ast.Attribute(_, "get" | "copy"):
             return set()
         case ast.Call(ast.Name("getattr" | "hasattr" | "isinstance")), _:
-            return None if isinstance(around, ast.Attribute | ast.Subscript) else set()
-        case ast.Attribute(_, name, context), _ if name[:2] != "__":
+            is_used = isinstance(around, ast.Attribute | ast.Subscript)
+            return None if is_used or getattr(around, "func", None) is use else set()
+        case ast.Attribute(_, name, context), _ if not name.endswith("__"):
+            if name.startswith("__"):  # Python puts the name of its class in front
+                name = next((each for each in dir(model) if each.endswith(name)), name)
             found, is_read = member(model, name), isinstance(context, ast.Load)
             for field in model._meta.concrete_fields:
                 if name in (field.name, field.attname) or (name == "pk" and field.primary_key):

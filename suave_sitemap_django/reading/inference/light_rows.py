@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from operator import itemgetter
 from typing import Any
 
@@ -12,8 +13,9 @@ from django.db.models import F, ForeignKey, Model, OneToOneField, QuerySet
 from django.utils.functional import cached_property
 
 from ...compat import querysets
-from ..columns import Columns, Selected
-from ..rows import Column, Rows, in_groups, load
+from ...pages import Failure
+from ..columns import Columns, Selected, time_as_text
+from ..rows import Column, Rows, each_guarded, in_groups, load
 from .functions import Copies, Obstacle
 from .hooks import check_hooks, member, own_hook, owner_of
 
@@ -116,8 +118,17 @@ class LightRows:
     def __init__(self, use: RowUse, columns: Columns, copies: Copies) -> None:
         self._use = use
         self._columns = columns
-        self.names = {name: columns.add(F(path)) for name, path in use.columns.items()}
+        self.names: dict[str, str] = {}
         """For each attribute, its column."""
+        self._times: list[str] = []
+        table = use.model._base_manager.using(use.items.db) if use.keys else use.items
+        for name, path in use.columns.items():
+            text, zone = time_as_text(F(path), table) or (None, None)
+            if zone is UTC and path != "pk":  # Django takes ten times as long to make it aware
+                self._times.append(columns.add(text))
+                self.names[name] = f"{self._times[-1]}()"
+            else:
+                self.names[name] = columns.add(F(path))
         self._related = {
             name: LightRows(each, Columns(), copies) for name, each in use.related.items()
         }
@@ -138,31 +149,36 @@ class LightRows:
         self._new = functools.partial(tuple.__new__, kind)
 
     def make(self, selected: Selected) -> list[Any]:
-        """Make a row for each of `selected`, to which `fetch_related` has been added."""
+        """Make rows of the columns that `complete` gave."""
         rows = list(map(self._new, zip(*(selected[name] for name in self._slots), strict=True)))
         for at, instance in enumerate(selected.get(_INSTANCES, ())):
             if instance is not None:
                 rows[at] = instance
         return rows
 
-    def fetch_related(self, selected: Selected) -> tuple[Selected, list[Column] | None]:
-        """Return a column of light rows for each foreign key, and all that was fetched for them.
+    def complete(self, selected: Selected) -> tuple[Selected, list[Column] | None]:
+        """Add the columns that are made here: parsed times, and the rows behind foreign keys.
 
-        A row whose key dangles is odd: its real instance stands in for it, and None for the rest.
+        Also return all that was fetched for them, or None if a row is odd, as when its key
+        dangles. The real instance stands in for such a row.
         """
         fetched: list[Column] = []
-        related, odd = self._fetch(selected, fetched)
+        selected, odd = self._complete(selected, fetched)
         if not odd:
-            return related, fetched
+            return selected, fetched
         groups = in_groups(self._use.items, "pk", [selected["pk"][at] for at in odd])
         instances = {row.pk: row for group in groups for row in load(group).rows}
-        return {**related, _INSTANCES: list(map(instances.get, selected["pk"]))}, None
+        return {**selected, _INSTANCES: list(map(instances.get, selected["pk"]))}, None
 
-    def _fetch(self, selected: Selected, fetched: list[Column]) -> tuple[Selected, set[int]]:
-        columns: dict[str, Column] = {}
+    def _complete(self, selected: Selected, fetched: list[Column]) -> tuple[Selected, set[int]]:
+        columns = dict(selected)
         odd: set[int] = set()
+        for name in self._times:
+            columns[f"{name}()"] = times = each_guarded(_in_utc, selected[name])
+            if Failure in set(map(type, times)):
+                odd.update(at for at, time in enumerate(times) if type(time) is Failure)
         for name, rows in self._related.items():
-            keys = selected[self.names[rows._use.keys[-1].attname]]
+            keys = columns[self.names[rows._use.keys[-1].attname]]
             wanted = [key for key in dict.fromkeys(keys) if key is not None]
             found = rows._by_key(wanted, fetched)
             columns[f"{name}()"] = list(map(found.get, keys))
@@ -177,11 +193,18 @@ class LightRows:
         table = self._use.model._base_manager.using(self._use.items.db).order_by("pk")
         queries = map(self._columns.select, in_groups(table, target, keys))
         tuples = [row for query in queries for row in load(query, querysets.fetch_tuples).rows]
-        selected = self._columns.split(tuples)
+        selected: Selected = self._columns.split(tuples)
         fetched += selected.values()
-        related, odd = self._fetch(selected, fetched)
-        pairs = zip(selected[name], self.make({**selected, **related}), strict=True)
+        selected, odd = self._complete(selected, fetched)
+        pairs = zip(selected[name], self.make(selected), strict=True)
         return {key: row for at, (key, row) in enumerate(pairs) if at not in odd}
+
+
+def _in_utc(text: str | None) -> datetime | None:
+    """Parse a time as SQLite and MySQL print it. Raise for any other form, which is odd."""
+    if text is not None and len(text) < len("1970-01-01 00:00:00"):
+        raise ValueError(text)
+    return None if text is None else datetime.fromisoformat(f"{text}+00:00")
 
 
 def function_of(found: Any) -> object:
