@@ -110,7 +110,7 @@ class Site(_Keys):
     max_shrink: float = Field(default=0.5, ge=0, le=1)
     cache_seconds: int = Field(default=3600, ge=0)
     celery_wait_seconds: float = Field(default=120, gt=0)
-    build_on_request: float | None = Field(default=None, gt=0)
+    build_on_request: float | None = Field(default=None, ge=0)
     indexnow: IndexNowConfig | None = None
     export: ExportConfig | None = None
     extra_sitemaps: tuple[Annotated[str, AfterValidator(_url_or_path)], ...] = Field(
@@ -164,7 +164,7 @@ HINTS = {
     "MAX_SHRINK": (6, _SHARE),
     "CACHE_SECONDS": (6, "Give a whole number of seconds, 0 or more."),
     "CELERY_WAIT_SECONDS": (6, "Give a number of seconds above 0."),
-    "BUILD_ON_REQUEST": (6, "Give a number of seconds above 0, or None."),
+    "BUILD_ON_REQUEST": (6, "Give a number of seconds, 0 or more, or None."),
     "SITES": (
         8,
         'Give each further site a name and a host of its own, {"de": {"BASE_URL": ...}}, '

@@ -31,6 +31,10 @@ def shard_name(section: str, number: int, *, gzipped: bool = True) -> str:
     return f"sitemap-{section}-{number}.xml{'.gz' if gzipped else ''}"
 
 
+def section_index_name(section: str) -> str:
+    return f"sitemap-{section}.xml"
+
+
 def export_folder(site: str, host: str) -> str:
     """Windows takes no colon in a name."""
     return "" if site == MAIN_SITE else host.replace(":", "_")
@@ -119,6 +123,10 @@ class PublishedSite:
     @property
     def index_url(self) -> str:
         return (self.export_root if self.is_only_exported else self.root) + INDEX_NAME
+
+    def section_url(self, slug: str) -> str:
+        """Return the URL of the index that lists only one section's shards."""
+        return self.index_url.removesuffix(INDEX_NAME) + section_index_name(slug)
 
     def url_of(self, shard: Shard, *, gzipped: bool = True) -> str:
         """An export has only the gzipped form."""
