@@ -17,7 +17,7 @@ from ..core.errors import describe
 from ..core.protocol import MAX_BYTES, MAX_ENTRIES, MAX_NEWS_ENTRIES
 from ..core.urls import host_of
 from ..models import Shard
-from ..published import INDEX_NAME, PublishedSite, export_folder, shard_name
+from ..published import PublishedSite, export_folder, shard_name
 from ..storage.shards import read_file, read_shard_xml, using_storage
 from . import Finding
 from .entries import Entry, EntryReader
@@ -218,8 +218,7 @@ def _export_findings(published: PublishedSite) -> Iterator[Finding]:
 
 def _files_to_export(published: PublishedSite) -> dict[str, str]:
     """Return the digest of each file's XML, by the file's name."""
-    index = published.index_xml(published.export_root)
-    digests = {INDEX_NAME: _digest(index)} if index else {}
+    digests = {name: _digest(index.xml) for name, index in published.exported_indexes().items()}
     return digests | {shard_name(s.section.name, s.number): s.digest for s in published.shards()}
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
-from urllib.parse import parse_qs, unquote, urlsplit
+from urllib.parse import parse_qs, quote, unquote, urlsplit
 
 from django.conf import settings
 from django.contrib.sites.shortcuts import get_current_site
@@ -58,6 +58,11 @@ class OldViews:
         self._site = published.site
         self._crawler = crawler
         self._extra_sitemaps = set(map(address_of, published.extra_urls))
+        self._section_indexes = {
+            address_of(published.section_url(name))
+            for section in published.sections_with_shards()
+            for name in (section.name, quote(section.label, errors="replace")[:500])
+        }
         self._domain = self._site.domain
         self._waiting: deque[_Request] = deque()
         self._requested: set[_Request] = set()
@@ -202,7 +207,7 @@ class OldViews:
             yield Finding(name, url, SitemapCode.LOST_URL, reason)
 
     def _is_covered(self, url: str) -> bool:
-        """Return whether our index lists this sitemap too, or a view gives it. Queue that view."""
+        """Return whether we have this sitemap too, or an old view gives it. Queue that view."""
         parts = urlsplit(url)
         if parts.netloc not in (self._domain.lower(), self._site.domain):
             return address_of(url) in self._extra_sitemaps
@@ -212,7 +217,9 @@ class OldViews:
         page, path = 1, parts.path.removeprefix(get_script_prefix())
         with suppress(KeyError, ValueError):
             page = int(parse_qs(parts.query)["p"][0])
-        return any(self._queue(*view, path, page, is_sitemap_view=True) for view in self._views)
+        if any(self._queue(*view, path, page, is_sitemap_view=True) for view in self._views):
+            return True
+        return address_of(own.partition("?")[0]) in self._section_indexes
 
 
 def _not_compared(name: str, cause: str) -> Finding:

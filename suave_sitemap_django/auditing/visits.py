@@ -64,7 +64,9 @@ class Visits:
         robots = _parse_robots_txt(reply.text if 200 <= reply.status < 300 else "")
 
         # Another host has a robots.txt and views of its own, which cannot be reached from here.
-        for url in (published.index_url, *map(published.url_of, shards), *published.extra_urls):
+        indexes = [published.section_url(each.name) for each in published.sections_with_shards()]
+        files = [*map(published.url_of, shards), *published.extra_urls]
+        for url in (published.index_url, *indexes, *files):
             is_own = host_of(normalize_url(url)) == site.host
             if is_own and (ban := _ban_in(robots, url, _CRAWLERS)):
                 yield Finding(url, "", SitemapCode.DISALLOWED, f"{ban} Allow it there.")

@@ -1,5 +1,6 @@
 """Checks that our URLs are where crawlers and the project expect them."""
 
+import re
 from collections.abc import Iterator
 
 from django.conf import settings
@@ -9,7 +10,7 @@ from django.urls import NoReverseMatch, get_script_prefix, reverse
 from ..compat.routed_views import routed_views
 from ..conf import Site, slug_of
 from ..context import urls_of
-from ..published import INDEX_NAME, PublishedSite
+from ..published import INDEX_NAME, PublishedSite, section_index_name
 from .messages import warning
 from .sections import known_sections
 
@@ -30,7 +31,7 @@ def check_urls(site: Site) -> list[CheckMessage]:
             covered = "a sitemap and an IndexNow key cover" if site.indexnow else "a sitemap covers"
             message = f"The index is at {path}, and {covered} only URLs below its own folder."
             return [warning(2, message, _INCLUDE)]
-        return list(_check_shadowed(site))
+        return list(_check_taken_names(site))
 
 
 def _check_export_url(site: Site) -> Iterator[CheckMessage]:
@@ -46,12 +47,18 @@ def _check_export_url(site: Site) -> Iterator[CheckMessage]:
         yield warning(2, message, f"{hint} Or include our URLs.")
 
 
-def _check_shadowed(site: Site) -> Iterator[CheckMessage]:
-    starts = {f"sitemap-{slug_of(name)}-": name for name in known_sections(site)}
-    for route in map(str, routed_views()):
-        plain = route.replace("^", "").replace("\\", "")
-        for start, name in starts.items():
-            rest = plain.removeprefix(start)
-            if rest != plain and (rest[:1] in ("<", "(") or rest.partition(".")[0].isdigit()):
-                message = f"The project's route {route!r} has the name of a shard of {name!r}."
-                yield warning(5, message, "Only one of them can answer. Rename either.")
+def _check_taken_names(site: Site) -> Iterator[CheckMessage]:
+    """Find the project's routes that have the name of a section's index or of its shards."""
+    names = {slug_of(name): name for name in known_sections(site)}
+    for view in routed_views():
+        route = str(view)
+        plain = re.sub(r"[\\^$]", "", route)
+        for slug, name in names.items() if plain.startswith("sitemap-") else ():
+            if re.match(rf"sitemap-{re.escape(slug)}-([<(]|\d+(\.|$))", plain):
+                file = "a shard"
+            elif plain == section_index_name(slug) and not view.is_old_view:  # ours replaces that
+                file = "the index"
+            else:
+                continue
+            message = f"The project's route {route!r} has the name of {file} of {name!r}."
+            yield warning(5, message, "Only one of them can answer. Rename either.")

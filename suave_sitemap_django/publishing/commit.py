@@ -62,7 +62,7 @@ def _changes_of_index(
         changes |= {"modified": None, "digest": ""}
     elif have_shards_moved or is_ahead or index.modified is None or "settings" in changes:
         extra = tuple(settings.get("EXTRA_SITEMAPS", ()))
-        listed = [base_url, extra, listing(index.name, base_url)]
+        listed = [base_url, extra, list(map(tuple, listing(index.name, base_url)))]
         digest = hashlib.sha256(repr(listed).encode()).hexdigest()
         if digest != index.digest or is_ahead:
             is_shared = (index.modified or 0) >= int(now)

@@ -1,6 +1,5 @@
-"""Serves the published set. No request reads a content table, unless it is asked to build."""
+"""Serves what is published. No request reads a content table, unless it is asked to build."""
 
-from .robots import robots_txt
-from .sitemaps import index, indexnow_key, shard
+from .sitemaps import index, indexnow_key, robots_txt, section, shard
 
-__all__ = ["index", "indexnow_key", "robots_txt", "shard"]
+__all__ = ["index", "indexnow_key", "robots_txt", "section", "shard"]

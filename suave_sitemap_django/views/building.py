@@ -1,7 +1,6 @@
 """BUILD_ON_REQUEST: of the requests that find a site due, one builds it."""
 
 import logging
-import time
 from contextlib import suppress
 
 from django import db
@@ -11,54 +10,51 @@ from ..conf import ConfigurationError
 from ..database import savepoints
 from ..models import RequestedBuild
 from ..models.state import database_time
-from ..published import PublishedSite
 from ..publishing.lease import BuildInProgress, running_token
 
 logger = logging.getLogger(__name__)
 
 
-def build_if_due(published: PublishedSite) -> bool:
-    """Whether it tried. A failure is logged, and leaves what was published."""
-    name, seconds = published.site.name, published.site.build_on_request
-    last_built = published.index.last_built if published.index else 0
-    # This host's clock costs no query. The turn is taken by the database's.
-    if seconds is None or abs(time.time() - last_built) < seconds:
-        return False
+def build_once(site: str, seconds: float) -> bool:
+    """Build a site, unless another request has tried to within `seconds`. Tell whether this did.
+
+    A failure is logged, and leaves what was published.
+    """
     try:
         with savepoints():
-            if not _take_the_turn(name, seconds, last_built):
+            if not _claim(site, seconds):
                 return False
     except db.Error:
-        logger.exception("Could not start a build of site %r", name)
+        logger.exception("Could not start a build of site %r", site)
         return False
-    has_had_its_turn = _build(name)
+    has_run = _build(site)
     # The pause after a failure counts from its end.
     with suppress(db.Error), savepoints():
-        tried = database_time() if has_had_its_turn else 0
-        RequestedBuild.objects.filter(site=name).update(tried=tried)
+        RequestedBuild.objects.filter(site=site).update(tried=database_time() if has_run else 0)
     return True
 
 
-def _take_the_turn(name: str, seconds: float, last_built: float) -> bool:
+def _claim(site: str, seconds: float) -> bool:
+    """Record that this request builds the site, or return False if it should not."""
     now = database_time()
     # A full build would wait for a partial one, and so would this request.
-    if abs(now - last_built) < seconds or running_token(now) is not None:
+    if running_token(now) is not None:
         return False
-    turn, is_new = RequestedBuild.objects.get_or_create(site=name, defaults={"tried": now})
-    if is_new or abs(now - turn.tried) < seconds:
+    last, is_new = RequestedBuild.objects.get_or_create(site=site, defaults={"tried": now})
+    if is_new or abs(now - last.tried) < seconds:
         return is_new
-    free = RequestedBuild.objects.filter(site=name)
-    return bool(free.exclude(tried__range=(now - seconds, now + seconds)).update(tried=now))
+    rows = RequestedBuild.objects.filter(site=site)
+    return bool(rows.exclude(tried__range=(now - seconds, now + seconds)).update(tried=now))
 
 
-def _build(name: str) -> bool:
-    """False if another build was running, which may be that of another site."""
+def _build(site: str) -> bool:
+    """Build a site. Return False if another build was running, which may be of another site."""
     try:
-        build_sitemaps(site=name)  # which logs what fails
+        build_sitemaps(site=site)  # which logs what fails
     except BuildInProgress:
         return False
     except ConfigurationError:
         pass  # the build has logged it
     except Exception:
-        logger.exception("The build of site %r on request failed.", name)
+        logger.exception("The build of site %r on request failed.", site)
     return True

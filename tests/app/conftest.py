@@ -1,5 +1,6 @@
 import os
 import signal
+import time
 import uuid
 from contextlib import suppress
 from types import SimpleNamespace
@@ -41,6 +42,13 @@ def clock(monkeypatch):
     clock = SimpleNamespace(now=NOON)
     monkeypatch.setattr(timezone, "now", lambda: clock.now)
     return clock
+
+
+@pytest.fixture
+def set_host_clock(monkeypatch):
+    """Puts this host's clock some seconds ahead of the database's."""
+    true_time = time.time
+    return lambda offset: monkeypatch.setattr(time, "time", lambda: true_time() + offset)
 
 
 @pytest.fixture

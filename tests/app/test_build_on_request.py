@@ -71,6 +71,42 @@ def test_it_builds_at_the_first_request_and_again_when_that_is_too_old(
     assert (locs(), Build.objects.count()) == (product_urls(1, 2), 2)
 
 
+@pytest.mark.parametrize("offset", [-60, 60])
+def test_the_web_hosts_clock_has_no_effect(
+    client, set_host_clock, django_assert_num_queries, offset
+):
+    build_sitemaps()
+    set_host_clock(offset)
+    let_time_pass(570)
+    with django_assert_num_queries(2):
+        client.get(INDEX)
+    let_time_pass(31)
+    client.get(INDEX)
+    assert Build.objects.count() == 2
+
+
+@pytest.mark.parametrize("path", [INDEX, "/sitemap-products.xml"])
+def test_with_0_each_request_for_an_index_builds_and_none_for_a_shard(client, configure, path):
+    configure(BUILD_ON_REQUEST=0)
+    for slug in ("oak", "ash"):
+        Product.objects.update(slug=slug)
+        assert client.get(path).status_code == 200
+        assert product_urls(1, slug=slug)[0] in client.get("/sitemap-products-1.xml").text
+    assert Build.objects.count() == 2
+
+
+@pytest.mark.parametrize("further", [{}, GERMAN, f"{__name__}.sites"])
+def test_under_debug_localhost_builds_the_main_site_also_for_a_shard(
+    client, configure, settings, further
+):
+    settings.DEBUG = True
+    configure(BUILD_ON_REQUEST=0, SITES=further)
+    for slug in ("oak", "ash"):
+        Product.objects.update(slug=slug)
+        shard = client.get("/sitemap-products-1.xml", headers={"host": "localhost:8000"})
+        assert product_urls(1, slug=slug)[0] in shard.text
+
+
 def test_a_recent_build_from_elsewhere_counts():
     build_sitemaps()
     assert (locs(), Build.objects.count()) == (product_urls(1), 1)

@@ -332,3 +332,22 @@ def test_a_page_on_a_sibling_host_asks_for_other_hosts(route, configure, sibling
     ]
     configure(OTHER_HOSTS=["help.test"])
     assert compare() == []
+
+
+def test_an_old_view_is_compared_although_the_sections_own_index_hides_it(route, client):
+    use(a=section(["/a/"]))
+    old = {"sitemaps": {"a": section(["/a/", "/lost/"])}}
+    route(path("sitemap-<section>.xml", views.sitemap, old))
+    assert [found[1:3] for found in compare()] == [[f"{OLD}/lost/", "SITEMAP.LOST_URL"]]
+    assert b"<sitemapindex" in client.get("/sitemap-a.xml").content
+
+
+def test_an_old_index_loses_no_sitemap_that_is_now_a_sections_own_index(route):
+    def old_index(request):
+        files = (f"<sitemap><loc>{HOST}/sitemap-{name}.xml</loc></sitemap>" for name in "ab")
+        headers = {"X-Robots-Tag": "noindex, noodp, noarchive"}
+        return HttpResponse(f"<sitemapindex>{''.join(files)}</sitemapindex>", headers=headers)
+
+    use(a=section(["/a/"]))
+    route(path("sitemap.xml", old_index))
+    assert [found[1:3] for found in compare()] == [[f"{HOST}/sitemap-b.xml", "SITEMAP.LOST_URL"]]

@@ -186,6 +186,7 @@ def test_the_groups_of_robots_txt_are_read_as_google_reads_them(text, banned):
     [
         ("/*.gz$", ["sitemap-pages-1.xml.gz"]),
         ("/sitemap.xml", ["sitemap.xml"]),
+        ("/sitemap-pages.xml", ["sitemap-pages.xml"]),
         ("/blog", ["blog.xml"]),
     ],
 )

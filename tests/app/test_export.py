@@ -63,7 +63,8 @@ def names(folder):
 
 
 def files(*numbers):
-    return {"sitemap.xml", *(f"sitemap-products-{number}.xml.gz" for number in numbers)}
+    shards = (f"sitemap-products-{number}.xml.gz" for number in numbers)
+    return {"sitemap.xml", "sitemap-products.xml", *shards}
 
 
 def writes():
@@ -84,13 +85,33 @@ def test_the_files_are_those_that_the_views_serve(public, client, configure):
     assert_valid((public / "sitemap.xml").read_bytes())
 
 
+@pytest.mark.parametrize("name", ["blog.posts", "Café au lait"])
+def test_a_section_whose_name_is_no_slug_keeps_the_url_that_django_gave_it(public, client, name):
+    use(**{name: Products})
+    build_sitemaps()
+    assert (public / f"sitemap-{name}.xml").read_bytes() == client.get("/sitemap.xml").content
+    assert command("check_sitemaps").status == 0
+
+
+def test_the_name_of_a_section_never_leads_out_of_the_folder(public):
+    use(**{"a/../../b": Products})
+    assert build_sitemaps().ok
+    assert len(list(public.parent.rglob("*.xml"))) == len(list(public.glob("*.xml"))) == 2
+
+
+def test_the_check_finds_a_sections_exported_index_that_is_lost(public):
+    build_sitemaps()
+    (public / "sitemap-products.xml").unlink()
+    assert f"{HOST}/sitemap-products.xml: SITEMAP.STORAGE_FAILED" in command("check_sitemaps").out
+
+
 def test_only_what_changed_is_written_also_within_one_second(public):
     build_sitemaps()
     for slug in ("oak", "ash", "elm"):
         Product.objects.filter(pk=4).update(slug=slug)
         Watched.calls.clear()
         build_sitemaps(objects=[(Product, 4)])
-        assert (exported(public), writes() <= 2) == (locs(), True)
+        assert (exported(public), writes() <= 3) == (locs(), True)
     Watched.calls.clear()
     build_sitemaps(objects=[(Product, 4)])
     assert Watched.calls == []
@@ -377,7 +398,12 @@ def test_pages_stay_listed_while_an_interrupted_split_is_finished(public, stop_a
 
 @pytest.mark.parametrize(
     ("name", "kept_bytes"),
-    [*product(["sitemap-products-2.xml.gz", "sitemap.xml"], [None, 0, 40]), (OWNER, 0)],
+    [
+        *product(
+            ["sitemap-products-2.xml.gz", "sitemap-products.xml", "sitemap.xml"], [None, 0, 40]
+        ),
+        (OWNER, 0),
+    ],
 )
 def test_a_full_build_mends_a_file_that_is_lost_or_cut_short(public, name, kept_bytes):
     build_sitemaps()
@@ -406,7 +432,9 @@ def test_an_export_that_is_newer_than_a_restored_database_is_replaced(public, co
     backup = serializers.serialize("json", [row for each in state for row in each.objects.all()])
     Product.objects.update(slug="oak")
     add_products(8, 9, 10)
+    use(products=Products, later=section(["/later/"]))
     build_sitemaps()
+    use(products=Products)
     with transaction.atomic(), connection.constraint_checks_disabled():
         Product.objects.filter(pk__gt=7).delete()
         Product.objects.update(slug="stool")
@@ -453,7 +481,7 @@ def test_a_further_site_has_a_folder_which_goes_when_it_moves_or_leaves(public, 
     configure(SITES={})
     build_sitemaps()
     assert names(public) == files(1, 2, 3)
-    assert (Export.objects.count(), ExportedFile.objects.count()) == (1, 4)
+    assert (Export.objects.count(), ExportedFile.objects.count()) == (1, 5)
 
 
 def test_a_renamed_site_keeps_its_files(public, configure):

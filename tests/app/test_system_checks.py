@@ -135,7 +135,14 @@ def test_a_section_on_http_under_an_https_base_url():
     assert "'plain' lists http://" in found()["W004"]
 
 
-def test_a_route_of_the_project_with_the_name_of_a_shard():
-    use(archive=About, news=About)
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("archive", "'sitemap-archive-2024.xml' has the name of a shard"),
+        ("news", "'sitemap-news.xml' has the name of the index"),
+    ],
+)
+def test_a_route_of_the_project_with_the_name_of_one_of_our_files(name, text):
+    use(**{name: About})
     assert list(found()) == ["W005"]
-    assert "'sitemap-archive-2024.xml'" in found()["W005"]
+    assert text in found()["W005"]

@@ -9,6 +9,7 @@ from django.utils.http import parse_http_date
 
 from suave_sitemap_django.api import build_sitemaps
 from suave_sitemap_django.core import parse_sitemap_index
+from suave_sitemap_django.models.state import database_time
 from tests.support.needs import assert_valid
 from tests.support.shop import HOST, add_products, crawl, let_time_pass, stored_files, use
 from tests.testapp.models import Product
@@ -16,9 +17,10 @@ from tests.testapp.sitemaps import About, Products
 from tests.testapp.storages import Watched
 
 INDEX, PACKED, PLAIN = "/sitemap.xml", "/sitemap-products-1.xml.gz", "/sitemap-products-1.xml"
+SECTION = "/sitemap-products.xml"
 GZIP = {"accept-encoding": "br, gzip"}
 each_form = pytest.mark.parametrize(
-    ("path", "headers"), [(path, h) for path in (INDEX, PACKED, PLAIN) for h in ({}, GZIP)]
+    ("path", "headers"), [(path, h) for path in (INDEX, SECTION, PACKED, PLAIN) for h in ({}, GZIP)]
 )
 
 
@@ -92,7 +94,9 @@ def test_a_shard_has_the_gzip_layers_that_its_headers_say(
     assert response["Vary"] == "Accept-Encoding"
 
 
-@pytest.mark.parametrize("path", [INDEX, PACKED, PLAIN, "/sitemap-products-99.xml"])
+@pytest.mark.parametrize(
+    "path", [INDEX, SECTION, PACKED, PLAIN, "/sitemap-products-99.xml", "/sitemap-none.xml"]
+)
 def test_a_request_makes_at_most_two_queries_and_none_of_content(client, configure, path):
     configure(STORAGE=None)
     add_products(1)
@@ -103,10 +107,22 @@ def test_a_request_makes_at_most_two_queries_and_none_of_content(client, configu
     assert not any("testapp" in query["sql"] for query in queries)
 
 
-def test_a_304_for_the_index_makes_one_query(built, client, django_assert_num_queries):
-    etag = client.get(INDEX)["ETag"]
+@pytest.mark.parametrize("path", [INDEX, SECTION, PACKED])
+def test_a_304_makes_one_query(built, client, django_assert_num_queries, path):
+    etag = client.get(path)["ETag"]
     with django_assert_num_queries(1):
-        assert client.get(INDEX, headers={"if-none-match": etag}).status_code == 304
+        assert client.get(path, headers={"if-none-match": etag}).status_code == 304
+
+
+@pytest.mark.parametrize("path", [INDEX, SECTION, PACKED])
+@pytest.mark.parametrize("offset", [-60, 60])
+def test_the_web_hosts_clock_has_no_effect(built, client, set_host_clock, path, offset):
+    date = client.get(path)["Last-Modified"]
+    set_host_clock(offset)
+    assert client.get(path)["Last-Modified"] == date
+    assert client.get(path, headers={"if-modified-since": date}).status_code == 304
+    let_time_pass(-30)  # as when the database's clock is set back
+    assert parse_http_date(client.get(path)["Last-Modified"]) <= database_time()
 
 
 def test_the_site_cache_keeps_neither_an_old_index_nor_a_304(built, client, settings, tmp_path):
@@ -126,7 +142,7 @@ def test_the_site_cache_keeps_neither_an_old_index_nor_a_304(built, client, sett
     assert len(crawl()) == 2
 
 
-@pytest.mark.parametrize("path", [INDEX, PACKED])
+@pytest.mark.parametrize("path", [INDEX, SECTION, PACKED])
 def test_with_atomic_requests_a_database_that_is_down_gives_503(built, client, monkeypatch, path):
     def refuse(params):
         raise connection.Database.OperationalError("connection refused")
@@ -140,7 +156,7 @@ def test_with_atomic_requests_a_database_that_is_down_gives_503(built, client, m
         assert client.get("/robots.txt").status_code == 200
 
 
-@pytest.mark.parametrize("path", [INDEX, PACKED])
+@pytest.mark.parametrize("path", [INDEX, SECTION, PACKED])
 def test_before_the_first_build_the_answer_is_503_and_names_the_command(client, caplog, path):
     response = client.get(path)
     assert "manage.py build_sitemaps" in response.text

@@ -5,11 +5,13 @@ import re
 import shutil
 import sqlite3
 from contextlib import closing
-from urllib.request import urlopen
+from urllib.error import HTTPError
+from urllib.request import Request, urlopen
 
 import pytest
 from usp.tree import sitemap_tree_for_homepage
 
+from suave_sitemap_django.core import parse_sitemap_index
 from tests.support import buckets
 from tests.support.needs import ROOT, need
 
@@ -112,4 +114,12 @@ def test_nginx_serves_an_export_as_the_manual_sets_them_up(shop):
         shop.assert_a_crawler_finds_every_product()
         with urlopen(f"{shop.origin}/sitemap-products-1.xml.gz") as shard:
             labels = shard.headers["Content-Type"], shard.headers["Content-Encoding"]
+        with urlopen(f"{shop.origin}/sitemap-products.xml") as index:
+            assert index.headers["Content-Type"] == "application/xml"
+            (entry,) = parse_sitemap_index(index.read())
+            unchanged = Request(index.url, headers={"If-None-Match": index.headers["ETag"]})
+        with pytest.raises(HTTPError, match="304") as answer:
+            urlopen(unchanged)
+        answer.value.close()
+    assert entry.loc == shard.url
     assert labels == ("application/gzip", None)

@@ -14,7 +14,7 @@ from ...core.errors import SitemapCode, SitemapError
 from ...database import reconnecting
 from ...models import Export, Shard, SiteIndex
 from ...models.state import state_database
-from ...published import INDEX_NAME, PublishedSite, export_folder, shard_name
+from ...published import PublishedSite, export_folder, shard_name
 from ...publishing.lease import BuildInProgress, HeldLease, is_current, lease
 from ...storage.shards import read_shard
 from .folder import ExportFolder, LeaseLost, WantedFile
@@ -129,8 +129,8 @@ def _files_of(published: PublishedSite) -> dict[str, WantedFile]:
     if site.indexnow:
         key = site.indexnow.key
         files[f"{key}.txt"] = WantedFile.of(key.encode(), site.cache_seconds)
-    if index := published.index_xml(published.export_root):
-        files[INDEX_NAME] = WantedFile.of(index, published.index_cache_seconds)
+    for name, index in published.exported_indexes().items():
+        files[name] = WantedFile.of(index.xml, index.cache_seconds)
     return files
 
 

@@ -81,7 +81,8 @@ class ExportFolder:
         if force or owner != ours or not is_as_recorded:
             self._set_digests(list(self._digests), "")
             if owner and index:
-                self._add_rows([INDEX_NAME, *_shards_listed_in(index)])
+                shards = _shards_listed_in(index)
+                self._add_rows([INDEX_NAME, *shards, *map(_section_index_of, shards)])
         if owner != ours:
             self._files.write(OWNER_NAME, ours, cache_seconds=0)
         return True
@@ -243,6 +244,10 @@ def _shard_of(entry: SitemapIndexEntry) -> str:
     """Return the name of the shard that an entry lists, or "" for one of EXTRA_SITEMAPS."""
     name = entry.loc.rpartition("/")[2]
     return name if entry.lastmod and _is_shard(name) else ""
+
+
+def _section_index_of(shard: str) -> str:
+    return f"{shard.rpartition('-')[0]}.xml"
 
 
 def _urls_in(shard: bytes | None) -> set[bytes]:
