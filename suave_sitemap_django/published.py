@@ -289,7 +289,7 @@ class PublishedFile:
                     "shards", condition=Q(shards__number=shard.number if shard else 0)
                 ),
             )
-            .select_related("site", "shard")
+            .select_related("site", "shard")  # type: ignore[misc]  # it takes a FilteredRelation
         )
         sections = {section.name: section for section in found}  # MySQL has ignored case
         if slug in sections:
