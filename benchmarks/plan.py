@@ -328,7 +328,13 @@ def _serving(shards, parsed):
 
     few = max(1, shards // 50)
     many = index(shards)
+    web, bare = (
+        Run(f"A web process {word} the app", "serving.web_process", {"with_app": word == "with"})
+        for word in ("with", "without")
+    )
     return [
+        Target("Our modules in a web process", web, None, AT_MOST, 59, "modules"),
+        Target("Its memory / without the app", web, bare, figure="megabytes"),
         Target(f"A 304 for the index, {shards:,} shards / {few}", many, index(few), AT_MOST, 1.5),
         Target("Queries of a view", many, None, AT_MOST, 2, "queries"),
         Target("Parsing ten times the URLs", parse(parsed), parse(max(1, parsed // 10))),

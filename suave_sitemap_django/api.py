@@ -1,44 +1,53 @@
-"""Build sitemaps from code, and say what has changed."""
+"""Build sitemaps from code, and say what has changed.
+
+A project's models and views import this module, so the code that builds is loaded on first use.
+"""
+
+from __future__ import annotations
 
 import time
 from collections.abc import Iterable
-from functools import partial
-from typing import Any
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
 from django.db import router
-from django.db.models import Model, Q
+from django.db.models import Model
 
-from .conf import MAIN_SITE, ConfigurationError, slug_of
 from .core import metrics
 from .core.errors import SitemapCode, SitemapError
 from .live import recording
-from .live.marks import Marks
 from .live.recording import Objects
-from .models import Build
-from .models.state import database_time
-from .publishing import plan as plans
-from .publishing.failures import exception_of
-from .publishing.plan import Plan
-from .publishing.report import BuildReport, Outcome, SectionReport
-from .publishing.runners.choice import choose_runner, refusal
-from .publishing.running import record_refusal, run
-from .publishing.section import Options, Progress
-from .publishing.site import sections_of
-from .sites import Sites, project
+from .sites import check_known, project
 
-__all__ = ["BuildReport", "Outcome", "SectionReport", "build_sitemaps", "mark_changed"]
+if TYPE_CHECKING:
+    from .publishing.report import BuildReport, Outcome, SectionReport
+    from .publishing.section import Progress
+else:
 
-_NAMES_SHOWN = 20
+    def __getattr__(name):
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(".publishing.report", __package__), name)
 
 
-def mark_changed(*objects: Model | tuple[type[Model], Any], site: str | None = None) -> None:
+__all__ = [
+    "BuildReport",
+    "Outcome",
+    "SectionReport",
+    "build_sitemaps",
+    "mark_changed",
+    "scheduled_build",
+]
+
+
+def mark_changed(*objects: Model | tuple[type[Model], object], site: str | None = None) -> None:
     """Have the next build publish these objects. One INSERT, in the caller's transaction."""
     if site is not None and not project().sites_callable:
-        _check_known("site", [site], project().fixed_sites.names)
+        check_known("site", [site], project().fixed_sites.names)
     recording.save_with_edits(recording.marks_for(objects, site), map(_database_of, objects))
 
 
-def _database_of(given: Model | tuple[type[Model], Any]) -> str:
+def _database_of(given: Model | tuple[type[Model], object]) -> str:
     if isinstance(given, Model):
         return given._state.db or router.db_for_write(type(given))
     return router.db_for_write(given[0])
@@ -58,6 +67,10 @@ def build_sitemaps(
     progress: Progress = lambda site, section, done, total: None,
 ) -> BuildReport:
     """Publish what changed. A section that fails does not raise: see the report's `ok`."""
+    from .publishing.runners.choice import choose_runner, refusal
+    from .publishing.section import Options
+    from .publishing.start import start_build
+
     started = time.perf_counter()
     try:
         options = Options(force, dry_run, strict, choose_runner(workers, celery), progress)
@@ -65,7 +78,7 @@ def build_sitemaps(
         names = None if names is None else list(names)
         if pending and (names, objects, site) != (None, None, None):
             raise refusal("pending publishes every mark, so it takes no sections, objects or site.")
-        report = _build(names, objects, pending, site, options)
+        report = start_build(names, objects, pending, site, options)
     except BaseException as error:
         metrics.BUILD.record(time.perf_counter() - started, metrics.type_of(error))
         raise
@@ -74,73 +87,25 @@ def build_sitemaps(
     return report
 
 
-def _build(
-    sections: list[str] | None,
-    objects: Objects | None,
-    pending: bool,
-    site: str | None,
-    options: Options,
-) -> BuildReport:
+def scheduled_build(
+    sections: Iterable[str] | None = None,
+    *,
+    pending: bool = False,
+    site: str | None = None,
+    force: bool = False,
+    strict: bool = False,
+) -> dict[str, Any] | None:
+    """Build from a task queue. Return the report as JSON values, or raise if it is not `ok`.
+
+    Return None if another full build is running. Every range is built in this process, since a
+    task that waits for other tasks can starve them of workers.
+    """
     try:
-        sites = project().current_sites()
-        check_names(sites, site, sections)
-    except ConfigurationError as error:
-        if not options.dry_run:
-            record_refusal(error)
+        report = build_sitemaps(sections, pending=pending, site=site, force=force, strict=strict)
+    except SitemapError as error:
+        if error.code == SitemapCode.BUILD_IN_PROGRESS:
+            return None
         raise
-    recording.save_collected()
-    unsaved = None
-    if objects is not None:
-        slugs = [""] if sections is None else list(map(slug_of, sections))
-        marks = recording.marks_for(objects, site, slugs, is_awaited=True)
-        if options.dry_run:
-            unsaved = Marks(marks)
-        else:
-            recording.save(marks)
-
-    def plan_for_marks() -> Plan:
-        marks = Marks.waiting() if unsaved is None else unsaved
-        return plans.for_marks(sites, marks, with_failed_sections=pending)
-
-    if pending or objects is not None:
-        report = run(sites, plan_for_marks, options, Build.Kind.PARTIAL, Q())
-    else:
-        # A build of one site or section leaves older marks to a build that is about them.
-        is_narrowed = (site, sections) != (None, None)
-        late = Q(is_awaited=True) | Q(created__gt=database_time()) if is_narrowed else Q()
-        make_plan = partial(plans.for_everything, sites, site, sections)
-        report = run(sites, make_plan, options, Build.Kind.FULL, late)
-    # With one site, a mistake in its settings is a mistake of the whole call.
-    for each in report.sections if sites.names == [MAIN_SITE] else ():
-        cause = exception_of(each.alarm) if each.alarm and not each.section else None
-        if isinstance(cause, ConfigurationError):
-            raise cause
-    return report
-
-
-def check_names(sites: Sites, site: str | None, sections: list[str] | None) -> None:
-    if site is not None and not sites.has(site):
-        _check_known("site", [site], sites.names)
-    if sections is None:
-        return
-    known: dict[str, object] = {}
-    names = sites.names if site is None else [site]
-    for name in names:
-        try:
-            known |= sections_of(sites.get(name))
-        except Exception:
-            if len(names) == 1:  # among several, it is for the build to report
-                raise
-        if known.keys() >= set(sections):
-            return
-    _check_known("section", sections, list(known))
-
-
-def _check_known(noun: str, names: list[str], known: list[str]) -> None:
-    if unknown := [name for name in names if name not in known]:
-        shown = ", ".join(known[:_NAMES_SHOWN]) + (", ..." if len(known) > _NAMES_SHOWN else "")
-        raise SitemapError(
-            SitemapCode.INVALID_ARGUMENT,
-            f"Unknown {noun} {', '.join(map(repr, unknown))}. The {noun}s are: {shown}.",
-            {"field": noun},
-        )
+    if not report.ok:
+        raise SitemapError(SitemapCode.SECTION_FAILED, " ".join(report.failures()))
+    return report.model_dump(mode="json")

@@ -9,8 +9,14 @@ class SuaveSitemapConfig(AppConfig):
     default_auto_field = "django.db.models.BigAutoField"
 
     def ready(self) -> None:
-        from .checks import TAG, check_configuration
         from .live import receivers
 
-        checks.register(check_configuration, TAG)
+        checks.register(_check_configuration, "suave_sitemap")
         receivers.connect()
+
+
+def _check_configuration(**_: object) -> list[checks.CheckMessage]:
+    # Imported only now, since a web server runs no checks and need not load them.
+    from .checks.configuration import check_configuration
+
+    return check_configuration()

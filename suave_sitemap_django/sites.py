@@ -22,8 +22,10 @@ from .conf import (
     unloadable,
     validated,
 )
+from .core.errors import SitemapCode, SitemapError
 
 _MAIN_ONLY = ("SITES", "WATCH")
+_NAMES_SHOWN = 20
 _IMPOSTOR = f"{MAIN_SITE} (in SITES)"
 _NAME = re.compile("[A-Za-z0-9_.:-]{1,100}")
 
@@ -102,6 +104,17 @@ class Sites:
                     raise _bad_entry(f"SITES[{name!r}] repeats {site.host}.")
             except ConfigurationError as error:
                 yield from error.mistakes
+
+
+def check_known(noun: str, names: list[str], known: list[str]) -> None:
+    """Raise INVALID_ARGUMENT if a caller names a site or a section that is not `known`."""
+    if unknown := [name for name in names if name not in known]:
+        shown = ", ".join(known[:_NAMES_SHOWN]) + (", ..." if len(known) > _NAMES_SHOWN else "")
+        raise SitemapError(
+            SitemapCode.INVALID_ARGUMENT,
+            f"Unknown {noun} {', '.join(map(repr, unknown))}. The {noun}s are: {shown}.",
+            {"field": noun},
+        )
 
 
 def taken_name(name: str) -> ConfigurationError:

@@ -7,8 +7,6 @@ from importlib.util import find_spec
 from typing import Any
 
 from . import api
-from .core.errors import SitemapCode, SitemapError
-from .publishing.lease import BuildInProgress
 
 if find_spec("celery"):
     from celery import shared_task
@@ -26,16 +24,5 @@ if find_spec("celery"):
         force: bool = False,
         strict: bool = False,
     ) -> dict[str, Any] | None:
-        """For Celery beat. Returns the report, or None if another full build is running.
-
-        It builds every range itself: a task that waits for others can starve them of workers.
-        """
-        try:
-            report = api.build_sitemaps(
-                sections, pending=pending, site=site, force=force, strict=strict
-            )
-        except BuildInProgress:
-            return None
-        if not report.ok:
-            raise SitemapError(SitemapCode.SECTION_FAILED, " ".join(report.failures()))
-        return report.model_dump(mode="json")
+        """Run `api.scheduled_build`, for Celery beat."""
+        return api.scheduled_build(sections, pending=pending, site=site, force=force, strict=strict)

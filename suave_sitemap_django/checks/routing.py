@@ -1,23 +1,32 @@
-"""Checks that our URLs are where crawlers and the project expect them."""
+"""Checks the URLconf: where our URLs are, and what Django's sitemap views give that we do not."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
+from textwrap import shorten
 
 from django.conf import settings
 from django.core.checks import CheckMessage
 from django.urls import NoReverseMatch, get_script_prefix, reverse
+from django.utils import translation
 
-from ..compat.routed_views import routed_views
-from ..conf import Site, slug_of
+from ..compat.routed_views import RoutedView, routed_views
+from ..conf import MAIN_SITE, Site, slug_of
 from ..context import urls_of
+from ..pages import Failure, guarded
 from ..published import INDEX_NAME, PublishedSite, section_index_name
-from .messages import warning
-from .sections import known_sections
+from ..reading.declarations import InLanguage
+from ..reading.description import is_of_a_cms
+from ..reading.news import NewsSitemap
+from ..reading.templates import DEFAULT_NAME
+from . import warning
+from .sections import _until_a_query, known_sections
 
+_THEN_COMPARE = "Then run check_sitemaps --compare."
 _INCLUDE = 'Add path("", include("suave_sitemap_django.urls")), outside i18n_patterns.'
 
 
 def check_urls(site: Site) -> list[CheckMessage]:
+    """Check that our URLs are where crawlers expect them, and take none of the project's."""
     if not getattr(settings, "ROOT_URLCONF", None):
         return []
     with urls_of(site):
@@ -62,3 +71,99 @@ def _check_taken_names(site: Site) -> Iterator[CheckMessage]:
                 continue
             message = f"The project's route {route!r} has the name of {file} of {name!r}."
             yield warning(5, message, "Only one of them can answer. Rename either.")
+
+
+def check_old_views(site: Site) -> list[CheckMessage]:
+    """Check that the sections give what Django's sitemap views do, while those are routed."""
+    sections = known_sections(site)
+    if not (sections and getattr(settings, "ROOT_URLCONF", None)):
+        return []
+    messages: list[CheckMessage] = []
+    with urls_of(site):
+        for route in routed_views():
+            old = _old_sections(route) if route.lists_pages else None
+            if old is not None and not _is_extra_sitemap(route, old, site):
+                messages += _check_view(route, site, _counterparts(route, old, sections))
+    return messages
+
+
+def _old_sections(route: RoutedView) -> dict[str, object] | None:
+    """Return the view's sections, or None if listing them raises or needs the database."""
+    with _until_a_query():
+        found = guarded(route.sections)
+        return None if isinstance(found, Failure) else found
+    return None
+
+
+def _is_extra_sitemap(route: RoutedView, old: Mapping[str, object], site: Site) -> bool:
+    listed = {url.removeprefix(site.base_url) for url in site.extra_sitemaps}
+    return any(f"/{path}" in listed for path in route.paths(old))
+
+
+def _check_view(
+    route: RoutedView, site: Site, counterparts: Mapping[str, list[object]]
+) -> Iterator[CheckMessage]:
+    view, template = f"The sitemap view at {str(route)!r}", route.arguments.get("template_name")
+    for name, ours in counterparts.items():
+        if not ours and site.name != MAIN_SITE:  # a further site may list less on purpose
+            continue
+        is_kept = template in (None, DEFAULT_NAME) or any(_uses_template(s, template) for s in ours)
+        if not is_kept:
+            message = f"{view} renders {name!r} through {template!r}, and no section of ours does."
+            yield warning(
+                6, message, f"Set template_name = {template!r} on the section. {_THEN_COMPARE}"
+            )
+        if route.has_language_prefix and ours and (missing := _missing_languages(ours)):
+            codes = shorten(", ".join(missing), 40)
+            message = f"{view} is inside i18n_patterns, and we do not list {name!r} in {codes}."
+            hint = "Pass it through suave_sitemap_django.sitemaps.in_each_language()."
+            yield warning(7, message, f"{hint} {_THEN_COMPARE}")
+
+
+def _counterparts(
+    route: RoutedView, old_sections: Mapping[str, object], sections: Mapping[str, object]
+) -> dict[str, list[object]]:
+    """Return, for each section of the view, ours that have its name or are made of its class."""
+    if not old_sections:  # Wagtail's view has a section of its own
+        return {"wagtail": [each for each in sections.values() if is_of_a_cms(_class_of(each))]}
+    found = {}
+    for name, old in old_sections.items():
+        if route.arguments.get("section") in (None, name):
+            found[name] = [
+                section
+                for label, section in sections.items()
+                if label in (name, f"{name}-{getattr(section, 'language', '')}")
+                or _without_language(section) is old
+                or (isinstance(old, type) and issubclass(_class_of(section), old))
+            ]
+    return found
+
+
+def _without_language(section: object) -> object:
+    return section.section if isinstance(section, InLanguage) else section
+
+
+def _class_of(section: object) -> type:
+    bare = _without_language(section)
+    return bare if isinstance(bare, type) else type(bare)
+
+
+def _is_factory(section: object) -> bool:
+    """Return whether a section is a function, whose result only a build knows."""
+    return not hasattr(_without_language(section), "get_urls")
+
+
+def _uses_template(section: object, template: object) -> bool:
+    if _is_factory(section) or issubclass(_class_of(section), NewsSitemap):
+        return True
+    return getattr(_without_language(section), "template_name", None) == template
+
+
+def _missing_languages(ours: Sequence[object]) -> list[str]:
+    for section in ours:
+        is_i18n = getattr(_without_language(section), "i18n", False)
+        if is_i18n or is_of_a_cms(_class_of(section)) or _is_factory(section):
+            return []
+    own = translation.get_language()
+    read = {each.language if isinstance(each, InLanguage) else own for each in ours}
+    return [code for code in dict(settings.LANGUAGES) if code not in read]

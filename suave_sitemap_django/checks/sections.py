@@ -15,7 +15,7 @@ from ..reading.declarations import InLanguage
 from ..reading.opening import check_declarations
 from ..reading.templates import is_written_by_hand, projects_override
 from ..sitemaps import QuerySetSitemap
-from .messages import error, errors_of, warning
+from . import error, errors_of, warning
 
 
 class _NeedsDatabase(BaseException):

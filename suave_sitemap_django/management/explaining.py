@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterator
 
-from ..api import check_names
 from ..conf import Site
 from ..context import site_context
 from ..core.errors import SitemapCode, SitemapError
@@ -10,6 +9,7 @@ from ..database import savepoints
 from ..pages import Failure, guarded, printable
 from ..publishing.report import label_of
 from ..publishing.site import sections_of
+from ..publishing.start import check_names
 from ..reading.explaining import Explanation, explain
 from ..reading.opening import open_reader
 from ..sites import Sites, project

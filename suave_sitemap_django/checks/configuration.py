@@ -1,4 +1,4 @@
-"""Whether what the settings name exists, and can serve."""
+"""Runs all the checks, and checks that what the settings name exists."""
 
 from collections.abc import Iterator, Sequence
 from importlib import import_module
@@ -9,15 +9,36 @@ from django.core.files.storage import FileSystemStorage, storages
 from django.db import connections
 from django.utils.module_loading import import_string
 
-from ..conf import Mistake, Site, unloadable
+from ..conf import ConfigurationError, Mistake, Site, unloadable
 from ..core.errors import describe
 from ..live.receivers import watch_rules
 from ..models.state import state_database
 from ..sites import project
-from .messages import error, errors_of, warning
+from . import TAG, error, errors_of, warning
+from .routing import check_old_views, check_urls
+from .sections import check_override, check_sections
 
 
-def check_settings(sites: Sequence[Site]) -> Iterator[CheckMessage]:
+def check_configuration() -> list[CheckMessage]:
+    """Run every check, and return each message once."""
+    try:
+        sites = list(project().fixed_sites.by_host.values())
+    except ConfigurationError as error:
+        return list(errors_of(error))
+    # Sites share most keys, and so their mistakes.
+    alike = {
+        (site.sitemaps, site.urlconf, site.protocol, site.export): site for site in reversed(sites)
+    }
+    found = list(_check_settings(sites))
+    if any(message.id == f"{TAG}.E015" for message in found):
+        return found  # the rest needs each URLCONF
+    for site in alike.values():
+        found += [*check_sections(site), *check_urls(site), *check_old_views(site)]
+        found += check_override(site)
+    return list({(message.id, message.msg): message for message in found}.values())
+
+
+def _check_settings(sites: Sequence[Site]) -> Iterator[CheckMessage]:
     yield from _check_database()
     for alias in {site.storage for site in sites if site.storage is not None}:
         yield from _check_storage(alias, "STORAGE", 5)
