@@ -73,7 +73,8 @@ def build_sitemaps(
 
     started = time.perf_counter()
     try:
-        options = Options(force, dry_run, strict, choose_runner(workers, celery), progress)
+        runner = choose_runner(workers, celery, dry_run=dry_run)
+        options = Options(force, dry_run, strict, runner, progress)
         names = [sections] if isinstance(sections, str) else sections
         names = None if names is None else list(names)
         if pending and (names, objects, site) != (None, None, None):

@@ -3,6 +3,7 @@
 import difflib
 import hashlib
 import re
+import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, TypeVar
@@ -16,7 +17,10 @@ from .core.errors import SitemapCode, SitemapError, describe
 from .core.fields import clean_loc
 from .core.protocol import MAX_ENTRIES
 from .core.urls import host_of, normalize_url
+from .patterns import parse_pattern
 
+STARTED = time.time()
+"""About when this process started: before any of the project's sitemaps were imported."""
 MAIN_SITE = "default"
 KEY_PATTERN = "[A-Za-z0-9-]{8,128}"
 SLUG_PATTERN = r"[A-Za-z0-9_-]{1,100}(?:\.[0-9a-f]{16})?"
@@ -64,6 +68,11 @@ def _url_or_path(value: str) -> str:
     is_path = value.startswith("/") and not value.startswith("//")
     origin = "https://site.invalid" if is_path else ""
     return clean_loc(origin + value).removeprefix(origin)
+
+
+def _pattern(value: str) -> str:
+    parse_pattern(value)
+    return value
 
 
 def _host(value: str) -> str:
@@ -116,6 +125,7 @@ class Site(_Keys):
     extra_sitemaps: tuple[Annotated[str, AfterValidator(_url_or_path)], ...] = Field(
         default=(), strict=False
     )
+    exclude: tuple[Annotated[str, AfterValidator(_pattern)], ...] = Field(default=(), strict=False)
     other_hosts: tuple[Annotated[str, AfterValidator(_host)], ...] = Field(default=(), strict=False)
     urlconf: str | None = None
     context: str | None = None
@@ -174,6 +184,7 @@ HINTS = {
     "EXPORT": (12, 'Give {"STORAGE": an alias in STORAGES}, and optionally "URL".'),
     "WATCH": (13, 'Give a list such as ["shop.Product", "shop.Photo.product"].'),
     "EXTRA_SITEMAPS": (14, "Give a list of full URLs, or of paths that start with '/'."),
+    "EXCLUDE": (16, 'Give a list of paths or full URLs, such as ["/search/*"].'),
     "OTHER_HOSTS": (17, 'Give a list of hosts, such as ["help.shop.example"].'),
     "URLCONF": (15, 'Give the dotted path of a URLconf, such as "shop.urls".'),
     "CONTEXT": (15, "Give the dotted path of a context manager that takes the site."),

@@ -1,9 +1,10 @@
 """Helpers for queries in a long build: reconnecting, savepoints and writes in batches."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache, wraps
+from itertools import islice
 from typing import Any, ParamSpec, TypeVar
 
 from django import db
@@ -128,6 +129,30 @@ def update_where_in(
     """Update the rows whose `field` is among `values`, in batches."""
     for batch in _in_batches(queryset, field, values):
         batch.update(**changes)
+
+
+def insert_many(
+    table: QuerySet[M],
+    columns: Sequence[str],
+    rows: Iterable[Sequence[str | float]],
+    shared: Mapping[str, object],
+) -> None:
+    """Insert rows of text, numbers and booleans, several times as fast as bulk_create().
+
+    `shared` holds the values that all the rows have.
+    """
+    connection, meta = connections[table.db], table.model._meta
+    fields = {field.name: field for field in meta.concrete_fields}
+    same = [fields[name].get_db_prep_save(value, connection) for name, value in shared.items()]
+    names = [connection.ops.quote_name(name) for name in (meta.db_table, *shared, *columns)]
+    one_row = f"({', '.join(['%s'] * len(names[1:]))})"
+    remaining = iter(rows)
+    with connection.cursor() as cursor:
+        while some := list(islice(remaining, ROWS_PER_QUERY)):
+            values = ", ".join([one_row] * len(some))
+            sql = f"INSERT INTO {names[0]} ({', '.join(names[1:])}) VALUES {values}"
+            cursor.execute(sql, [value for row in some for value in (*same, *row)])
+            forget_queries()
 
 
 def _in_batches(

@@ -3,7 +3,7 @@
 import sys
 import traceback
 from bisect import bisect_left
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import tzinfo
 from functools import lru_cache
@@ -65,6 +65,26 @@ class Problem(BaseModel):
 
     def _compared(self) -> tuple[str | None, ...]:
         return self.code, self.reason, self.model, self.pk, self.url
+
+
+class Counts(NamedTuple):
+    urls: int = 0
+    images: int = 0
+    videos: int = 0
+
+    @classmethod
+    def in_xml(cls, xml: str) -> Self:
+        return cls(*map(xml.count, ("<url><loc>", "<image:image>", "<video:video>")))
+
+    @classmethod
+    def sum(cls, many: Iterable["Counts"]) -> Self:
+        return cls(*map(sum, zip(*many, strict=True)))
+
+    def minus(self, other: "Counts") -> "Counts":
+        return Counts(*(ours - theirs for ours, theirs in zip(self, other, strict=True)))
+
+
+NOTHING = Counts()
 
 
 @dataclass(frozen=True)

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from ..auditing.lines import entry_of, loc_of
 from ..core import SitemapUrl
 from ..core.rewriting import WholeEntry
 from ..models import Shard
+from ..shard_file import parse_line, url_in
 from .display import Link
 
 ENTRIES_PER_PAGE = 50
@@ -37,15 +37,9 @@ class Entry:
     place: Place | None = None
     """None if it is not published."""
 
-    @classmethod
-    def at(cls, shard: Shard, xml: bytes, start: int) -> "Entry":
-        """The one whose line starts there."""
-        position = xml.count(b"\n<url>", 0, start) + 1
-        return cls(xml[start : xml.index(b"\n", start)], Place(shard, position))
-
     @cached_property
     def whole(self) -> WholeEntry:
-        return entry_of(self.line)
+        return parse_line(self.line)
 
     @property
     def url(self) -> SitemapUrl:
@@ -53,7 +47,7 @@ class Entry:
 
     @property
     def link(self) -> Link:
-        return Link(loc_of(self.line))
+        return Link(url_in(self.line))
 
     @property
     def images(self) -> list[Picture]:

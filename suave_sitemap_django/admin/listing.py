@@ -9,26 +9,24 @@ from django.db.models import Model
 from django.utils import translation
 from django.utils.translation import gettext
 
-from ..auditing.lines import ENTRY_START, lines_in, loc_of
 from ..coercion import absolute_url
 from ..compat.querysets import unsliced
 from ..conf import Site
 from ..context import site_context
-from ..core.markup import escape
 from ..core.urls import normalize_url
 from ..database import savepoints
 from ..models import KeyRange, Section, Shard
-from ..models.family import root_of
 from ..pages import Problem, guarded
-from ..publishing.ranges import RangeData, load_ranges, positions_holding, shards_of
+from ..publishing.ranges import RangeData, load_ranges, positions_holding, select_row, shards_of
 from ..publishing.render import Document, render
 from ..publishing.report import label_of
 from ..reading.declarations import InLanguage, is_declaration, limited_to, with_methods
 from ..reading.description import instantiate
-from ..reading.keys import Keys
 from ..reading.opening import open_reader
+from ..shard_file import ShardFile, url_in
 from ..sites import project
-from .entries import Entry
+from ..writing.exclusions import Exclusions
+from .entries import Entry, Place
 from .problems import Stored, problems_where
 from .shard_files import xml_of
 
@@ -74,7 +72,7 @@ def listing_of(instance: Model, site: Site, section: Section) -> Listing:
             verdict = gettext("Not listed. It takes only the articles of the last two days.")
         return Listing(section, verdict, list(published.values()), _stored(instance, section))
     places = {loc: entry.place for loc, entry in published.items()}
-    entries = [Entry(line, places.get(loc_of(line))) for line in reading.lines]
+    entries = [Entry(line, places.get(url_in(line))) for line in reading.lines]
     verdict = _verdict(entries, list(published.values()), reading.problems)
     return Listing(section, verdict, entries or list(published.values()), reading.problems)
 
@@ -103,16 +101,13 @@ def _read(
     if ranges and keys.kind == section.key_kind:
         ranges = [ranges[at] for at in positions_holding(keys, ranges, [keys.dump(instance.pk)])]
     documents: list[Document] = []
-    selection = reader.select(_key_before(keys, instance), instance.pk, None)
-    faults = render(reader, selection, {}, documents.append, lambda tally: None)
-    lines = [line for document in documents for line in lines_in(document.xml)]
-    locs = list(map(loc_of, lines)) or _likely_locs(instance, site, source)
+    selection = select_row(reader, keys, instance.pk)
+    faults = render(
+        reader, Exclusions(), selection, {}, documents.append, lambda batch, tally: None
+    )
+    lines = [line for document in documents for line in ShardFile(document.xml).lines]
+    locs = list(map(url_in, lines)) or _likely_locs(instance, site, source)
     return _Reading(locs, ranges, lines, [each for each in faults.problems if each.pk is not None])
-
-
-def _key_before(keys: Keys, instance: Model) -> object:
-    table = root_of(keys.model)._base_manager.using(keys.queryset.db)
-    return table.filter(pk__lt=instance.pk).order_by("-pk").values_list("pk", flat=True).first()
 
 
 def _likely_locs(instance: Model, site: Site, source: Any) -> list[str]:
@@ -140,10 +135,8 @@ def _likely_locs(instance: Model, site: Site, source: Any) -> list[str]:
 
 def _published(shards: Iterable[Shard], locs: Sequence[str]) -> Iterator[Entry]:
     for shard in shards if locs else ():
-        xml = xml_of(shard)
-        for loc in locs:
-            if (start := xml.find(ENTRY_START + f"{escape(loc)}</loc>".encode())) >= 0:
-                yield Entry.at(shard, xml, start)
+        for position, line in filter(None, map(ShardFile(xml_of(shard)).find, locs)):
+            yield Entry(line, Place(shard, position))
 
 
 def _stored(instance: Model, section: Section) -> list[Problem]:

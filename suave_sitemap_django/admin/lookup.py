@@ -16,8 +16,9 @@ from ..core import SitemapError
 from ..models import KeyRange, Mark, SiteIndex
 from ..pages import Failure, guarded
 from ..published import PublishedSite
+from ..shard_file import ShardFile
 from ..sites import project
-from .entries import Entry
+from .entries import Entry, Place
 from .problems import Stored, problems_where
 from .sections import Trouble, live_sections, section_troubles, site_of_request, site_troubles
 from .shard_files import is_missing, xml_of_each
@@ -48,8 +49,8 @@ class Lookup:
                 if is_missing(xml):
                     continue
                 return  # a storage that is down is not asked again
-            for match in self._pasted.pattern.finditer(xml):
-                yield Entry.at(shard, xml, match.start())
+            for position, line in ShardFile(xml).search(self._pasted.pattern):
+                yield Entry(line, Place(shard, position))
 
     @cached_property
     def problems(self) -> list[Stored]:

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from urllib.parse import unquote_to_bytes, urlsplit
 
-from ..auditing.lines import ENTRY_START
 from ..core.markup import escape
 from ..core.urls import address_of, host_of, normalize_url
 
@@ -49,7 +48,7 @@ class Pasted:
         return not has_other_scheme and address_of(loc) == address_of(self.url)
 
     @cached_property
-    def pattern(self) -> re.Pattern[bytes]:
+    def pattern(self) -> bytes:
         """Finds its entry in a shard, whatever the host, case, encoding and final slash."""
         parts = urlsplit(self.url)
         path = unquote_to_bytes(parts.path).rstrip(b"/")
@@ -59,11 +58,8 @@ class Pasted:
         kept = "&".join(each for each in parts.query.split("&") if not _TRACKING.match(each))
         queries = [unquote_to_bytes(f"?{each}") for each in (parts.query, kept) if each]
         fragment = [unquote_to_bytes(f"#{parts.fragment}")]
-        # It starts with plain bytes, which the regular expression engine finds quickly.
-        return re.compile(
-            rb"%bhttps?://[^/?<]*+(?i:(?:%b)/?(?:%b)?(?:%b)?)</loc>"
-            % (ENTRY_START, _any_of(paths), _any_of(queries), _any_of(fragment))
-        )
+        choices = _any_of(paths), _any_of(queries), _any_of(fragment)
+        return rb"https?://[^/?<]*+(?i:(?:%b)/?(?:%b)?(?:%b)?)" % choices
 
 
 def _any_of(texts: list[bytes]) -> bytes:

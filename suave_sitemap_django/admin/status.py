@@ -13,7 +13,6 @@ from django.template.response import TemplateResponse
 from django.urls import URLPattern, path
 from django.utils.translation import gettext
 
-from ..auditing.lines import lines_in
 from ..conf import ConfigurationError
 from ..core import SitemapError
 from ..models import Shard, SiteIndex
@@ -21,6 +20,7 @@ from ..models.state import database_time
 from ..pages import printable
 from ..published import PublishedSite
 from ..publishing.report import label_of
+from ..shard_file import ShardFile
 from . import overview
 from .display import Moment, Pager
 from .entries import ENTRIES_PER_PAGE, Entry, Place
@@ -133,7 +133,7 @@ class StatusAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
             # The query changes with the shard, since a browser would show its cached copy.
             context["xml_url"] = f"{published.url_of(shard, gzipped=False)}?v={shard.digest[:12]}"
         try:
-            pager = Pager.of(request, "p", lines_in(xml_of(shard)), ENTRIES_PER_PAGE)
+            pager = Pager.of(request, "p", ShardFile(xml_of(shard)).lines, ENTRIES_PER_PAGE)
         except SitemapError as error:
             context["error"] = error.message
         else:

@@ -20,9 +20,10 @@ from ..core.rewriting import WholeEntry
 from ..core.urls import address_of
 from ..pages import DETAILS
 from ..published import PublishedSite
+from ..publishing.exclusions import StoredExclusions
+from ..shard_file import ShardFile, parse_line, url_in
 from . import Finding
 from .crawler import Crawler
-from .lines import entry_of, lines_of, loc_of
 from .old_views import OldFile, OldViews
 
 Fields = Mapping[str, object]
@@ -63,7 +64,7 @@ class Comparison:
             yield Finding("", "", SitemapCode.NOT_COMPARED, _NO_VIEWS)
 
     def _losses(self, file: OldFile, site: Site, listed: "_PublishedEntries") -> Iterator[Finding]:
-        tags = _TagComparison(site, file.domain)
+        tags, excluded = _TagComparison(site, file.domain), StoredExclusions().of_site(site)
         for sentence in file.unwritten:
             reason = f"{sentence} Remove it from the template if you can do without it."
             yield Finding(file.name, "", SitemapCode.LOST_TAG, reason)
@@ -75,6 +76,8 @@ class Comparison:
             url, host = old[0].url.loc, address.partition("/")[0]
             # The old views' domain counts as ours, unless we list its pages through OTHER_HOSTS.
             if not (ours := listed.at(address) or listed.at(address_of(url))):
+                if excluded.matching([f"https://{address}"]):
+                    continue
                 is_allowed = host in (site.host, *site.other_hosts)
                 advice = _ADVICE_ON_URLS if is_allowed else _ADVICE_ON_HOSTS.format(host=host)
                 reason = f"The old view lists it, and we do not. {advice}"
@@ -92,13 +95,13 @@ class _PublishedEntries:
         self._db.execute("CREATE TABLE entries (address, line)")
         for shard in (shard for site in sites for shard in site.shards()):
             with suppress(SitemapError):  # FileAudit reports a damaged shard
-                rows = ((address_of(loc_of(line)), line) for line in lines_of(shard))
+                rows = ((address_of(url_in(line)), line) for line in ShardFile.read(shard).lines)
                 self._db.executemany("INSERT INTO entries VALUES (?, ?)", rows)
         self._db.execute("CREATE INDEX addresses ON entries (address)")
 
     def at(self, address: str) -> list[WholeEntry]:
         found = self._db.execute("SELECT line FROM entries WHERE address = ?", [address])
-        return [entry_of(line) for (line,) in found]
+        return [parse_line(line) for (line,) in found]
 
     def close(self) -> None:
         self._db.close()

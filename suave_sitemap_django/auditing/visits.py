@@ -20,9 +20,9 @@ from ..core.fields import parse_moment
 from ..core.urls import host_of, is_same_page, normalize_url
 from ..models import Shard
 from ..published import PublishedSite
+from ..shard_file import ShardFile, parse_line
 from . import Finding, unreadable_site
 from .crawler import Crawler, Reply
-from .lines import entry_of, lines_of
 
 _CRAWLERS = ("Googlebot", "Bingbot")
 _NEWS_CRAWLERS = (*_CRAWLERS, "Googlebot-News")
@@ -106,9 +106,9 @@ def _sample(shards: Sequence[Shard], wanted: int) -> Iterator[tuple[Shard, Sitem
         first, stop = (-(-at * count // total) for at in (start, start + shard.urls))
         if first < stop:
             with suppress(SitemapError):  # FileAudit reports a damaged shard
-                lines = lines_of(shard)
+                lines = ShardFile.read(shard).lines
                 for n in range(first, stop):
-                    yield shard, entry_of(lines[n * total // count - start]).url
+                    yield shard, parse_line(lines[n * total // count - start]).url
         start += shard.urls
 
 

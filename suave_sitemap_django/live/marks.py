@@ -8,7 +8,7 @@ from django.db.models import Q
 
 from ..compat.vendors import delete_by_id
 from ..database import reconnecting, update_where_in
-from ..models import Mark, Section
+from ..models import Exclusion, Mark, Section
 
 
 class Marks:
@@ -54,7 +54,9 @@ class Marks:
     ) -> Iterator[set[str | None]]:
         for site in ("", section.site_id):
             for (name, model), keys in self._keys.get(site, {}).items():
-                if name in ("", section.name) and (models is None or model in models):
+                if model == Exclusion._meta.label:  # a pattern may match any page
+                    yield {None}
+                elif name in ("", section.name) and (models is None or model in models):
                     yield keys
 
     def set_awaited(self) -> None:

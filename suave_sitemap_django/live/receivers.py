@@ -12,7 +12,7 @@ from django.db.models import ForeignKey, Model, signals
 from django.dispatch import receiver
 
 from ..conf import ConfigurationError
-from ..models import AttachedImage, AttachedVideo
+from ..models import AttachedImage, AttachedVideo, Exclusion
 from ..models.family import root_of
 from ..models.media import Attachment
 from ..sites import project
@@ -59,6 +59,13 @@ def _listen(
         if signal is signals.m2m_changed or not sender._meta.auto_created:
             signal.connect(handler, sender)
             _connected.callback(signal.disconnect, handler, sender)
+
+
+@receiver([signals.post_save, signals.post_delete], sender=Exclusion)
+@never_failing()
+def _on_exclusion_change(using: str, **_: object) -> None:
+    """Have the next build of any kind read every section, with or without WATCH."""
+    collect([(KeyPath(Exclusion), None)], using)
 
 
 @receiver(setting_changed)

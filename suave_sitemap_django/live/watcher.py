@@ -20,6 +20,7 @@ from ..database import forget_queries
 from ..models import KeyRange, Mark, Section
 from ..models.state import database_time, state_schema
 from ..outputs.export import Exporter
+from ..outputs.indexnow import post_changes
 from ..pages import Problem
 from ..publishing import lease
 from ..publishing import plan as plans
@@ -27,7 +28,6 @@ from ..publishing.build import build
 from ..publishing.failures import as_problem, exception_of, log_error
 from ..publishing.folder import Folders
 from ..publishing.history import WatcherRecord
-from ..publishing.indexnow import posting
 from ..publishing.plan import Plan, SectionId
 from ..publishing.report import BuildReport, Outcome, label_of
 from ..publishing.runners.local import LocalRunner
@@ -200,7 +200,7 @@ class Watcher:
     def _post(self, sites: Sites) -> None:
         report = BuildReport()
         try:
-            posting.post_queues([site for site in sites.by_host.values() if site.indexnow], report)
+            post_changes([site for site in sites.by_host.values() if site.indexnow], report)
         finally:
             connections.close_all()
         self._troubles.note("IndexNow", " ".join(report.warnings))
@@ -229,8 +229,8 @@ class Watcher:
                 log_error(label, each.alarm, logger)
             if each.outcome in (Outcome.UPDATED, Outcome.RETIRED):
                 logger.info(
-                    "%s: %s; %d URLs, %d shards written, %d retired, %d problems, %.2f s.",
-                    *(label, each.outcome, each.urls, each.shards_written, each.shards_retired),
+                    "%s: %s; %d URLs, %d added, %d removed, %d modified, %d problems, %.2f s.",
+                    *(label, each.outcome, each.urls, each.added, each.removed, each.modified),
                     *(each.problem_count, each.seconds),
                 )
         failed_exports = []

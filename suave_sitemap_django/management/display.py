@@ -1,6 +1,7 @@
 """How the build command shows progress and its report."""
 
 import logging
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import IO, Any, cast
@@ -10,13 +11,15 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TimeElapsedColumn
 
 from ..live import watcher as watch
+from ..pages import Problem
 from ..publishing import section
 from ..publishing.report import BuildReport, Outcome, SectionReport, label_of
 
-_HEADINGS = ("Section", "Outcome", "URLs", "Written", "Unchanged", "Retired", "Problems", "Seconds")
-_COUNTS = ("urls", "shards_written", "shards_unchanged", "shards_retired", "problem_count")
+_HEADINGS = ("Section", "Outcome", "URLs", "Added", "Removed", "Modified", "Problems", "Seconds")
+_COUNTS = ("urls", "added", "removed", "modified", "problem_count")
 _MOST_LINES = 30
 _MOST_BARS = 10
+_EXAMPLES = 3
 
 
 class _Raw:
@@ -55,7 +58,7 @@ def progress_bars(stream: OutputWrapper, *, shown: bool) -> Iterator[section.Pro
 
 @contextmanager
 def service_log(out: OutputWrapper, errors: OutputWrapper, *, quiet: bool) -> Iterator[None]:
-    """The watcher's log as dated lines: news on standard output, troubles on standard error."""
+    """Print the watcher's log: news on standard output, and troubles on standard error."""
     news, troubles = logging.StreamHandler(_Raw(out)), logging.StreamHandler(_Raw(errors))
     news.addFilter(lambda record: record.levelno < logging.WARNING)
     troubles.setLevel(logging.WARNING)
@@ -73,7 +76,7 @@ def service_log(out: OutputWrapper, errors: OutputWrapper, *, quiet: bool) -> It
 
 
 def table(report: BuildReport, *, in_full: bool) -> Iterator[str]:
-    """A line for each section, or with many sites the totals and then what failed."""
+    """Yield a line for each section, or with many sites the totals and then what failed."""
     sites = {each.site for each in report.sections}
     is_summary = not in_full and len(sites) > 1 and len(report.sections) > _MOST_LINES
     rows = [_HEADINGS, *(_summary(report) if is_summary else map(_cells, report.sections))]
@@ -81,6 +84,8 @@ def table(report: BuildReport, *, in_full: bool) -> Iterator[str]:
     for row in rows:
         cells = zip(row, "<<>>>>>>", widths, strict=True)
         yield "  ".join(f"{cell:{side}{width}}" for cell, side, width in cells)
+    for section_report in report.sections if in_full else ():
+        yield from _changes(section_report)
     if is_summary:
         yield f"{len(sites):,} sites. -v 2 lists every section."
     if is_summary and report.indexnow:
@@ -90,6 +95,15 @@ def table(report: BuildReport, *, in_full: bool) -> Iterator[str]:
         yield f"IndexNow ({each.site}): {each.sent:,} sent, {each.pending:,} waiting."
     if report.dry_run:
         yield "Dry run: nothing was written."
+
+
+def _changes(report: SectionReport) -> Iterator[str]:
+    label = label_of(report.site, report.section)
+    yield from (f"{label}: {each.kind} {each.url}" for each in report.changes)
+    if report.changes and (
+        more := report.added + report.removed + report.modified - len(report.changes)
+    ):
+        yield f"{label}: and {more:,} more"
 
 
 def _summary(report: BuildReport) -> Iterator[tuple[str, ...]]:
@@ -109,16 +123,34 @@ def _totals(label: str, alike: list[SectionReport]) -> tuple[str, ...]:
     return (label, alike[0].outcome, *counts, f"{sum(each.seconds for each in alike):.2f}")
 
 
-def problems(report: BuildReport) -> Iterator[str]:
+def problems(report: BuildReport, *, in_full: bool) -> Iterator[str]:
+    """Yield the problems of each section, and then the build's errors and warnings."""
+    most = None if in_full else _MOST_LINES
     troubled = [each for each in report.sections if each.problem_count]
     troubled.sort(key=lambda each: each.alarm is None)
-    for each in troubled[:_MOST_LINES]:
-        label = label_of(each.site, each.section)
-        for problem in each.problems:
+    for each in troubled[:most]:
+        yield from _problems_of(each, None if in_full else _EXAMPLES)
+    if more := len(troubled) - len(troubled[:most]):
+        yield f"{more:,} more sections have problems; -v 2 lists them."
+    yield from (report.errors + report.warnings)[:most]
+
+
+def _problems_of(report: SectionReport, examples: int | None) -> Iterator[str]:
+    """Yield some examples of each kind of problem, and then how many there are of that kind."""
+    label = label_of(report.site, report.section)
+    counts = report.count_problems()
+    wanted = Counter({code: min(count, examples or count) for code, count in counts.items()})
+    by_code: dict[str, dict[Problem, None]] = defaultdict(dict)
+    for problem in report.all_problems():
+        if wanted[problem.code] and problem not in by_code[problem.code]:
+            by_code[problem.code][problem] = None
+            wanted[problem.code] -= 1
+        if not wanted.total():
+            break
+    for code, count in counts.items():
+        shown = by_code[code]
+        for problem in shown:
             row = "" if problem.pk is None else f" pk={problem.pk}"
-            yield f"{label}{row}: {problem.code}: {problem.reason}"
-        if each.problem_count > len(each.problems):
-            yield f"{label}: {each.problem_count:,} problems in all; the first are listed above."
-    if len(troubled) > _MOST_LINES:
-        yield f"{len(troubled) - _MOST_LINES:,} more sections have problems; --json lists them."
-    yield from (report.errors + report.warnings)[:_MOST_LINES]
+            yield f"{label}{row}: {code}: {problem.reason}"
+        if count > len(shown):
+            yield f"{label}: {code}: {count:,} in all." + " -v 2 lists them." * bool(examples)

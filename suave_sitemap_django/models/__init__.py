@@ -1,7 +1,8 @@
-from .builds import Build, Lease, Mark, PendingUrl, RequestedBuild
+from .builds import Build, Lease, Mark, RequestedBuild
+from .exclusions import Exclusion
 from .exports import Export, ExportedFile
 from .files import FileChunk, RetiredFile
-from .history import DailyCount, SharpFall
+from .history import DailyCount, PageChange, SharpFall
 from .media import AttachedImage, AttachedVideo, SitemapMediaMixin
 from .published import KeyRange, Section, Shard, SiteIndex
 
@@ -10,13 +11,14 @@ __all__ = [
     "AttachedVideo",
     "Build",
     "DailyCount",
+    "Exclusion",
     "Export",
     "ExportedFile",
     "FileChunk",
     "KeyRange",
     "Lease",
     "Mark",
-    "PendingUrl",
+    "PageChange",
     "RequestedBuild",
     "RetiredFile",
     "Section",

@@ -46,6 +46,9 @@ class Build(State):
     sections = models.PositiveBigIntegerField(default=0)
     shards_written = models.PositiveBigIntegerField(default=0)
     problem_count = models.PositiveBigIntegerField(default=0)
+    pages_changed = models.PositiveBigIntegerField(default=0)
+    # How many of those are missing from the log of changes.
+    unrecorded = models.PositiveBigIntegerField(default=0)
     # A running build shows life through its lease, and a watcher, which seldom has one, here.
     token = models.BigIntegerField(default=0)
     alive_until = models.FloatField(default=0)
@@ -78,14 +81,3 @@ class RequestedBuild(State):
 
     def __str__(self) -> str:
         return self.site
-
-
-class PendingUrl(State):
-    """A change that IndexNow has yet to accept."""
-
-    base_url = models.TextField()
-    url = models.TextField()
-    not_before = models.FloatField(default=0)
-
-    def __str__(self) -> str:
-        return self.url

@@ -1,9 +1,36 @@
 """How the published pages have changed over time."""
 
 from django.db import models
+from django.utils.translation import gettext_lazy as _
 
 from .published import Section
 from .state import State
+
+
+class PageChange(State):
+    """A page that a build has added, modified or removed."""
+
+    DAYS_KEPT = 30
+
+    class Kind(models.TextChoices):
+        ADDED = "added", _("added")
+        MODIFIED = "modified", _("changed")
+        REMOVED = "removed", _("removed")
+
+    site = models.CharField(max_length=100)
+    section = models.TextField(blank=True)
+    """Both are named as in the settings."""
+    url = models.TextField()
+    kind = models.CharField(max_length=10, choices=Kind)
+    time = models.DateTimeField(db_index=True)
+    awaits_indexnow = models.BooleanField(default=False)
+    sent_to_indexnow = models.FloatField(null=True)
+
+    class Meta(State.Meta):
+        indexes = [models.Index(fields=["site", "awaits_indexnow"], name="suave_sitemap_changes")]
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.url}"
 
 
 class DailyCount(State):

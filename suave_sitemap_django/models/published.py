@@ -27,6 +27,7 @@ class SiteIndex(State):
     # Of the last build that read all of it, or failed to.
     last_built = models.FloatField(default=0)
     seconds = models.FloatField(default=0)
+    indexnow_paused_until = models.FloatField(default=0)
 
     def __str__(self) -> str:
         return self.name
@@ -104,6 +105,10 @@ class KeyRange(State):
     bad_rows = models.PositiveIntegerField(default=0)
     problems = models.JSONField(default=list)
     problem_count = models.PositiveIntegerField(default=0)
+    problem_counts = models.JSONField(default=dict)
+    """By code."""
+    # How many URLs, images and videos are excluded.
+    excluded = models.JSONField(default=list)
     shard_numbers = models.JSONField(default=list)
     last_read = models.FloatField(default=0)
 

@@ -4,11 +4,14 @@ Times are epoch seconds on the database's clock, which USE_TZ and daylight savin
 """
 
 import time
+from datetime import UTC, datetime
 from typing import ClassVar, Self, TypeVar
 
 from django.apps import apps
+from django.conf import settings
 from django.db import connections, models, router
 from django.db.models.expressions import RawSQL
+from django.utils import timezone
 
 M = TypeVar("M", bound=models.Model)
 
@@ -39,6 +42,14 @@ def database_clock() -> RawSQL | models.Value:
     if query is None:
         return models.Value(time.time())
     return RawSQL(query.removeprefix("SELECT "), (), models.FloatField())
+
+
+def as_datetime(seconds: float) -> datetime:
+    """Turn a time into what a DateTimeField takes, with or without USE_TZ."""
+    moment = datetime.fromtimestamp(seconds, UTC)
+    return (
+        moment if settings.USE_TZ else timezone.make_naive(moment, timezone.get_default_timezone())
+    )
 
 
 def state_schema() -> str | None:

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
+from tempfile import TemporaryDirectory
 
 from django.db import transaction
 
@@ -11,20 +12,20 @@ from ..database import update_where_in
 from ..models import Section, SharpFall
 from ..models.state import database_time, state_database
 from ..outputs.export import Exporter
-from ..pages import printable
+from ..pages import NOTHING, Counts, printable
 from . import falls
+from .changes import SiteChanges
 from .commit import write_site
-from .falls import NOTHING, CountChange, Counts
+from .exclusions import StoredExclusions
+from .falls import CountChange
 from .folder import Folders
 from .history import BuildRecord
-from .indexnow import queue
-from .indexnow.differences import differences_of
 from .lease import HeldLease, lease
 from .plan import Plan
 from .report import BuildReport, label_of
 from .results import SiteResult
 from .section import Options, Round
-from .site import build_sites
+from .site import build_sites, with_take_downs
 from .sweep import sweep
 
 
@@ -44,8 +45,9 @@ def build(
     """
     started = time.perf_counter()
     with ExitStack() as afterwards, ExitStack() as stack:
+        scratch = None
         if options.dry_run:
-            held = HeldLease()
+            held, scratch = HeldLease(), stack.enter_context(TemporaryDirectory())
             held.token = -time.time_ns()  # workers tell builds apart by it
         else:
             held = stack.enter_context(
@@ -55,8 +57,12 @@ def build(
         runner = stack.enter_context(closing(options.make_runner(held.note_progress)))
 
         plan = make_plan()  # under the lease, so that no other build changes what it goes by
-        folders = Folders(plan.sites.main, held.schema)
-        this_round = Round(plan, options, runner, folders, held.token, held.schema, database_time())
+        folders = Folders(plan.sites.main, held.schema, scratch)
+        exclusions = StoredExclusions()
+        report.warnings += exclusions.warnings
+        this_round = Round(
+            plan, options, runner, folders, exclusions, held.token, held.schema, database_time()
+        )
         publisher = _Publisher(this_round, held, report)
         afterwards.callback(on_commit, publisher.clean_up)
 
@@ -146,28 +152,35 @@ class _Publisher:
 
     def commit(self, results: Sequence[SiteResult]) -> None:
         """Publish the sites in one transaction, and then export them."""
+        results = [with_take_downs(each, self._round) for each in results]
         results = list(self._worth_committing(results))
-        reports = [each for result in results for each in result.reports()]
-        if results and not self._round.options.dry_run:
-            differences = [differences_of(result) for result in results]
-            with self._held.committing():
-                now = database_time()
-                for result, changed in zip(results, differences, strict=True):
-                    write_site(result, now)
-                    has_changed = any(each.has_changed for each in result.sections)
-                    if result.site or result.has_left or has_changed:
-                        self._exporter.note_commit(result.stored.index, result.site, has_changed)
-                    self._report.warnings += changed.warnings
-                    if result.site and (urls := changed.urls):
-                        self._report.warnings += queue.add(result.site, urls)
-        self._report.sections += reports
+        changes = [SiteChanges(result, self._held.note_progress) for result in results]
+        reports = [result.reports() for result in results]
         for result in results:
             self._total.add(result)
+        if results and not self._round.options.dry_run:
+            with self._held.committing():
+                now = database_time()
+                for result, changed in zip(results, changes, strict=True):
+                    self._write(result, changed, now)
+        for changed, of_site in zip(changes, reports, strict=True):
+            changed.add_to(of_site)
+            self._report.sections += of_site
+            self._report.warnings += changed.warnings
+        for result in results:
             for section in result.sections:
                 self._built.add(section.row.pk)
                 label = label_of(result.stored.name, section.row.label)
                 self._report.warnings += [printable(f"{label}: {w}") for w in section.warnings]
         self._report.errors += self._exporter.export_the_committed(self._held)
+
+    def _write(self, result: SiteResult, changes: SiteChanges, now: float) -> None:
+        write_site(result, now)
+        index = result.stored.index
+        changes.save(now, for_indexnow=bool(index.settings.get("INDEXNOW")))
+        has_changed = any(each.has_changed for each in result.sections)
+        if result.site or result.has_left or has_changed:
+            self._exporter.note_commit(index, result.site, has_changed)
 
     def _worth_committing(self, results: Iterable[SiteResult]) -> Iterator[SiteResult]:
         # A partial build that found nothing to read in a site has nothing to say of it.
@@ -203,7 +216,7 @@ class _Publisher:
         went_well = self._has_finished and self._report.ok and not held.took_over
         strays_up_to = None
         # Looking for strays lists whole folders, which a small build does only with a reason.
-        if plan.covers_every_site or folders.have_strays or not went_well:
+        if plan.visits_every_site or folders.have_strays or not went_well:
             folders.of(plan.sites.main)
             # A COMMIT whose answer was lost may yet land. Whoever next gets the lease knows.
             strays_up_to = held.token - 1 if held.commit_is_in_doubt else held.token

@@ -11,21 +11,24 @@ from ..conf import Site
 from ..database import ROWS_PER_QUERY, delete_where_in, update_where_in
 from ..models import KeyRange, RetiredFile, Section, Shard, SiteIndex
 from ..models.state import state_database
-from ..pages import printable
+from ..pages import MAX_LISTED, printable
 from ..published import listing
 from . import falls
 from .ranges import RangeData, ShardData, shards_of
 from .results import Action, SectionResult, SiteResult
 
 MAX_UNPUBLISHED_PROBLEMS = 5000
-_RANGE_COLUMNS = {"lower", "upper", "fingerprint", "rows", "bad_rows", "problem_count", "problems"}
+_RANGE_COLUMNS = {"lower", "upper", "fingerprint", "rows", "bad_rows", "excluded"}
+_RANGE_COLUMNS |= {"problems", "problem_count", "problem_counts"}
 
 
 def write_site(result: SiteResult, now: float) -> None:
     """Store a site's result. Call it inside `HeldLease.committing()`."""
     index, site = result.stored.index, result.site
     moved = [_write_section(section, site, now) for section in result.sections]
-    changes: dict[str, object] = {"error": result.failure.reason if result.failure else ""}
+    changes: dict[str, object] = {}
+    if result.failure or site or result.has_left:
+        changes["error"] = result.failure.reason if result.failure else ""
     if result.has_left:
         changes |= {"host": "", "settings": {}, "modified": None, "digest": ""}
     elif site or index.settings:
@@ -38,7 +41,7 @@ def write_site(result: SiteResult, now: float) -> None:
         changes |= {"last_built": now, "seconds": result.seconds}
     # Only these columns, since another site's commit may have taken the host meanwhile.
     name = printable(index.name)[:100]
-    if not SiteIndex.objects.filter(name=name).update(**changes):
+    if changes and not SiteIndex.objects.filter(name=name).update(**changes):
         SiteIndex.objects.create(name=name, **changes)
     vars(index).update(changes)
 
@@ -96,14 +99,13 @@ def _note_outcome(result: SectionResult, now: float) -> None:
     # A failure stands until all of the section has been read again.
     if row.needs_reading and not is_kept and not all(each.is_read for each in result.after):
         return
-    problems, count = result.problems(MAX_UNPUBLISHED_PROBLEMS)
     if is_kept or row.needs_reading:
         row.error_code, row.error = (failure.code, failure.reason) if failure else ("", "")
         row.traceback = failure.traceback if failure else ""
-        unpublished = problems if is_kept and result.unpublished else ()
+        unpublished = result.problems(MAX_UNPUBLISHED_PROBLEMS)[0] if result.unpublished else ()
         row.unpublished_problems = [each.model_dump(mode="json") for each in unpublished]
     row.outcome, row.needs_reading = result.outcome, is_kept
-    row.problem_count, row.last_built = count, int(now)
+    row.problem_count, row.last_built = result.problems(MAX_LISTED)[1].total(), int(now)
 
 
 def _write_ranges(result: SectionResult, now: float) -> bool:
@@ -174,7 +176,7 @@ def _replace_ranges(
     ranges, created, only_read = KeyRange.objects.all(), [], []
     for each in after:
         old = stored.pop(each.id, None)
-        if old and each.model_copy(update={"is_read": False}) == old:
+        if old and each.model_copy(update={"is_read": False, "lastmod_is_the_clock": None}) == old:
             only_read += [each.id] if each.id and each.is_read else []
             continue
         columns = each.model_dump(mode="json", include=_RANGE_COLUMNS)

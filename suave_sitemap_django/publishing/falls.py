@@ -1,9 +1,7 @@
 """The alarm for a sharp fall, and the daily counts that it is measured against."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
-from typing import NamedTuple, Self
 
 from django.db.models import F, Max, QuerySet, Sum
 from django.utils import timezone
@@ -11,27 +9,11 @@ from django.utils import timezone
 from ..core.errors import SitemapCode
 from ..database import reconnecting
 from ..models import DailyCount, Section, SharpFall
-from ..pages import Problem
+from ..pages import NOTHING, Counts, Problem
 
 SMALLEST_FALL = 20
 DAYS_KEPT = 90
 SECONDS_SHOWN = 7 * 86_400
-
-
-class Counts(NamedTuple):
-    urls: int = 0
-    images: int = 0
-    videos: int = 0
-
-    @classmethod
-    def sum(cls, many: Iterable["Counts"]) -> Self:
-        return cls(*map(sum, zip(*many, strict=True)))
-
-    def minus(self, other: "Counts") -> "Counts":
-        return Counts(*(ours - theirs for ours, theirs in zip(self, other, strict=True)))
-
-
-NOTHING = Counts()
 
 
 @dataclass(frozen=True)

@@ -80,7 +80,9 @@ class Folder:
 class Folders:
     """The folders that one build has used."""
 
-    def __init__(self, main: Site, schema: str | None) -> None:
+    def __init__(self, main: Site, schema: str | None, scratch: str | None = None) -> None:
+        """`scratch` is a folder on disk that takes all new files, for a dry run."""
+        self._scratch = Folder(scratch, "shards") if scratch else None
         self.installation = _installation(main, schema)
         self.used: dict[tuple[str, str], Folder] = {}
         self.have_strays = False
@@ -90,6 +92,9 @@ class Folders:
         if site.storage is not None:
             place = (site.storage, posixpath.join(site.prefix, self.installation))
         return self.used.setdefault(place, Folder(*place))
+
+    def for_new_files(self, site: Site) -> Folder:
+        return self._scratch or self.of(site)
 
     def is_ours(self, storage: str, path: str) -> bool:
         """False for a row that came with a copied database and names another's file."""

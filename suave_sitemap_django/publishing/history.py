@@ -56,6 +56,8 @@ class BuildRecord:
     def _count(self, report: BuildReport) -> None:
         self._row.sections += len(report.sections)
         self._row.shards_written += sum(each.shards_written for each in report.sections)
+        self._row.pages_changed += sum(e.added + e.removed + e.modified for e in report.sections)
+        self._row.unrecorded += sum(each.unrecorded for each in report.sections)
         problems = sum(each.problem_count for each in report.sections)
         self._row.problem_count = max(self._row.problem_count, problems)
 

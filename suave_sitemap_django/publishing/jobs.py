@@ -1,16 +1,21 @@
 """Builds one range, and cuts it into several if it has outgrown one. Every runner comes here."""
 
 import hashlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future
 from dataclasses import dataclass
+from datetime import datetime
 
+from django.utils import timezone
 from pydantic import BaseModel
 
+from ..conf import STARTED
 from ..context import site_context
 from ..core.compression import compress_sitemap
 from ..database import forget_queries, reconnecting, savepoints
+from ..pages import PageBatch, Same, TimeTexts, guarded
 from ..reading.base import Reader, Selection
+from ..writing.exclusions import Exclusions
 from .folder import Folder
 from .ranges import RangeData, ShardData, fullness
 from .render import Document, Tally, render
@@ -28,6 +33,8 @@ class Job(BaseModel):
     from_primary: bool
     storage: str
     folder: str
+    opened: float
+    """When the section was opened, by the clock of the host that started the build."""
     previous: RangeData
     reusable: frozenset[str]
     """The paths of the previous shards that may stay if their content is the same."""
@@ -51,11 +58,11 @@ class Draft:
     is_numbered_by_position: bool = True
 
     def has_files_to_store(self) -> bool:
-        """Waits until they are compressed."""
+        """Wait until its shards are compressed, and tell whether any is new."""
         return sum(len(future.result().data) for future in self.packing or ()) > 0
 
     def store(self) -> RangeData:
-        """Writes on the caller's thread and outside the site's context, as our tables need."""
+        """Store its new shards. Call it outside the site's context, as our tables need."""
         if self.packing is None:
             return self.range
         folder, shards = Folder(self.job.storage, self.job.folder), []
@@ -75,17 +82,24 @@ class _TooLarge(Exception):
 
 
 class RangeReading:
-    """Iterating reads the job's range, one resulting range at a time."""
+    """Reads a job's range as it is iterated, and yields a draft for each range that results."""
 
     def __init__(
-        self, reader: Reader, job: Job, gzip_thread: Executor, on_batch: Callable[[], None]
+        self,
+        reader: Reader,
+        exclusions: Exclusions,
+        job: Job,
+        gzip_thread: Executor,
+        on_batch: Callable[[], None],
     ) -> None:
         self._reader = reader
+        self._exclusions = exclusions
         self._job = job
         self._gzip_thread = gzip_thread
         self._on_batch = on_batch
         self._size = reader.rows_per_shard
         self._may_have_grown = True
+        self._lastmod_is_the_clock: bool | None = None
 
     def __iter__(self) -> Iterator[Draft]:
         rest = self._job.previous
@@ -111,24 +125,32 @@ class RangeReading:
                 update={"upper": upper, "rows": selection.rows, "is_read": True}
             )
             is_intact = all(shard.path in job.reusable for shard in whole.shards)
-            if is_intact and selection.fingerprint and selection.fingerprint == whole.fingerprint:
+            fingerprint = selection.fingerprint
+            if fingerprint and self._exclusions:
+                parts = fingerprint + self._exclusions.digest
+                fingerprint = hashlib.sha256(parts.encode()).hexdigest()
+            if is_intact and fingerprint and fingerprint == whole.fingerprint:
                 return Draft(job, read, None)
             packing: list[Future[_Packed]] = []
+            self._lastmod_is_the_clock = None
             by_position = bool(reader.keys) or reader.is_news
             faults = render(
                 reader,
+                self._exclusions,
                 selection,
                 {} if by_position else {s.first_url: s.urls for s in whole.shards if s.first_url},
                 lambda document: packing.append(self._pack_later(document, whole, len(packing))),
-                lambda tally: self._after_batch(tally, whole, read),
+                lambda batch, tally: self._after_batch(batch, tally, whole, read),
                 # Its URL may have been submitted to a search engine.
                 needs_a_file=reader.is_news and bool(whole.shards),
             )
-        update = {**vars(faults), "fingerprint": selection.fingerprint}
+        update = {**vars(faults), "fingerprint": fingerprint}
+        update["problem_count"] = faults.problem_counts.total()
+        update["lastmod_is_the_clock"] = self._lastmod_is_the_clock
         return Draft(job, read.model_copy(update=update), packing, by_position)
 
     def _select(self, whole: RangeData) -> tuple[Selection, str | None]:
-        """The first rows of the range, and the bound that ends them."""
+        """Select the first rows of the range, and return them with the bound that ends them."""
         reader, keys = self._reader, self._reader.keys
         if keys is None:
             return reader.select(None, None, None), None
@@ -142,9 +164,15 @@ class RangeReading:
         is_full = selection.rows >= self._size
         return selection, keys.dump(selection.last_key) if is_full else whole.upper
 
-    def _after_batch(self, tally: Tally, before: RangeData, read: RangeData) -> None:
+    def _after_batch(
+        self, batch: PageBatch, tally: Tally, before: RangeData, read: RangeData
+    ) -> None:
+        """Show progress, and raise _TooLarge if the range has to be cut sooner."""
         forget_queries()
         self._on_batch()
+        if batch.locations and self._lastmod_is_the_clock is not False:
+            is_clock = guarded(_has_the_clock_as_lastmod, batch, self._reader, self._job.opened)
+            self._lastmod_is_the_clock = is_clock is True
         is_published_inner = bool(before.shards) and before.upper == read.upper is not None
         has_gained_rows = read.rows > before.rows or before.upper != read.upper
         full = fullness(self._reader, tally.urls, tally.size)
@@ -166,6 +194,21 @@ class RangeReading:
         return self._gzip_thread.submit(_pack, document, candidates, self._job)
 
 
+def _has_the_clock_as_lastmod(batch: PageBatch, reader: Reader, opened: float) -> bool:
+    """Tell whether every page's `lastmod` is later than the opening of its section."""
+    constant, detail = getattr(reader.sitemap, "lastmod", None), batch.details.get("lastmod")
+    if isinstance(constant, datetime):  # which is as old as the import of its module
+        opened = min(opened, STARTED)
+    moments: Iterable[object] = [detail.value] if isinstance(detail, Same) else [None]
+    if isinstance(detail, TimeTexts):
+        parsed = (datetime.fromisoformat(text or "") for text in detail.texts)
+        moments = (each.replace(tzinfo=each.tzinfo or detail.zone) for each in parsed)
+    elif isinstance(detail, Sequence):
+        moments = detail
+    now = timezone.now().timestamp()
+    return all(isinstance(each, datetime) and opened <= each.timestamp() <= now for each in moments)
+
+
 def _pack(document: Document, candidates: Sequence[ShardData], job: Job) -> _Packed:
     digest = hashlib.sha256(document.xml).hexdigest()
     counts = {name: getattr(document, name) for name in ("urls", "images", "videos", "first_url")}
@@ -174,13 +217,13 @@ def _pack(document: Document, candidates: Sequence[ShardData], job: Job) -> _Pac
             return _Packed(old.model_copy(update=counts), b"")
     size = len(document.xml)
     shard = ShardData(number=None, storage=job.storage, digest=digest, xml_size=size, **counts)
-    return _Packed(shard, b"" if job.dry_run else compress_sitemap(document.xml).bytes)
+    return _Packed(shard, compress_sitemap(document.xml).bytes)
 
 
 def _numbered(
     shards: list[ShardData], previous: Sequence[ShardData], by_position: bool
 ) -> tuple[ShardData, ...]:
-    """Gives each new shard the number of the one whose place it takes, if any."""
+    """Give each new shard the number of the one whose place it takes, if any."""
     free, matched = list(previous), {}
     likenesses: list[Callable[[ShardData, ShardData], bool]] = [
         lambda new, old: new.digest == old.digest,

@@ -1,4 +1,4 @@
-"""What a build is to read. There are four kinds of plan, and a function that makes each."""
+"""What a build is to read. Each kind of plan has a function that makes it."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
@@ -49,13 +49,12 @@ class Plan:
     """The stored sections that the marks concern, also those that this process cannot build."""
     to_remove: Sequence[StoredSite] = ()
     """The sites that have left the settings."""
+    to_filter: Sequence[StoredSite] = ()
+    """Sites that cannot be read, from which the excluded pages are taken all the same."""
     checks_sites: bool = False
     """Whether it removes the sections that have left the settings, and mends exports."""
     reads_whole_sites: bool = False
-
-    @property
-    def covers_every_site(self) -> bool:
-        return self.checks_sites and len(self.to_build) == len(self.sites.names)
+    visits_every_site: bool = False
 
 
 def for_everything(
@@ -65,10 +64,13 @@ def for_everything(
     stored = _load(None if site is None else [site])
     names = sites.names if site is None else [site]
     to_build = _slowest_last(_pick(stored, names), after_an_unfinished_build=len(names) > 1)
+    is_every_site = len(names) == len(sites.names)
     if sections is not None:
-        return Plan(sites, to_build, lambda row: row.label in sections)
+        return Plan(
+            sites, to_build, lambda row: row.label in sections, visits_every_site=is_every_site
+        )
     # Only a build of everything covers every mark.
-    marks = Marks.waiting() if len(names) == len(sites.names) else Marks()
+    marks = Marks.waiting() if is_every_site else Marks()
     return Plan(
         sites,
         to_build,
@@ -77,6 +79,7 @@ def for_everything(
         to_remove=_departed(sites, stored) if site is None else (),
         checks_sites=True,
         reads_whole_sites=True,
+        visits_every_site=is_every_site,
     )
 
 
@@ -89,6 +92,7 @@ def for_settings(sites: Sites) -> Plan:
         lambda row: row.needs_reading or not row.base_url or _has_moved(sites, row),
         to_remove=_departed(sites, stored),
         checks_sites=True,
+        visits_every_site=True,
     )
 
 
@@ -126,6 +130,11 @@ def for_scan(
     names = {site for site, _ in (*ranges, *whole) if sites.has(site)}
     to_build = _slowest_last(_pick(_load(names), names))
     return Plan(sites, to_build, lambda row: (row.site_id, row.name) in whole, scanned=ranges)
+
+
+def for_take_down(sites: Sites) -> Plan:
+    """Plan to read nothing, and only to take the excluded pages out of what is published."""
+    return Plan(sites, (), lambda row: False, to_filter=list(_load(None).values()))
 
 
 def without_moved_sites(plan: Plan) -> Plan:

@@ -13,8 +13,8 @@ from pydantic import BaseModel, ConfigDict
 from ..database import reconnecting
 from ..models import KeyRange, Section, Shard
 from ..models.family import root_of
-from ..pages import Problem
-from ..reading.base import Reader
+from ..pages import NOTHING, Counts, Problem
+from ..reading.base import Reader, Selection
 from ..reading.keys import Keys
 
 BYTES_PER_RANGE = 16 * 1024 * 1024
@@ -56,11 +56,15 @@ class RangeData(BaseModel):
     shards: tuple[ShardData, ...] = ()
     bad_rows: int = 0
     problem_count: int = 0
+    problem_counts: dict[str, int] = {}
     problems: tuple[Problem, ...] | None = ()
     """None stands for those in the database, which few builds need to load."""
+    excluded: Counts = NOTHING
     last_read: float = 0
     is_read: bool = False
     """Whether this build has read it."""
+    lastmod_is_the_clock: bool | None = None
+    """Whether all its pages have the time of this build as `lastmod`. None if it wrote none."""
 
 
 def shards_of(ranges: Iterable[RangeData]) -> list[ShardData]:
@@ -74,7 +78,12 @@ def load_ranges(section: Section) -> list[RangeData]:
         return []
     found = Shard.objects.filter(section=section).values(*ShardData.model_fields)
     shards = {shard["number"]: shard for shard in found}
-    columns = RangeData.model_fields.keys() - {"shards", "problems", "is_read"}
+    columns = RangeData.model_fields.keys() - {
+        "shards",
+        "problems",
+        "is_read",
+        "lastmod_is_the_clock",
+    }
     by_lower = {}
     for row in KeyRange.objects.filter(section=section).values("shard_numbers", *columns):
         own = [shards[number] for number in row.pop("shard_numbers") if number in shards]
@@ -149,6 +158,13 @@ def _holding(keys: Keys, ranges: Sequence[RangeData], key: Any) -> range:
     while not reaches_key(ranges[last]):
         last += 1
     return range(first, last + 1)
+
+
+def select_row(reader: Reader, keys: Keys, key: object) -> Selection:
+    """Select just the row with this key, if the section lists it."""
+    table = root_of(keys.model)._base_manager.using(keys.queryset.db)
+    before = table.filter(pk__lt=key).order_by("-pk").values_list("pk", flat=True).first()
+    return reader.select(before, key, None)
 
 
 def _are_integers(keys: Keys) -> bool:

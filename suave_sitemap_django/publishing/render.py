@@ -8,6 +8,7 @@ from django.urls import get_script_prefix
 from ..pages import PageBatch
 from ..reading.base import Reader, Selection
 from ..writing.documents import Cuts, Document, Documents
+from ..writing.exclusions import Exclusions
 from ..writing.locations import Locations
 from ..writing.problems import Faults
 from ..writing.writer import Writer
@@ -26,15 +27,17 @@ class Tally:
 
 def render(
     reader: Reader,
+    exclusions: Exclusions,
     selection: Selection,
     cuts: Mapping[str, int],
     emit: Callable[[Document], None],
-    on_batch: Callable[[Tally], None],
+    on_batch: Callable[[PageBatch, Tally], None],
     *,
     needs_a_file: bool = False,
 ) -> Faults:
-    """`cuts` has the first URL of each published shard, in order, and how many URLs it holds.
+    """Write the selected rows, and pass each finished document to `emit`.
 
+    `cuts` has the first URL of each published shard, in order, and how many URLs it holds.
     With `needs_a_file`, no rows give the home page, since the schema forbids an empty file.
     """
     documents = Documents(
@@ -48,11 +51,11 @@ def render(
         reader.multilingual,
         reader.has_own_links,
     )
-    writer, rows = Writer(site, documents), 0
+    writer, rows = Writer(site, documents, exclusions), 0
     for batch in selection.batches():
         writer.write(batch)
         rows += batch.rows
-        on_batch(Tally(rows, documents.urls, documents.size))
+        on_batch(batch, Tally(rows, documents.urls, documents.size))
     faults = writer.finish()
     if needs_a_file and not documents.urls and (selection.is_a_filler or not faults.bad_rows):
         writer.write(PageBatch(0, [reader.origin + get_script_prefix()]))

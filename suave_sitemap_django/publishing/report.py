@@ -1,13 +1,20 @@
 """What a build did."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator
 from enum import StrEnum
+from typing import Literal
 
 from pydantic import BaseModel, Field, computed_field
 
 from ..conf import MAIN_SITE
 from ..core.errors import SitemapCode
-from ..pages import Problem
+from ..pages import MAX_LISTED, Problem
+
+_SUMMED = (
+    *("added", "removed", "modified", "unrecorded"),
+    *("shards_written", "shards_retired", "seconds"),
+)
 
 
 class Outcome(StrEnum):
@@ -19,12 +26,24 @@ class Outcome(StrEnum):
     QUEUED = "queued"
 
 
+class ChangedPage(BaseModel):
+    url: str
+    kind: Literal["added", "removed", "modified"]
+
+
 class SectionReport(BaseModel):
     site: str
     section: str
     """Empty for a site that failed before its sections were known."""
     outcome: Outcome
     urls: int = 0
+    added: int = 0
+    removed: int = 0
+    modified: int = 0
+    changes: list[ChangedPage] = Field(default_factory=list)
+    """The first 100. A section's first build lists none."""
+    unrecorded: int = 0
+    """How many of its changes did not fit into the log."""
     shards_written: int = 0
     shards_unchanged: int = 0
     shards_retired: int = 0
@@ -32,6 +51,17 @@ class SectionReport(BaseModel):
     problems: list[Problem] = Field(default_factory=list)
     """The first 100. Why a section failed, or its sharp fall, comes first."""
     problem_count: int = 0
+    # For the command, where `problems` does not hold them all.
+    _counts: Counter[str] | None = None
+    _load_all: Callable[[], Iterator[Problem]] | None = None
+
+    def count_problems(self) -> Counter[str]:
+        """Count the problems by their code."""
+        return self._counts or Counter(each.code for each in self.problems)
+
+    def all_problems(self) -> Iterator[Problem]:
+        """Load every problem that the build has kept, which is up to 1,000 for each shard."""
+        return self._load_all() if self._load_all else iter(self.problems)
 
     @property
     def ok(self) -> bool:
@@ -46,16 +76,13 @@ class SectionReport(BaseModel):
 
     def then(self, later: "SectionReport") -> "SectionReport":
         """Join two builds of the section into one report. An alarm is never covered up."""
-        if not self.ok:
-            return self
         changed = self.outcome == Outcome.UPDATED and later.outcome == Outcome.UNCHANGED
-        sums = {
-            name: getattr(self, name) + getattr(later, name)
-            for name in ("shards_written", "shards_retired", "seconds")
-        }
-        return later.model_copy(
-            update={**sums, "outcome": self.outcome if changed else later.outcome}
-        )
+        sums = {name: getattr(self, name) + getattr(later, name) for name in _SUMMED}
+        sums["changes"] = (self.changes + later.changes)[:MAX_LISTED]
+        if not self.ok:
+            return self.model_copy(update=sums)
+        outcome = self.outcome if changed else later.outcome
+        return later.model_copy(update={**sums, "outcome": outcome})
 
 
 def label_of(site: str, section: str) -> str:

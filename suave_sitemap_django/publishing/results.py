@@ -1,15 +1,17 @@
 """What building a section or a site comes to, before it is committed."""
 
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
-from itertools import islice
+from functools import cached_property, partial
+from itertools import chain, islice
 from typing import Self
 
 from ..conf import Site
 from ..models import Section, SharpFall
-from ..pages import MAX_LISTED, Problem, printable
-from .falls import CountChange, Counts, as_alarm
+from ..pages import MAX_LISTED, Counts, Problem, printable
+from .falls import CountChange, as_alarm
 from .plan import StoredSite
 from .ranges import RangeData, load_ranges, problems_of, shards_of
 from .report import Outcome, SectionReport
@@ -71,9 +73,17 @@ class SectionResult:
     def is_news(self) -> bool:
         return self.row.is_news or bool(self.facts and self.facts.is_news)
 
-    @property
+    @cached_property
     def count_change(self) -> CountChange:
-        return CountChange(_listed_in(self.before), _listed_in(self.after))
+        """What has newly been excluded is an intended part of any loss."""
+        before, after = _listed_in(self.before), _listed_in(self.after)
+        old, new = (Counts.sum(r.excluded for r in each) for each in (self.before, self.after))
+        pairs = zip(before.minus(after), new.minus(old), strict=True)
+        return CountChange(before, after, Counts(*(max(0, min(pair)) for pair in pairs)))
+
+    @cached_property
+    def lastmod_is_the_clock(self) -> bool:
+        return {each.lastmod_is_the_clock for each in self.after} - {None} == {True}
 
     @property
     def has_changed(self) -> bool:
@@ -88,19 +98,28 @@ class SectionResult:
             return Outcome.RETIRED
         return Outcome.UPDATED if self.has_changed else Outcome.UNCHANGED
 
-    def problems(self, most: int) -> tuple[list[Problem], int]:
-        """List the first problems of the rows that were read, and count them all."""
-        ranges = self.after if self.unpublished is None else self.unpublished
+    @property
+    def _ranges_read(self) -> Sequence[RangeData]:
+        return self.after if self.unpublished is None else self.unpublished
+
+    def _all_problems(self, own: list[Problem]) -> Iterator[Problem]:
+        return chain(own, problems_of(self._ranges_read))
+
+    def problems(self, most: int) -> tuple[list[Problem], Counter[str]]:
+        """List the first problems of the rows that were read, and count them all by code."""
+        ranges = self._ranges_read
         distinct: dict[Problem, None] = {}
-        count = sum(each.problem_count for each in ranges)
+        counts: Counter[str] = Counter()
+        for each in ranges:
+            counts.update(each.problem_counts)
         for problem in islice(problems_of(ranges), _PROBLEMS_COMPARED):
             if problem in distinct:  # each range reports what is wrong with the section as a whole
-                count -= 1
+                counts[problem.code] -= 1
             elif len(distinct) < most:
                 distinct[problem] = None
             else:
                 break
-        return list(distinct), count
+        return list(distinct), counts
 
     def report(self) -> SectionReport:
         before, after = shards_of(self.before), shards_of(self.after)
@@ -108,8 +127,8 @@ class SectionResult:
         unchanged = sum(file in published for file in _files(self.after))
         own = [self.failure] if self.failure else []
         own += [as_alarm(self.fall, "The section")] if self.fall else []
-        problems, count = self.problems(MAX_LISTED - len(own))
-        return SectionReport(
+        problems, counts = self.problems(MAX_LISTED - len(own))
+        report = SectionReport(
             site=self.row.site_id,
             section=self.row.label,
             outcome=self.outcome,
@@ -119,8 +138,12 @@ class SectionResult:
             shards_retired=len({s.number for s in before} - {s.number for s in after}),
             seconds=round(self.seconds, 3),
             problems=own + problems,
-            problem_count=len(own) + count,
+            problem_count=len(own) + counts.total(),
         )
+        if counts.total() > len(problems):
+            report._counts = Counter(each.code for each in own) + counts
+            report._load_all = partial(self._all_problems, own)
+        return report
 
 
 def _files(ranges: Iterable[RangeData]) -> list[tuple[int | None, str]]:
@@ -140,6 +163,8 @@ class SiteResult:
     sections: Sequence[SectionResult] = ()
     failure: Problem | None = None
     """Why none of its sections could be built."""
+    unread: Sequence[Section] = ()
+    """Sections that stay published although they cannot be read, having left the settings."""
     has_left: bool = False
     seconds: float | None = None
     """How long it took, if all of it was read."""
@@ -161,4 +186,7 @@ class SiteResult:
         name = printable(self.stored.name)  # which may be just what is wrong
         failed = SectionReport(site=name, section="", outcome=Outcome.FAILED, problem_count=1)
         failed.problems = [self.failure]
+        for each in map(SectionResult.report, self.sections):  # from which pages may be taken down
+            failed.shards_written += each.shards_written
+            failed.shards_retired += each.shards_retired
         return [failed]

@@ -1,6 +1,7 @@
 """A build as the command and the API run it: its round, a follow-up, and telling others."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -9,15 +10,16 @@ from django.db.models import Q
 
 from ..conf import MAIN_SITE
 from ..core.errors import SitemapError, describe
+from ..database import savepoints
 from ..live.marks import Marks
 from ..models import Build, Mark, Section
+from ..outputs.indexnow import post_changes
 from ..signals import sitemaps_published
-from ..sites import Sites
+from ..sites import Sites, project
 from . import plan as plans
 from .build import build, on_commit
 from .failures import log_error, logger
 from .history import BuildRecord
-from .indexnow import posting, queue
 from .lease import BuildInProgress, wait_unless_followed_up
 from .plan import Plan
 from .report import BuildReport, Outcome, SectionReport, label_of
@@ -51,9 +53,18 @@ def run(
 
 
 def record_refusal(error: Exception) -> None:
-    """Record and log a build that could not start, since the settings are wrong."""
+    """Record and log a build that could not start, since the settings or the code are wrong.
+
+    Excluded pages are taken down all the same, if the settings say enough for that.
+    """
     logger.error("No sitemap could be built. %s", describe(error), exc_info=error)
-    BuildRecord(Build.Kind.FULL).end(error)
+    record, report = BuildRecord(Build.Kind.FULL), BuildReport()
+    with suppress(SitemapError, db.Error), savepoints():
+        plan = partial(plans.for_take_down, project().fixed_sites)
+        build(plan, Options(), record, report, will_follow_up=False)
+    if report.has_changed:
+        on_commit(partial(send_signal, report))
+    record.end(error)
 
 
 def send_signal(report: BuildReport) -> None:
@@ -77,11 +88,10 @@ def _tell_after(round: Callable[[], None], sites: Sites, report: BuildReport) ->
 
 
 def _announce(sites: Sites, report: BuildReport) -> None:
-    built = {each.site for each in report.sections if each.section}
-    announcing = [site for site in map(sites.get, filter(sites.has, built)) if site.indexnow]
-    if announcing and len(built) >= len(sites.names):
-        queue.discard_foreign(sites)
-    posting.post_queues(sorted(announcing, key=lambda site: site.name != MAIN_SITE), report)
+    names = dict.fromkeys(each.site for each in report.sections if each.section)
+    post_changes(
+        [site for site in map(sites.get, filter(sites.has, names)) if site.indexnow], report
+    )
 
 
 def _run_or_queue(first_round: Callable[[], None], report: BuildReport) -> None:

@@ -5,6 +5,8 @@ from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeVar
 
+from django.utils import timezone
+
 from ..conf import Site
 from ..context import site_context
 from ..core.errors import SitemapCode, SitemapError
@@ -14,7 +16,9 @@ from ..models.family import root_of
 from ..pages import Problem
 from ..reading.base import Reader
 from ..reading.opening import open_reader
+from ..writing.exclusions import Exclusions
 from . import ranges as chain
+from .exclusions import StoredExclusions
 from .failures import as_problem
 from .falls import find_fall
 from .folder import Folder, Folders
@@ -32,6 +36,10 @@ Progress = Callable[[str, str, int, int], None]
 """Called with site, section, ranges done and ranges known so far."""
 
 _BAD_ROWS_ALWAYS_TOLERATED = 9
+_LASTMOD_IS_THE_CLOCK = (
+    "Its lastmod is just the time of the build, which teaches search engines to ignore it. Such "
+    "changes are neither recorded nor sent. Give the time of each page's last edit, or no lastmod."
+)
 _PRIMARY_SECONDS = 86_400
 """For this long after a mark, a section is not read from a replica, which may lack the edit."""
 
@@ -55,6 +63,7 @@ class Round:
     options: Options
     runner: Runner
     folders: Folders
+    exclusions: StoredExclusions
     token: int
     schema: str | None
     started: float
@@ -85,6 +94,8 @@ class SectionBuild:
         self._from_primary = may_be_marked or round.started - row.last_marked < _PRIMARY_SECONDS
         self._ranges_done = self._ranges_known = 0
         self._warning = ""
+        self._exclusions = Exclusions()
+        self._opened = 0.0
 
     def steps(self) -> Steps[SectionResult | None]:
         """Build the section. Return None if it turns out to list no marked model."""
@@ -105,10 +116,12 @@ class SectionBuild:
             failure = error.problem if isinstance(error, _WorkFailed) else as_problem(error)
             result = replace(result.kept(failure), unpublished=None)
         warnings = [self._warning] if self._warning else []
+        warnings += [_LASTMOD_IS_THE_CLOCK] if result.lastmod_is_the_clock else []
         return replace(result, seconds=time.perf_counter() - started, warnings=warnings)
 
     @reconnecting
     def _open(self) -> tuple[Reader, SectionFacts]:
+        self._opened = timezone.now().timestamp()
         with site_context(self._site, from_primary=self._from_primary), savepoints():
             with noting_models() as queried:
                 reader = open_reader(self._site, self._sitemap, self._round.plan.sites.has_host)
@@ -117,6 +130,7 @@ class SectionBuild:
                 labels.update(root_of(model)._meta.label for model in queried)
                 labels.update(self._row.model_labels)
             key_kind = reader.keys.kind if reader.keys else ""
+            self._exclusions = self._round.exclusions.of_section(reader)
         return reader, SectionFacts(key_kind, sorted(labels), reader.cache_seconds, reader.is_news)
 
     @reconnecting
@@ -162,7 +176,7 @@ class SectionBuild:
         """Have the runner read the chosen ranges, and return the chain that results."""
         folder = self._round.folders.of(self._site)
         jobs = [self._job(each, folder) for each, is_to_be_read in planned if is_to_be_read]
-        work = Work(reader, jobs, self._count_range)
+        work = Work(reader, self._exclusions, jobs, self._count_range)
         if jobs:
             self._ranges_known = self._ranges_done + len(jobs)
             self._show_progress()
@@ -177,7 +191,7 @@ class SectionBuild:
         return [new for old, was_read in planned for new in (next(results) if was_read else [old])]
 
     def _job(self, previous: RangeData, folder: Folder) -> Job:
-        options = self._round.options
+        options, target = self._round.options, self._round.folders.for_new_files(self._site)
         kept = () if options.force else filter(folder.holds, previous.shards)
         return Job(
             site=self._site.name,
@@ -186,8 +200,9 @@ class SectionBuild:
             token=self._round.token,
             dry_run=options.dry_run,
             from_primary=self._from_primary,
-            storage=folder.storage,
-            folder=folder.path,
+            storage=target.storage,
+            folder=target.path,
+            opened=self._opened,
             previous=previous,
             reusable=frozenset(shard.path for shard in kept),
         )

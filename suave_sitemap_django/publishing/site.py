@@ -14,11 +14,13 @@ from ..database import forget_queries, reconnecting, savepoints
 from ..models import Section, SiteIndex
 from ..models.state import state_database
 from ..pages import Problem, printable
+from ..published import PublishedSite
 from ..sites import Sites, project, taken_name
+from .exclusions import take_down
 from .failures import as_problem
 from .plan import StoredSite
 from .ranges import shards_of
-from .results import SectionResult, SiteResult
+from .results import Action, SectionResult, SiteResult
 from .runners.base import Work
 from .section import Round, SectionBuild, Steps
 
@@ -31,6 +33,8 @@ def build_sites(round: Round) -> Iterator[SiteResult]:
     for stored in round.plan.to_remove:
         sections = [SectionResult.untouched(row).removed() for row in stored.live_sections]
         yield SiteResult(stored, None, sections, has_left=True)
+    for stored in round.plan.to_filter:
+        yield SiteResult(stored, None, unread=stored.live_sections)
     runner, claims = round.runner, _Claims(round.plan.sites)
     running: list[_SiteBuild] = []
     for stored in round.plan.to_build:
@@ -51,6 +55,33 @@ def build_sites(round: Round) -> Iterator[SiteResult]:
     while running:
         runner.collect(wait=True)
         yield from _take_finished(running)
+
+
+def with_take_downs(result: SiteResult, round: Round) -> SiteResult:
+    """Take the pages that patterns exclude out of the sections that are not published anew."""
+    kept = [each for each in result.sections if each.action is Action.KEEP]
+    if not ((kept or result.unread) and (result.site or result.stored.index.settings)):
+        return result
+    site = result.site or PublishedSite.stored(result.stored.index).site
+    if not (exclusions := round.exclusions.of_site(site)):
+        return result
+    folder = round.folders.for_new_files(site)
+
+    def filtered(section: SectionResult) -> SectionResult:
+        slug, token = section.row.name, round.token
+        if section.row.base_url != site.base_url:  # it is not served
+            return section
+        try:
+            ranges = [take_down(each, exclusions, folder, slug, token) for each in section.before]
+        except SitemapError as error:
+            warning = f"Excluded pages could not be taken out of it. {error.message}"
+            return replace(section, warnings=[*section.warnings, warning])
+        return replace(section, after=ranges)
+
+    sections = [filtered(each) if each.action is Action.KEEP else each for each in result.sections]
+    others = (filtered(SectionResult.untouched(row)) for row in result.unread)
+    sections += [each for each in others if each.has_changed or each.warnings]
+    return replace(result, sections=sections)
 
 
 @reconnecting
@@ -120,11 +151,13 @@ class _SiteBuild:
     def result(self) -> SiteResult:
         plan, force = self._round.plan, self._round.options.force
         sections = [each.result for each in self._running if each.result]
+        unread = [r for r in self._departed if plan.checks_sites or plan.marks.concern(r, ())]
         # A section that has failed may be a departed one under a new name.
         if plan.checks_sites and (force or not any(each.failure for each in sections)):
-            sections += [SectionResult.untouched(row).removed() for row in self._departed]
+            sections += [SectionResult.untouched(row).removed() for row in unread]
+            unread = []
         seconds = time.perf_counter() - self._started if plan.reads_whole_sites else None
-        result = SiteResult(self._stored, self._site, sections, seconds=seconds)
+        result = SiteResult(self._stored, self._site, sections, unread=unread, seconds=seconds)
         entries = len(self._site.extra_sitemaps) + sum(row.shard_count for row in result.untouched)
         entries += sum(len(shards_of(each.after)) for each in sections)
         if entries <= MAX_ENTRIES:

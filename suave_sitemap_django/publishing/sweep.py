@@ -1,22 +1,27 @@
-"""Deletes replaced files after their grace period, and what failed builds left behind."""
+"""Deletes replaced files after their grace period, failed builds' files, and old changes."""
 
 from contextlib import suppress
 
 from ..conf import ConfigurationError
 from ..core.errors import SitemapError, describe
 from ..database import delete_where_in
-from ..models import RetiredFile, Shard
-from ..models.state import database_time
+from ..models import PageChange, RetiredFile, Shard
+from ..models.state import as_datetime, database_time
 from ..sites import Sites
 from ..storage.shards import using_storage
 from .folder import Folders, token_of
 
 
 def sweep(sites: Sites, folders: Folders, strays_up_to: int | None) -> list[str]:
-    """Returns warnings. `strays_up_to` is a token with which nothing can be committed any more."""
+    """Delete what is no longer needed, and return warnings.
+
+    `strays_up_to` is a token with which nothing can be committed any more.
+    """
     deleter = _Deleter()
     try:
         _delete_retired(sites, folders, deleter)
+        oldest = as_datetime(database_time() - PageChange.DAYS_KEPT * 86_400)
+        PageChange.objects.filter(time__lt=oldest).delete()
         if strays_up_to is not None:
             _delete_strays(folders, strays_up_to, deleter)
     except Exception as error:

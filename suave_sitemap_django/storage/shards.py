@@ -61,18 +61,24 @@ def read_file(storage: Storage, path: str) -> bytes:
 def read_shard(shard: StoredShard, seconds: float | None = None) -> bytes:
     """Return the gzipped shard, checked for damage. Wait at most `seconds` for a bucket."""
     with using_storage(shard.storage, f"read {shard.path}") as storage:
-        read = partial(read_file, storage, shard.path)
-        is_local = isinstance(storage, DatabaseStorage | FileSystemStorage)
-        data = read() if seconds is None or is_local else call_with_timeout(seconds, read)
-        # A bucket that labels its objects as gzip-encoded inflates them on the way out.
-        if not data.startswith(GZIP_MAGIC):
-            data = compress_sitemap(data).bytes
-        if len(data) != shard.size:
-            raise OSError(f"it is damaged, with {len(data):,} bytes in place of {shard.size:,}")
+        data = _download(storage, shard, seconds)
         inflated_size(data)  # checks gzip's checksum
     return data
 
 
 def read_shard_xml(shard: StoredShard, seconds: float | None = None) -> bytes:
     """Return the shard's XML."""
-    return b"".join(inflate(read_shard(shard, seconds)))
+    with using_storage(shard.storage, f"read {shard.path}") as storage:
+        return b"".join(inflate(_download(storage, shard, seconds)))
+
+
+def _download(storage: Storage, shard: StoredShard, seconds: float | None) -> bytes:
+    read = partial(read_file, storage, shard.path)
+    is_local = isinstance(storage, DatabaseStorage | FileSystemStorage)
+    data = read() if seconds is None or is_local else call_with_timeout(seconds, read)
+    # A bucket that labels its objects as gzip-encoded inflates them on the way out.
+    if not data.startswith(GZIP_MAGIC):
+        data = compress_sitemap(data).bytes
+    if len(data) != shard.size:
+        raise OSError(f"it is damaged, with {len(data):,} bytes in place of {shard.size:,}")
+    return data

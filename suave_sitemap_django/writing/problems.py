@@ -1,23 +1,29 @@
 """The problems of one range."""
 
+from collections import Counter
 from dataclasses import dataclass
 
 from ..core.errors import SitemapError
-from ..pages import MAX_STORED, Problem, RowRef
+from ..pages import MAX_STORED, NOTHING, Counts, Problem, RowRef
 
 
 @dataclass(frozen=True)
 class Faults:
+    """What was left out of a range."""
+
     bad_rows: int
     problems: tuple[Problem, ...]
-    problem_count: int
+    problem_counts: Counter[str]
+    """By code, also of those that are too many to keep."""
+    excluded: Counts
 
 
 class ProblemLog:
     def __init__(self) -> None:
         self.bad_rows = 0
+        self.excluded = NOTHING
         self._stored: list[Problem] = []
-        self._count = 0
+        self._counts: Counter[str] = Counter()
         self._has_traceback = False
         self._latest_row = RowRef()
         self._latest_messages: set[str] = set()
@@ -29,7 +35,7 @@ class ProblemLog:
         if error.message in self._latest_messages:
             return
         self._latest_messages.add(error.message)
-        self._count += 1
+        self._counts[error.code.value] += 1
         if len(self._stored) < MAX_STORED:
             reason = error.message.encode(errors="backslashreplace").decode()
             traceback = "" if self._has_traceback else error.context.get("traceback", "")
@@ -46,4 +52,4 @@ class ProblemLog:
             )
 
     def faults(self) -> Faults:
-        return Faults(self.bad_rows, tuple(self._stored), self._count)
+        return Faults(self.bad_rows, tuple(self._stored), self._counts, self.excluded)

@@ -10,18 +10,20 @@ from itertools import compress, count
 from ..core import markup
 from ..core.errors import SitemapCode, SitemapError
 from ..core.salvage import with_outcome
-from ..pages import DETAILS, Location, PageBatch, RowRef
+from ..pages import DETAILS, Counts, Location, PageBatch, RowRef
 from .details import Report, detail_columns
 from .documents import Documents
+from .exclusions import Exclusions, without_pages
 from .extensions import EXTENSIONS
 from .locations import Locations
 from .problems import Faults, ProblemLog
 
 
 class Writer:
-    def __init__(self, site: Locations, documents: Documents) -> None:
+    def __init__(self, site: Locations, documents: Documents, exclusions: Exclusions) -> None:
         self._site = site
         self._documents = documents
+        self._exclusions = exclusions
         self._problems = ProblemLog()
         self._seen: set[str] = set()
         self._unknown: set[str] = set()
@@ -30,7 +32,7 @@ class Writer:
         for failed in batch.failures:
             self._leave_out(failed.row, failed.failure.as_error())
         for flaw in batch.flaws:
-            self._problems.report(flaw.row, flaw.error, flaw.url)
+            self._report(flaw.row, flaw.error, flaw.url)
         if not batch.locations:
             return
         self._note_unknown_extensions(batch)
@@ -38,10 +40,13 @@ class Writer:
         flaws: dict[int, list[SitemapError]] = defaultdict(list)
         locs = self._locs(batch.locations, refused.__setitem__)
         columns = self._columns(batch, locs, lambda page, error: flaws[page].append(error))
-        self._add(locs, columns, refused.__setitem__)
+        entries = _entries_of(locs, columns)
+        if self._exclusions:
+            locs, entries = self._without_excluded(batch, locs, entries)
+        self._add(locs, entries, refused.__setitem__)
         for page in sorted(refused.keys() | flaws.keys()):
             if page in refused:
-                self._leave_out(batch.row_of(page), refused[page])
+                self._leave_out(batch.row_of(page), refused[page], batch.locations[page])
             elif locs[page]:
                 for error in flaws[page]:
                     self._problems.report(batch.row_of(page), error, locs[page])
@@ -82,13 +87,24 @@ class Writer:
                 columns += extension.columns(sources, locs, self._site, report)
         return [*columns, batch.foreign] if batch.foreign else columns
 
-    def _add(self, locs: list[str], columns: list[markup.Column], refuse: Report) -> None:
+    def _without_excluded(
+        self, batch: PageBatch, locs: list[str], entries: str
+    ) -> tuple[list[str], str]:
+        """Blank the URL and drop the entry of each excluded page, and any link to one."""
+        listed = list(filter(None, locs))
+        excluded = self._exclusions.matching(listed)
+        excluded.update(locs[page] for page in self._exclusions.pages_of_objects(batch))
+        if excluded:
+            entries, counts = without_pages(listed, entries, excluded)
+            self._problems.excluded = Counts.sum([self._problems.excluded, counts])
+            locs = ["" if loc in excluded else loc for loc in locs]
+        if "alternates" in self._documents.extensions:
+            entries = self._exclusions.without_links(entries)
+        return locs, entries
+
+    def _add(self, locs: list[str], entries: str, refuse: Report) -> None:
         """Add the entry of each page that has a URL to the documents."""
-        listed = locs
-        if not all(locs):
-            listed = list(filter(None, locs))
-            columns = [each if isinstance(each, str) else compress(each, locs) for each in columns]
-        entries = markup.entries_xml(listed, columns)
+        listed = locs if all(locs) else list(filter(None, locs))
         if not listed or self._documents.add_if_all_fit(listed, entries):
             return
         for page, entry in zip(compress(count(), locs), entries.split("\n")[:-1], strict=True):
@@ -99,9 +115,20 @@ class Writer:
                     raise
                 refuse(page, error)
 
-    def _leave_out(self, row: RowRef, error: SitemapError) -> None:
-        self._problems.bad_rows += 1
-        self._problems.report(row, with_outcome(error, "The row is left out."))
+    def _leave_out(
+        self, row: RowRef, error: SitemapError, location: Location | None = None
+    ) -> None:
+        if self._report(row, with_outcome(error, "The row is left out."), None, location):
+            self._problems.bad_rows += 1
+
+    def _report(
+        self, row: RowRef, error: SitemapError, url: str | None, location: Location | None = None
+    ) -> bool:
+        """Record a problem unless its page is excluded, and tell whether it was recorded."""
+        if self._exclusions and self._exclusions.covers(row, url or location):
+            return False
+        self._problems.report(row, error, url)
+        return True
 
     def _note_unknown_extensions(self, batch: PageBatch) -> None:
         if new := {tags.extension for tags in batch.tags} - EXTENSIONS.keys() - self._unknown:
@@ -111,3 +138,11 @@ class Writer:
                 f"Beyond Django's own, the keys are {', '.join(EXTENSIONS)}."
             )
             self._problems.report(RowRef(), SitemapError(SitemapCode.UNKNOWN_KEYS, message))
+
+
+def _entries_of(locs: list[str], columns: list[markup.Column]) -> str:
+    """Write a line for each page that has a URL."""
+    if all(locs):
+        return markup.entries_xml(locs, columns)
+    columns = [each if isinstance(each, str) else compress(each, locs) for each in columns]
+    return markup.entries_xml(list(filter(None, locs)), columns)

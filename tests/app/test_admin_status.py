@@ -281,7 +281,7 @@ def test_problems_are_paged_up_to_a_cap_and_outlast_a_failure(client, configure,
     assert "Problems 153" in Page(client).text(".totals")
     assert "1 to 25 of 154" in Page(client, section_url("products"), problems="x").text()
     monkeypatch.setattr(problems, "MAX_PAGED", 30)
-    assert "These are 30 of 154" in Page(client, section_url("products")).text()
+    assert "These are 30 of 153" in Page(client, section_url("products")).text()
 
 
 def test_a_shard_is_a_paged_table_of_readable_addresses(client, configure):

@@ -33,8 +33,8 @@ def _two_sections():
 def test_the_command_prints_a_short_table():
     done = command("build_sitemaps")
     assert [line.split()[:7] for line in done.out.splitlines()] == [
-        ["Section", "Outcome", "URLs", "Written", "Unchanged", "Retired", "Problems"],
-        ["products", "updated", "4", "2", "0", "0", "0"],
+        ["Section", "Outcome", "URLs", "Added", "Removed", "Modified", "Problems"],
+        ["products", "updated", "4", "4", "0", "0", "0"],
         ["about", "updated", "1", "1", "0", "0", "0"],
     ]
     assert (done.status, done.err) == (0, "")
@@ -54,6 +54,11 @@ def test_json_is_the_report_alone_with_problems_on_standard_error():
         "section": "products",
         "outcome": "updated",
         "urls": 4,
+        "added": 4,
+        "removed": 0,
+        "modified": 0,
+        "changes": [],
+        "unrecorded": 0,
         "shards_written": 2,
         "shards_unchanged": 0,
         "shards_retired": 0,
@@ -69,6 +74,21 @@ def test_verbosity_0_prints_only_problems():
     add_products(5, slug="")
     done = command("build_sitemaps", "-v0")
     assert (done.out, done.err[:14]) == ("", "products pk=5:")
+
+
+def test_problems_of_one_kind_are_printed_together_and_in_full_with_v2(configure):
+    configure(ROWS_PER_SHARD=700)
+    add_products(*range(5, 1401))
+    add_products(1401, slug="")
+    use(products=section(Product.objects.all(), changefreq=lambda self, row: self.items))
+    lines = command("build_sitemaps").err.splitlines()
+    assert [line.split(": ")[:2] for line in lines] == [
+        *([f"products pk={key}", "SITEMAP.INVALID_CHANGE_FREQ"] for key in (1, 2, 3)),
+        ["products", "SITEMAP.INVALID_CHANGE_FREQ"],
+        ["products pk=1401", "SITEMAP.ROW_FAILED"],
+    ]
+    assert lines[3].endswith("1,400 in all. -v 2 lists them.")
+    assert len(command("build_sitemaps", "-v2").err.splitlines()) == 1401
 
 
 def test_a_dry_run_reports_and_writes_nothing():

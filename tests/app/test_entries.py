@@ -227,8 +227,9 @@ def test_the_report_is_capped_with_a_total(configure):
     add_products(*range(1, 251))
     use(products=section(Product.objects.all(), priority=2))
     lines = command("build_sitemaps").err.splitlines()
-    assert len(lines) == 101
-    assert "250 problems in all" in lines[-1]
+    assert (len(lines), "250 in all" in lines[-1]) == (4, True)
+    (report,) = build_sitemaps().sections
+    assert (len(report.problems), report.problem_count) == (100, 250)
 
 
 def test_a_problem_is_one_printable_line():
@@ -240,7 +241,7 @@ def test_a_problem_is_one_printable_line():
 
 
 @pytest.mark.parametrize(
-    ("good", "bad", "fails"), [(0, 1, True), (1, 9, False), (89, 10, True), (90, 10, False)]
+    ("good", "bad", "fails"), [(0, 1, True), (1, 9, False), (9, 10, True), (10, 10, False)]
 )
 def test_a_section_fails_past_max_bad_rows_with_ten_bad_or_all(configure, good, bad, fails):
     configure(ROWS_PER_SHARD=40)

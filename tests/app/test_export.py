@@ -14,9 +14,9 @@ from suave_sitemap_django.api import build_sitemaps
 from suave_sitemap_django.core import parse_sitemap, parse_sitemap_index
 from suave_sitemap_django.live import watcher as watch
 from suave_sitemap_django.models import Build, Export, ExportedFile, Lease, Shard
+from suave_sitemap_django.outputs import indexnow as posting
 from suave_sitemap_django.outputs.export import folder as export_folder
 from suave_sitemap_django.published import PublishedSite
-from suave_sitemap_django.publishing.indexnow import posting
 from tests.support.needs import assert_valid
 from tests.support.shop import (
     HOST,
@@ -546,7 +546,7 @@ def test_url_says_where_the_files_are_served(public, configure, settings, client
 
 
 def test_the_indexnow_key_is_exported_and_an_old_one_goes(public, configure, monkeypatch):
-    monkeypatch.setattr(posting, "post_queues", lambda sites, report: None)
+    monkeypatch.setattr(posting, "_post", lambda *request: None)
     for key in ("old-key-1", "new-key-2"):
         configure(INDEXNOW={"KEY": key, "ENDPOINT": "http://127.0.0.1/"}, GRACE_SECONDS=0)
         build_sitemaps()

@@ -3,19 +3,31 @@ import threading
 import time
 from datetime import timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import urljoin
 
 import pytest
-from django.db import connection, transaction
-from django.test.utils import CaptureQueriesContext
+from django.db import transaction
 from django.urls import include, path
 from django.utils.http import http_date
 
 from suave_sitemap_django.api import build_sitemaps
-from suave_sitemap_django.models import PendingUrl
-from suave_sitemap_django.publishing.indexnow import posting, queue
+from suave_sitemap_django.models import SiteIndex
+from suave_sitemap_django.outputs import indexnow as posting
+from suave_sitemap_django.publishing import changes
 from suave_sitemap_django.signals import sitemaps_published
 from suave_sitemap_django.sitemaps import NewsSitemap
-from tests.support.shop import HOST, NOON, add_products, command, locs, product_urls, section, use
+from tests.support.shop import (
+    HOST,
+    NOON,
+    add_products,
+    command,
+    let_time_pass,
+    locs,
+    product_urls,
+    section,
+    use,
+    waiting_for_indexnow,
+)
 from tests.support.templates import LOC, install, looping
 from tests.testapp.models import Product
 from tests.testapp.sitemaps import About, DeclaredProducts
@@ -79,6 +91,7 @@ def test_a_story_is_announced_when_it_comes_or_is_withdrawn_but_not_when_it_ages
     announced(endpoint)
 
     def after_a_build():
+        let_time_pass(600)
         build_sitemaps()
         return announced(endpoint)
 
@@ -95,6 +108,7 @@ def test_a_change_in_a_templates_own_tag_is_announced(endpoint, settings):
     use(products=section(Product.objects.order_by("pk"), template_name="own.xml"))
     build_sitemaps()
     announced(endpoint)
+    let_time_pass(600)
     Product.objects.filter(pk=20).update(rank=1)
     build_sitemaps()
     assert announced(endpoint) == product_urls(20)
@@ -120,7 +134,7 @@ def test_added_modified_and_removed_urls_are_posted_once(endpoint, status):
             "host": "shop.test",
             "key": KEY,
             "keyLocation": f"{HOST}/{KEY}.txt",
-            "urlList": product_urls(50, 20, 30),
+            "urlList": product_urls(30, 50, 20),
         }
     ]
 
@@ -130,7 +144,7 @@ def test_a_sections_first_build_a_dry_run_and_a_forced_build_send_nothing(endpoi
     build_sitemaps(force=True)
     touch(10)
     build_sitemaps(dry_run=True)
-    assert (endpoint.posts, PendingUrl.objects.count()) == ([], 0)
+    assert (endpoint.posts, len(waiting_for_indexnow())) == ([], 0)
 
 
 def test_a_url_that_only_moves_between_shards_is_not_sent(endpoint):
@@ -177,8 +191,10 @@ def test_a_429_delays_the_next_attempt(endpoint):
     touch(50)
     assert "pause" in build_sitemaps().warnings[0]
     assert len(announced(endpoint)) == 1
-    assert PendingUrl.objects.get().not_before == pytest.approx(time.time() + 600, abs=120)
-    PendingUrl.objects.update(not_before=time.time())
+    assert SiteIndex.objects.get().indexnow_paused_until == pytest.approx(
+        time.time() + 600, abs=120
+    )
+    let_time_pass(600)
     build_sitemaps()
     assert announced(endpoint) == product_urls(50)
 
@@ -189,7 +205,7 @@ def test_after_a_429_no_other_site_is_sent_in_that_build(endpoint, configure):
     endpoint.statuses = [429]
     touch(10)
     build_sitemaps()
-    assert (len(endpoint.posts), PendingUrl.objects.count()) == (1, 2)
+    assert (len(endpoint.posts), len(waiting_for_indexnow())) == (1, 2)
 
 
 def test_25000_changes_go_in_three_requests_and_none_is_lost(endpoint, configure):
@@ -211,7 +227,7 @@ def test_25000_changes_go_in_three_requests_and_none_is_lost(endpoint, configure
 
 
 def test_the_queue_is_bounded(endpoint, monkeypatch):
-    monkeypatch.setattr(queue, "MAX_PENDING", 2)
+    monkeypatch.setattr(changes, "MAX_CHANGES", 2)
     endpoint.statuses = [500]
     touch(10, 20)
     build_sitemaps()
@@ -245,16 +261,53 @@ def test_a_queue_from_a_copied_database_is_not_sent_for_another_base_url(endpoin
     endpoint.posts.clear()
     configure(BASE_URL="https://staging.test")
     build_sitemaps()
-    assert (endpoint.posts, PendingUrl.objects.count()) == ([], 0)
+    assert (endpoint.posts, len(waiting_for_indexnow())) == ([], 0)
 
 
-def test_with_it_off_a_build_pays_nothing(endpoint, configure):
+def test_what_changes_while_it_is_off_is_never_sent(endpoint, configure, settings):
+    keys = settings.SUAVE_SITEMAP["INDEXNOW"]
     configure(INDEXNOW=None)
     touch(10)
-    with CaptureQueriesContext(connection) as queries:
-        build_sitemaps()
-    assert not any("pendingurl" in query["sql"] for query in queries)
-    assert (endpoint.posts, "open" in Watched.calls) == ([], False)
+    build_sitemaps()
+    configure(INDEXNOW=keys)
+    build_sitemaps()
+    assert endpoint.posts == []
+
+
+def test_a_url_is_sent_once_in_ten_minutes_and_a_later_change_waits(endpoint):
+    touch(10)
+    build_sitemaps()
+    assert announced(endpoint) == product_urls(10)
+    for year in (2024, 2023):
+        Product.objects.filter(pk__in=[10, 20]).update(updated=NOON.replace(year=year))
+        report = build_sitemaps()
+        let_time_pass(250)
+    assert (announced(endpoint), report.indexnow[0].pending) == (product_urls(20), 2)
+    let_time_pass(101)
+    build_sitemaps()
+    assert (announced(endpoint), waiting_for_indexnow()) == (product_urls(10, 20), [])
+
+
+def test_a_lastmod_that_is_the_time_of_the_build_is_not_sent(endpoint, clock):
+    use(products=section(Product.objects.all(), lastmod=lambda self, row: clock.now))
+    for _ in range(2):
+        clock.now += timedelta(hours=1)
+        assert build_sitemaps().sections[0].shards_written == 2
+    assert endpoint.posts == []
+
+
+def test_a_page_on_another_host_is_not_sent(endpoint, configure):
+    configure(OTHER_HOSTS=["help.test"])
+    urls = ["/a/"]
+    use(products=DeclaredProducts, pages=section([], items=lambda self: urls, get_urls=absolute))
+    build_sitemaps()
+    urls += ["/b/", "https://help.test/c/"]
+    assert build_sitemaps().sections[1].added == 2
+    assert announced(endpoint) == [f"{HOST}/b/"]
+
+
+def absolute(sitemap, **_):
+    return [{"location": urljoin(HOST, each)} for each in sitemap.items()]
 
 
 def test_a_renamed_section_sends_only_what_changed(endpoint):
@@ -273,7 +326,7 @@ def test_a_batch_that_can_never_be_accepted_is_dropped_with_the_reason(
     endpoint.statuses = [status]
     touch(10, 20)
     report = build_sitemaps()
-    assert (report.indexnow[0].sent, PendingUrl.objects.count()) == (1, 0)
+    assert (report.indexnow[0].sent, len(waiting_for_indexnow())) == (1, 0)
     assert report.warnings == [
         f"IndexNow: 1 URLs of default are dropped: the endpoint answered {status}. "
         "No such host for <key>\\x1b"
@@ -288,7 +341,9 @@ def test_retry_after_is_honoured_in_either_form(endpoint, status, spell):
     build_sitemaps()
     build_sitemaps()
     assert len(endpoint.posts) == 1
-    assert PendingUrl.objects.get().not_before == pytest.approx(time.time() + 3000, abs=120)
+    assert SiteIndex.objects.get().indexnow_paused_until == pytest.approx(
+        time.time() + 3000, abs=120
+    )
 
 
 @pytest.mark.parametrize("hint", [{"changefreq": "daily"}, {"priority": 0.3}])

@@ -13,7 +13,7 @@ from django.urls import include, path, resolve, reverse
 
 from suave_sitemap_django.api import build_sitemaps
 from suave_sitemap_django.live.watcher import Watcher
-from suave_sitemap_django.models import PendingUrl
+from suave_sitemap_django.models import PageChange
 from suave_sitemap_django.sitemaps import current_site
 from tests.core.samples import refused
 from tests.support.shop import (
@@ -84,9 +84,9 @@ def test_no_page_image_or_indexnow_url_is_on_a_host_that_is_not_its_own(request,
             (f"https://t{n}.test/t{n}/t{n}/", []),
             (f"https://t{n}.test/t{n}/terms/", []),
         ]
-    assert sorted(PendingUrl.objects.values_list("base_url", "url")) == sorted(
-        (f"https://t{n}.test", f"https://t{n}.test/products/{n}/t{n}/") for n in range(2, 52)
-    )
+    assert sorted(
+        PageChange.objects.filter(awaits_indexnow=True).values_list("site", "url")
+    ) == sorted((f"t{n}", f"https://t{n}.test/products/{n}/t{n}/") for n in range(2, 52))
 
 
 def test_a_request_makes_two_queries_and_calls_none_of_the_projects_code(configure, client):

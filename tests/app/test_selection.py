@@ -17,6 +17,7 @@ from suave_sitemap_django.publishing.render import render
 from suave_sitemap_django.reading import by_attribute
 from suave_sitemap_django.reading.opening import open_reader
 from suave_sitemap_django.sites import project
+from suave_sitemap_django.writing.exclusions import Exclusions
 from tests.support.shop import add_products, entries, problems, section
 from tests.testapp.models import Photo, Product
 from tests.testapp.sitemaps import DeclaredProducts
@@ -32,7 +33,9 @@ def select(sitemap, lower=None, upper=None, limit=None, hosts=()):
 def rendered(reader, selection):
     documents, tallies = [], []
     with site_context(reader.site):
-        render(reader, selection, {}, documents.append, tallies.append)
+        render(
+            reader, Exclusions(), selection, {}, documents.append, lambda _, t: tallies.append(t)
+        )
     return documents, tallies
 
 

@@ -9,7 +9,7 @@ from django.urls import include, path
 
 from suave_sitemap_django.api import build_sitemaps, mark_changed
 from suave_sitemap_django.live.watcher import Watcher
-from suave_sitemap_django.models import PendingUrl, SiteIndex
+from suave_sitemap_django.models import SiteIndex
 from suave_sitemap_django.signals import sitemaps_published
 from suave_sitemap_django.sitemaps import current_site
 from tests.support.shop import (
@@ -18,6 +18,7 @@ from tests.support.shop import (
     let_time_pass,
     locs,
     use,
+    waiting_for_indexnow,
 )
 from tests.support.watching import settle
 from tests.testapp import urls
@@ -204,10 +205,11 @@ def test_a_bad_entry_keeps_its_indexnow_queue(platform, configure):
     configure(INDEXNOW={"KEY": "0123456789abcdef", "ENDPOINT": "http://127.0.0.1:9/"})
     HOSTS.update(a="a.test")
     build_sitemaps()
-    PendingUrl.objects.create(base_url="https://a.test", url="https://a.test/x/")
+    use()
+    build_sitemaps()
     HOSTS.update(a="a.test/ oops")
     build_sitemaps()
-    assert PendingUrl.objects.count() == 1
+    assert "https://a.test/of-a/" in waiting_for_indexnow()
 
 
 ORDER = []

@@ -32,7 +32,7 @@ def test_the_result_is_that_of_one_process():
     alone = build_sitemaps(force=True)
     assert (len(published), crawl(), len(problems(alone))) == (15, published, 2)
     for theirs, ours in zip(json.loads(done.out)["sections"], alone.sections, strict=True):
-        assert theirs | {"seconds": 0} == ours.model_dump(mode="json") | {"seconds": 0}
+        assert theirs | {"seconds": 0, "added": 0} == ours.model_dump(mode="json") | {"seconds": 0}
     assert written(build_sitemaps()) == 0
 
 

@@ -26,6 +26,7 @@ from suave_sitemap_django.models import (
     DailyCount,
     KeyRange,
     Mark,
+    PageChange,
     RequestedBuild,
     RetiredFile,
     Section,
@@ -109,20 +110,28 @@ def locs(host="shop.test"):
     return [url.loc for url in entries(host)]
 
 
+def waiting_for_indexnow():
+    return sorted(
+        set(PageChange.objects.filter(awaits_indexnow=True).values_list("url", flat=True))
+    )
+
+
 def let_time_pass(seconds):
     """Moves every stored time back, since the database's clock cannot be moved on."""
     for model, fields in {
         Shard: ["modified"],
-        SiteIndex: ["modified", "last_built"],
+        SiteIndex: ["modified", "last_built", "indexnow_paused_until"],
         Section: ["last_built", "last_succeeded", "last_marked"],
         KeyRange: ["last_read"],
         RetiredFile: ["retired"],
         RequestedBuild: ["tried"],
         Mark: ["created"],
+        PageChange: ["sent_to_indexnow"],
         SharpFall: ["time"],
         Build: ["started", "alive_until"],
     }.items():
         model.objects.update(**{field: F(field) - seconds for field in fields})
+    PageChange.objects.update(time=F("time") - timedelta(seconds=seconds))
     for row in DailyCount.objects.all():
         row.day -= timedelta(days=int(seconds / 86_400))
         row.save()

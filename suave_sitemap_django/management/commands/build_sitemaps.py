@@ -100,7 +100,7 @@ class Command(BaseCommand):
         passed = {name: options[name] for name in (*_FLAGS, "workers", "site")}
         with display.progress_bars(self.stdout, shown=talkative) as show:
             report = build_sitemaps(options["sections"] or None, progress=show, **passed)
-        for line in display.problems(report):
+        for line in display.problems(report, in_full=options["verbosity"] > 1):
             self.stderr.write(line)
         if options["json"]:
             self.stdout.write(report.model_dump_json(indent=2))

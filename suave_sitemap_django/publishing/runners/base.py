@@ -8,6 +8,7 @@ from pydantic import BaseModel
 
 from ...pages import Problem
 from ...reading.base import Reader
+from ...writing.exclusions import Exclusions
 from ..jobs import Job
 from ..ranges import RangeData
 
@@ -25,6 +26,7 @@ class Work:
     """Jobs of one section that can run side by side. The first to fail ends them all."""
 
     reader: Reader
+    exclusions: Exclusions
     jobs: Sequence[Job]
     on_range: Callable[[], None]
     results: dict[int, list[RangeData]] = field(default_factory=dict)

@@ -9,7 +9,7 @@ from .base import MakeRunner
 from .local import LocalRunner
 
 
-def choose_runner(workers: int, celery: bool) -> MakeRunner:
+def choose_runner(workers: int, celery: bool, *, dry_run: bool = False) -> MakeRunner:
     if workers < 1 or (celery and workers > 1):
         raise refusal("workers must be 1 or more, and cannot be combined with celery.")
     if (aliases := open_transactions()) and state_database() not in aliases:
@@ -17,7 +17,8 @@ def choose_runner(workers: int, celery: bool) -> MakeRunner:
             f"A transaction is open on {aliases[0]!r}, and rolling it back would not undo what is "
             "published in another database. Build after it has committed."
         )
-    if workers == 1 and not celery:
+    # A dry run compares files in a temporary folder, which Celery's workers could not reach.
+    if workers == 1 and (dry_run or not celery):
         return LocalRunner
     if aliases:
         raise refusal("Workers cannot see an open transaction. Build after it has committed.")

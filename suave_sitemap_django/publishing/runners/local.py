@@ -6,6 +6,7 @@ from contextlib import nullcontext
 
 from ...database import reconnecting_transaction
 from ...reading.base import Reader
+from ...writing.exclusions import Exclusions
 from ..failures import as_problem
 from ..folder import Folder
 from ..jobs import Draft, Job, RangeReading
@@ -23,7 +24,9 @@ class LocalRunner:
     def submit(self, work: Work) -> None:
         results: dict[int, list[RangeData]] = {}
         try:
-            for position, built in run_jobs(work.reader, work.jobs, self._on_progress):
+            for position, built in run_jobs(
+                work.reader, work.exclusions, work.jobs, self._on_progress
+            ):
                 results.setdefault(position, []).append(built)
                 work.on_range()
         except Exception as error:
@@ -38,15 +41,15 @@ class LocalRunner:
 
 
 def run_jobs(
-    reader: Reader, jobs: Sequence[Job], on_batch: Callable[[], None]
+    reader: Reader, exclusions: Exclusions, jobs: Sequence[Job], on_batch: Callable[[], None]
 ) -> Iterator[tuple[int, RangeData]]:
-    """The ranges that result, each with the position of its job."""
+    """Run the jobs, and yield each range that results with the position of its job."""
     folder = Folder(jobs[0].storage, jobs[0].folder)
     # Each range is read while the one before it is being compressed.
     with ThreadPoolExecutor(1) as gzip_thread:
         waiting: list[tuple[int, Draft]] = []
         for position, job in enumerate(jobs):
-            for draft in RangeReading(reader, job, gzip_thread, on_batch):
+            for draft in RangeReading(reader, exclusions, job, gzip_thread, on_batch):
                 if len(waiting) == folder.ranges_stored_together:
                     yield from _stored(waiting, folder)
                     waiting = []

@@ -13,7 +13,9 @@ from ...pages import Problem
 from ...reading.base import Reader
 from ...reading.opening import open_reader
 from ...sites import Sites, project
+from ...writing.exclusions import Exclusions
 from .. import lease
+from ..exclusions import StoredExclusions
 from ..failures import as_problem
 from ..jobs import Job
 from .base import Built, Work
@@ -44,43 +46,51 @@ def worker_failure(reason: str) -> Problem:
 
 
 def serve(text: str, on_batch: Callable[[], None]) -> str:
-    """The worker's side. Safe to repeat: it only writes new files, and only the build commits."""
+    """Run a job in a worker. This is safe to repeat, since only the build commits."""
     request = _Request.model_validate_json(text)
     job = request.job
     try:
-        reader, own = _open(job.token, job.site, job.section, job.from_primary)
+        reader, exclusions, own = _open(job.token, job.site, job.section, job.from_primary)
         if others := [part for part in own if own[part] != request.signature.get(part)]:
             raise _refusal(" and ".join(others))
         if not job.dry_run and not lease.is_current(job.token):
             message = "A worker's database knows no such running build."
             raise SitemapError(SitemapCode.WORKER_FAILED, message)
         with waiting_for_writers():
-            ranges = [each for _, each in run_jobs(reader, [job], on_batch)]
+            ranges = [each for _, each in run_jobs(reader, exclusions, [job], on_batch)]
         built = Built(ranges=ranges, warning=reader.inference.warning)
         return _Response(result=built).model_dump_json()
     except Exception as error:
         return _Response(result=as_problem(error)).model_dump_json()
 
 
-# Both take the token so that each build asks anew.
+# All take the token so that each build asks anew.
 @lru_cache(maxsize=1)
 def _sites(token: int) -> Sites:
     return project().current_sites()
 
 
+@lru_cache(maxsize=1)
+def _exclusions(token: int) -> StoredExclusions:
+    return StoredExclusions()
+
+
 @lru_cache(maxsize=2)
 @reconnecting
-def _open(token: int, name: str, section: str, from_primary: bool) -> tuple[Reader, dict[str, str]]:
+def _open(
+    token: int, name: str, section: str, from_primary: bool
+) -> tuple[Reader, Exclusions, dict[str, str]]:
     sites = _sites(token)
     if not sites.has(name):
         raise _refusal("code or settings")
-    site = sites.get(name)
+    site, stored = sites.get(name), _exclusions(token)
     with site_context(site, from_primary=from_primary):
         sections = site.sections()
         if section not in sections:
             raise _refusal("code or settings")
         reader = open_reader(site, sections[section], sites.has_host)
-    return reader, signature(reader)
+        exclusions = stored.of_section(reader)
+    return reader, exclusions, signature(reader)
 
 
 def _refusal(difference: str) -> SitemapError:

@@ -1,9 +1,9 @@
-"""Posts each site's queue, after the commit."""
+"""Tells IndexNow of the changes in the log that it has not had yet."""
 
 import json
-import time
 import urllib.error
 import urllib.request
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import closing
 from http import HTTPStatus
@@ -11,16 +11,21 @@ from typing import Any
 
 from django.utils.http import parse_http_date_safe
 
-from ... import __version__
-from ...conf import IndexNowConfig, Site
-from ...core.errors import describe
-from ...models import PendingUrl
-from ...pages import printable
-from ...published import PublishedSite
-from ..report import BuildReport, IndexNowReport
+from .. import __version__
+from ..conf import IndexNowConfig, Site
+from ..core.errors import describe
+from ..core.urls import host_of
+from ..database import update_where_in
+from ..models import PageChange, SiteIndex
+from ..models.state import database_time
+from ..pages import printable
+from ..published import PublishedSite
+from ..publishing.report import BuildReport, IndexNowReport
 
 URLS_PER_REQUEST = 10_000
 TIMEOUT_SECONDS = 10
+RESEND_SECONDS = 600
+"""A URL is sent at most once in this time. A later change waits."""
 _PAUSE_AFTER_429 = 600
 _LONGEST_PAUSE = 86_400
 _REASON_BYTES = 300
@@ -39,14 +44,14 @@ class _Paused(Exception):
     pass
 
 
-def post_queues(sites: Sequence[Site], report: BuildReport) -> None:
-    """Posts until each queue is empty or its endpoint refuses. Never raises."""
+def post_changes(sites: Sequence[Site], report: BuildReport) -> None:
+    """Post each site's waiting URLs until its endpoint refuses. This never raises."""
     unreachable: dict[str, Exception] = {}
     for site in sites:
         assert site.indexnow
         endpoint, poster = site.indexnow.endpoint, _Poster(site, site.indexnow)
         try:
-            if poster.count_pending():
+            if poster.load():
                 if endpoint in unreachable:  # thousands of sites must not each wait to find out
                     raise unreachable[endpoint]
                 poster.post_all()
@@ -55,51 +60,67 @@ def post_queues(sites: Sequence[Site], report: BuildReport) -> None:
             if is_busy or isinstance(error, OSError):
                 unreachable[endpoint] = error
             reason = str(error) if isinstance(error, _Refusal | _Paused) else describe(error)
-            poster.warn(poster.outcome.pending, f"wait for the next build: {reason}")
-        report.indexnow.append(poster.outcome)
+            poster.warn(len(poster.waiting), f"wait for the next build: {reason}")
+        pending = len(poster.waiting)
+        report.indexnow.append(IndexNowReport(site=site.name, sent=poster.sent, pending=pending))
         report.warnings += poster.warnings
 
 
 class _Poster:
     def __init__(self, site: Site, indexnow: IndexNowConfig) -> None:
-        self.outcome = IndexNowReport(site=site.name)
+        self.sent = 0
+        self.waiting: dict[str, list[int]] = defaultdict(list)
+        """The ids of the changes that are still to be sent, by URL."""
         self.warnings: list[str] = []
         self._site = site
         self._indexnow = indexnow
-        self._queue = PendingUrl.objects.filter(base_url=site.base_url).order_by("pk")
+        self._log = PageChange.objects.filter(site=site.name)
 
-    def count_pending(self) -> int:
-        self.outcome.pending = self._queue.count()
-        return self.outcome.pending
+    def load(self) -> bool:
+        """Find what waits to be sent, and tell whether anything does."""
+        rows = self._log.filter(awaits_indexnow=True).order_by("pk").values_list("pk", "url")
+        for key, url in rows:
+            self.waiting[url].append(key)
+        # Our key is good for no other host. Such URLs come from OTHER_HOSTS or a copied database.
+        self._settle([url for url in self.waiting if host_of(url) != self._site.host], None)
+        return bool(self.waiting)
 
     def warn(self, urls: int, fate: str) -> None:
         self.warnings.append(f"IndexNow: {urls:,} URLs of {self._site.name} {fate}")
 
     def post_all(self) -> None:
-        queue, now = self._queue, time.time()
-        if queue.filter(not_before__range=(now, now + _LONGEST_PAUSE)).exists():
+        index, now = SiteIndex.objects.filter(name=self._site.name), database_time()
+        if index.filter(indexnow_paused_until__range=(now, now + _LONGEST_PAUSE)).exists():
             raise _Paused("the endpoint asked for a pause, which is not over.")
-        while batch := dict(queue.values_list("pk", "url")[:URLS_PER_REQUEST]):
+        recent = self._log.filter(sent_to_indexnow__range=(now - RESEND_SECONDS, now + 1))
+        too_soon = set(recent.values_list("url", flat=True))
+        due = [url for url in self.waiting if url not in too_soon]
+        for start in range(0, len(due), URLS_PER_REQUEST):
+            batch = due[start : start + URLS_PER_REQUEST]
             try:
-                _post(self._site, self._indexnow, list(batch.values()))
-                self.outcome.sent += len(batch)
+                _post(self._site, self._indexnow, batch)
+                self.sent += len(batch)
             except _Refusal as refusal:
                 if refusal.status not in _FINAL:
-                    queue.update(not_before=time.time() + _pause_after(refusal))
+                    index.update(indexnow_paused_until=_end_of_pause(refusal, database_time()))
                     raise
                 self.warn(len(batch), f"are dropped: {refusal}")
-            queue.filter(pk__lte=max(batch)).delete()
-            self.count_pending()
+            self._settle(batch, database_time())
+
+    def _settle(self, urls: list[str], sent: float | None) -> None:
+        keys = [key for url in urls for key in self.waiting.pop(url)]
+        changes = PageChange.objects.all()
+        update_where_in(changes, "pk", keys, awaits_indexnow=False, sent_to_indexnow=sent)
 
 
-def _pause_after(refusal: _Refusal) -> float:
+def _end_of_pause(refusal: _Refusal, now: float) -> float:
     if refusal.retry_after.isdecimal():
         seconds: float = int(refusal.retry_after[:9])
     elif (until := parse_http_date_safe(refusal.retry_after)) is not None:
-        seconds = until - time.time()
+        seconds = until - now
     else:
         seconds = _PAUSE_AFTER_429 if refusal.status == HTTPStatus.TOO_MANY_REQUESTS else 0
-    return min(seconds, _LONGEST_PAUSE)
+    return now + min(seconds, _LONGEST_PAUSE) if seconds > 0 else 0
 
 
 class _NoRedirects(urllib.request.HTTPRedirectHandler):

@@ -1,0 +1,246 @@
+"""Which pages a build adds, modifies and removes, and the log of those changes.
+
+Only the shards that differ are read. A page that leaves one and turns up in another is no change.
+"""
+
+from collections import Counter, deque
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import NamedTuple
+
+from ..core.errors import SitemapError
+from ..database import insert_many
+from ..models import PageChange
+from ..models.state import as_datetime
+from ..pages import MAX_LISTED
+from ..reading.news import has_expired
+from ..shard_file import ShardFile, parse_line, url_of, without_hints
+from .ranges import ShardData, shards_of
+from .report import ChangedPage, SectionReport, label_of
+from .results import Action, SectionResult, SiteResult
+
+MAX_CHANGES = 100_000
+"""The most rows that the log keeps for a site. It also bounds what a build holds in memory."""
+
+Kind = PageChange.Kind
+Lines = dict[bytes, bytes]
+"""Entries by their `<loc>`."""
+
+
+class Change(NamedTuple):
+    loc: bytes
+    kind: Kind
+    matters: bool
+    """False if search engines need not be told, as of a new `priority` or a story that has aged."""
+
+
+class _Version(NamedTuple):
+    """Hashes of an entry, which itself may be long."""
+
+    whole: int
+    what_matters: int | None
+
+
+@dataclass(eq=False)
+class SectionChanges:
+    result: SectionResult
+    is_logged: bool
+    """False for a first build and for a site that has left, which would only list every page."""
+    counts: Counter[Kind] = field(default_factory=Counter)
+    modified: list[Change] = field(default_factory=list)
+    unmatched: dict[Kind, dict[bytes, _Version]] = field(
+        default_factory=lambda: {Kind.REMOVED: {}, Kind.ADDED: {}}
+    )
+    """The pages that its shards have lost or gained. They may yet turn out to have moved."""
+    room: int = 0
+    """How many of its changes the log takes."""
+
+    def logged(self) -> Iterator[Change]:
+        def known() -> Iterator[Change]:
+            for kind, pages in self.unmatched.items():
+                for loc, version in pages.items():
+                    yield Change(loc, kind, version.what_matters is not None)
+            yield from self.modified
+
+        return islice(known(), self.room)
+
+    def version_of(self, line: bytes) -> _Version:
+        if self.result.is_news:
+            story = parse_line(line).url.news
+            if story is None or has_expired(story.publication_date):
+                return _Version(hash(line), None)
+        return _Version(hash(line), hash(without_hints(line)))
+
+
+_Shard = tuple[SectionChanges, ShardData]
+
+
+class SiteChanges:
+    """Compares the shards that a site's result replaces with those that it publishes.
+
+    The changes that it lists are exact. Past MAX_CHANGES it only counts, and may then count a
+    page that has moved to another shard as both removed and added.
+    """
+
+    def __init__(self, result: SiteResult, on_shard: Callable[[], None]) -> None:
+        self.sections = [SectionChanges(each, _is_logged(each, result)) for each in result.sections]
+        self.warnings: list[str] = []
+        self._site = result.stored.name
+        self._on_shard = on_shard
+        self._has_overflowed = False
+        self._old: deque[_Shard] = deque()
+        self._new: deque[_Shard] = deque()
+        for section in self.sections:
+            self._compare_same_numbers(section)
+        self._compare_the_rest()
+        room = MAX_CHANGES
+        for section in self.sections:
+            change = section.result.count_change
+            if not section.is_logged:
+                has_left = section.result.action is Action.REMOVE
+                counts = {Kind.REMOVED: change.loss.urls} if has_left else {}
+                section.counts = Counter(counts or {Kind.ADDED: change.after.urls})
+            else:
+                known = len(section.modified) + sum(map(len, section.unmatched.values()))
+                section.room = min(room, known)
+                room -= section.room
+
+    def _compare_same_numbers(self, section: SectionChanges) -> None:
+        result = section.result
+        if result.after is result.before:
+            return
+        old = {shard.number: shard for shard in shards_of(result.before) if section.is_logged}
+        for new in shards_of(result.after):
+            previous = old.pop(new.number, None)
+            if previous is None:
+                self._new.append((section, new))
+            elif previous.digest != new.digest:
+                self._compare(section, previous, new)
+        self._old += ((section, shard) for shard in old.values())
+
+    def _compare_the_rest(self) -> None:
+        """Take old and new shards in step, so that few pages wait for their match at a time."""
+        while self._old or self._new:
+            gone, come = self._waiting(Kind.REMOVED), self._waiting(Kind.ADDED)
+            if self._old and (gone <= come or not self._new):
+                section, shard = self._old.popleft()
+                self._compare(section, shard, None)
+            else:
+                section, shard = self._new.popleft()
+                if section.is_logged or gone or self._old:
+                    self._compare(section, None, shard)
+        # A section may have been built under its new name before its old one is removed.
+        if any(each.result.action is Action.REMOVE for each in self.sections):
+            for section in self.sections:
+                kept = set(shards_of(section.result.before)) & set(shards_of(section.result.after))
+                for shard in kept:
+                    if self._waiting(Kind.REMOVED):
+                        self._compare(SectionChanges(section.result, False), None, shard)
+
+    def _waiting(self, kind: Kind) -> int:
+        return sum(len(each.unmatched[kind]) for each in self.sections)
+
+    def _compare(
+        self, section: SectionChanges, old: ShardData | None, new: ShardData | None
+    ) -> None:
+        try:
+            before, after = (self._read(section, each) for each in (old, new))
+        except SitemapError as error:
+            gain = (new.urls if new else 0) - (old.urls if old else 0)
+            section.counts[Kind.ADDED if gain > 0 else Kind.REMOVED] += abs(gain)
+            self.warnings[:] = [f"Some changed pages could not be told. {error.message}"]
+            return
+        gone, come = before.lines_not_in(after), after.lines_not_in(before)
+        both = gone.keys() & come.keys()
+        section.counts[Kind.MODIFIED] += len(both)
+        for loc in islice(filter(both.__contains__, come), self._room_for_modified()):
+            _note_modified(section, loc, *map(section.version_of, (gone[loc], come[loc])))
+        for kind, lines in ((Kind.REMOVED, gone), (Kind.ADDED, come)):
+            if len(lines) > len(both):
+                alone = {loc: lines[loc] for loc in lines if loc not in both} if both else lines
+                self._note_unmatched(section, kind, alone)
+        self._on_shard()
+
+    def _read(self, section: SectionChanges, shard: ShardData | None) -> ShardFile:
+        file = ShardFile.read(shard) if shard else ShardFile()
+        return file.without_lastmod() if section.result.lastmod_is_the_clock else file
+
+    def _room_for_modified(self) -> int:
+        return max(0, MAX_CHANGES - sum(len(each.modified) for each in self.sections))
+
+    def _note_unmatched(self, section: SectionChanges, kind: Kind, lines: Lines) -> None:
+        """Match pages that a shard has lost or gained with other shards', and keep the rest."""
+        opposite = Kind.ADDED if kind is Kind.REMOVED else Kind.REMOVED
+        for other in self.sections:
+            waiting, room = other.unmatched[opposite], self._room_for_modified()
+            for loc in waiting.keys() & lines.keys():
+                other.counts[opposite] -= 1
+                theirs, ours = waiting.pop(loc), section.version_of(lines.pop(loc))
+                if theirs.whole != ours.whole:
+                    source, target = (section, other) if kind is Kind.REMOVED else (other, section)
+                    owner = target if target.is_logged else source
+                    owner.counts[Kind.MODIFIED] += 1
+                    if (room := room - 1) >= 0:
+                        _note_modified(owner, loc, theirs, ours)
+        section.counts[kind] += len(lines)
+        if not (section.is_logged or self._old):  # nothing is left to match it
+            return
+        # Once a page has been dropped, its match would pass for a change. So no more are kept.
+        room = MAX_CHANGES - self._waiting(Kind.REMOVED) - self._waiting(Kind.ADDED)
+        for loc in () if self._has_overflowed else islice(lines, room):
+            section.unmatched[kind][loc] = section.version_of(lines[loc])
+        self._has_overflowed |= len(lines) > room
+
+    def add_to(self, reports: Sequence[SectionReport]) -> None:
+        """Fill in the sections' reports. A site that has failed as a whole has just one."""
+        by_label = {each.section: each for each in reports}
+        for section in self.sections:
+            report, counts = by_label.get(section.result.row.label, reports[0]), section.counts
+            report.added += counts[Kind.ADDED]
+            report.removed += counts[Kind.REMOVED]
+            report.modified += counts[Kind.MODIFIED]
+            report.changes += (
+                ChangedPage.model_validate({"url": url_of(each.loc), "kind": each.kind.value})
+                for each in islice(section.logged(), MAX_LISTED - len(report.changes))
+            )
+            if section.is_logged and (unrecorded := counts.total() - section.room):
+                report.unrecorded += unrecorded
+                self.warnings.append(
+                    f"{label_of(self._site, section.result.row.label)}: {unrecorded:,} of "
+                    f"{counts.total():,} changed pages are not recorded, nor sent to IndexNow. "
+                    "Search engines will find them through the sitemap."
+                )
+
+    def save(self, now: float, *, for_indexnow: bool) -> None:
+        """Add the changes to the log, and drop its oldest rows if it is full."""
+        if not (added := sum(each.room for each in self.sections)):
+            return
+        log = PageChange.objects.filter(site=self._site)
+        if (excess := log.count() + added - MAX_CHANGES) > 0:
+            last = log.order_by("pk").values_list("pk", flat=True)[excess - 1]
+            if for_indexnow and log.filter(pk__lte=last, awaits_indexnow=True).exists():
+                self.warnings.append(
+                    f"IndexNow: {self._site} has more than {MAX_CHANGES:,} changes to announce. "
+                    "Search engines will find the rest through the sitemap."
+                )
+            log.filter(pk__lte=last).delete()
+        for section in self.sections:
+            shared = {"site": self._site, "section": section.result.row.label}
+            rows = (
+                (url_of(each.loc), each.kind.value, each.matters and for_indexnow)
+                for each in section.logged()
+            )
+            columns = ("url", "kind", "awaits_indexnow")
+            insert_many(log, columns, rows, {**shared, "time": as_datetime(now)})
+
+
+def _is_logged(section: SectionResult, site: SiteResult) -> bool:
+    base_url = site.site.base_url if site.site else section.row.base_url
+    is_first_build = section.row.base_url != base_url and section.action is not Action.KEEP
+    return not (site.has_left or is_first_build)
+
+
+def _note_modified(section: SectionChanges, loc: bytes, one: _Version, other: _Version) -> None:
+    matters = one.what_matters != other.what_matters
+    section.modified.append(Change(loc, Kind.MODIFIED, matters))

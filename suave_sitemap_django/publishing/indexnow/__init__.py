@@ -1,1 +1,0 @@
-"""IndexNow: which URLs a build changes, their queue, and posting it."""

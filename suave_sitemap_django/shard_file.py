@@ -1,0 +1,81 @@
+"""One of our own sitemap files. Each entry has a line to itself, and is found without parsing."""
+
+import re
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Self
+from xml.sax.saxutils import unescape
+
+from .core.markup import NEWS_URLSET_START, URLSET_END, escape
+from .core.rewriting import WholeEntry, iter_whole_entries
+from .storage.shards import StoredShard, read_shard_xml
+
+ENTRY_START = b"<url><loc>"
+_LOC = re.compile(rb"\n<url><loc>([^<]*+)")
+_LASTMOD = re.compile(rb"</loc><lastmod>[^<]*+</lastmod>")
+_HINT = re.compile(rb"<(changefreq|priority)>[^<]*+</\1>")
+
+
+class ShardFile:
+    def __init__(self, xml: bytes = b"") -> None:
+        self.xml = xml
+
+    @classmethod
+    def read(cls, shard: StoredShard, seconds: float | None = None) -> Self:
+        """Read a shard from its storage. Raise SitemapError if it is missing or damaged."""
+        return cls(read_shard_xml(shard, seconds))
+
+    @cached_property
+    def lines(self) -> list[bytes]:
+        """The entries, without the two lines before them and the one after."""
+        return self.xml.split(b"\n")[2:-2]
+
+    @property
+    def urls(self) -> list[str]:
+        return list(map(url_of, _LOC.findall(self.xml)))
+
+    @cached_property
+    def _lines_by_loc(self) -> dict[bytes, bytes]:
+        return dict(zip(_LOC.findall(self.xml), self.lines, strict=True))
+
+    def find(self, url: str) -> tuple[int, bytes] | None:
+        """Return the position and the line of a URL's entry, if it has one."""
+        return next(self.search(re.escape(escape(url)).encode()), None)
+
+    def search(self, loc: bytes) -> Iterator[tuple[int, bytes]]:
+        """Yield the position, from 1, and the line of each entry whose `<loc>` fits a regex."""
+        # It starts with plain bytes, which the regular expression engine finds quickly.
+        for match in re.finditer(rb"%b(?:%b)</loc>.*" % (ENTRY_START, loc), self.xml):
+            yield self.xml.count(b"\n", 0, match.start()) - 1, match[0]
+
+    def with_entries(self, entries: str) -> "ShardFile":
+        """Return a file with the same frame around other entries, each of which ends its line."""
+        start = self.xml[: self.xml.index(ENTRY_START)]
+        return ShardFile(start + entries.encode() + URLSET_END.encode())
+
+    def without_lastmod(self) -> "ShardFile":
+        return ShardFile(_LASTMOD.sub(b"</loc>", self.xml))
+
+    def lines_not_in(self, other: "ShardFile") -> dict[bytes, bytes]:
+        """Return the lines that the other file lacks or has differently, by their `<loc>`."""
+        theirs = other._lines_by_loc.get
+        return {loc: line for loc, line in self._lines_by_loc.items() if theirs(loc) != line}
+
+
+def url_of(loc: bytes) -> str:
+    """Turn the content of a `<loc>` into its URL."""
+    return unescape(loc.decode(), {"&apos;": "'"}) if b"&" in loc else loc.decode()
+
+
+def url_in(line: bytes) -> str:
+    return url_of(line[len(ENTRY_START) : line.index(b"</loc>")])
+
+
+def parse_line(line: bytes) -> WholeEntry:
+    document = NEWS_URLSET_START + line.decode() + URLSET_END
+    return next(iter_whole_entries(document, lambda error: None))
+
+
+def without_hints(line: bytes) -> bytes:
+    """Drop `changefreq` and `priority`, which search engines ignore."""
+    return _HINT.sub(b"", line) if b"<changefreq>" in line or b"<priority>" in line else line
