@@ -1,8 +1,8 @@
 """Writes <lastmod>, <changefreq> and <priority>, a column at a time."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
-from datetime import UTC, date, datetime, timedelta, tzinfo
+from datetime import UTC, date, datetime, tzinfo
 from functools import lru_cache, partial
 from operator import attrgetter, sub
 from typing import Any
@@ -22,6 +22,7 @@ Report = Callable[[int, SitemapError], None]
 """Takes the position of a page in its batch, and what is wrong with it."""
 
 _ZONE = attrgetter("tzinfo")
+_YEAR = attrgetter("year")
 
 
 def detail_columns(name: str, detail: Detail, pages: int, report: Report) -> list[markup.Column]:
@@ -80,12 +81,11 @@ def _lastmods(
 
     A naive time is in `zone`.
     """
-    first = next(filter(None, values), None)
-    odd = _odd_moments(values, first)
+    odd = _odd_moments(values)
     moments = list(values)
-    stand_in = _plausible_range(first)[0]
+    first = next((values[page] for page in range(len(values)) if page not in odd), date.min)
     for page in odd:
-        moments[page] = stand_in
+        moments[page] = first
     end = "</lastmod>"
     if isinstance(first, datetime):
         moments, end = _in_utc(moments, zone), f"+00:00{end}"
@@ -94,33 +94,28 @@ def _lastmods(
     if not odd:
         return ["<lastmod>", texts, end]
     cells = [f"<lastmod>{text}{end}" for text in texts]
-    for page in odd:
+    for page in sorted(odd):
         value = values[page]
         is_naive = isinstance(value, datetime) and value.tzinfo is None
         cells[page] = render_one(page, value.replace(tzinfo=zone) if is_naive else value)
     return [cells]
 
 
-def _odd_moments(values: Sequence[Any], first: object) -> Sequence[int]:
-    """Find the values that are not of the first one's kind, or are not surely plausible."""
-    kind = type(first)
+def _odd_moments(values: Sequence[Any]) -> Collection[int]:
+    """Find the values that are not of the first one's kind, or whose year may be wrong."""
+    first = next(filter(None, values), None)
+    kind, years = type(first), set(range(fields.EARLIEST_LASTMOD.year + 1, latest_lastmod().year))
     if kind not in (date, datetime):
         return range(len(values))
-    low, high = _plausible_range(first)
-    with suppress(TypeError):  # naive and aware times cannot be compared
-        if set(map(type, values)) == {kind} and low <= min(values) and max(values) <= high:
-            return ()
-        return [at for at, v in enumerate(values) if not (type(v) is kind and low <= v <= high)]
-    return range(len(values))
-
-
-def _plausible_range(like: object) -> tuple[Any, Any]:
-    """Return two values of the kind of `like`, between which all are plausible in any zone."""
-    days = fields.EARLIEST_LASTMOD + timedelta(days=1), latest_lastmod() - timedelta(days=1)
-    if not isinstance(like, datetime):
-        return days
-    low, high = (datetime(*day.timetuple()[:3], tzinfo=like.tzinfo and UTC) for day in days)
-    return low, high
+    odd: set[int] = set()
+    if set(map(type, values)) != {kind}:
+        odd = {page for page, value in enumerate(values) if type(value) is not kind}
+        values = [value if type(value) is kind else first for value in values]
+    if not years.issuperset(map(_YEAR, values)):
+        odd.update(page for page, value in enumerate(values) if value.year not in years)
+    if kind is datetime and None in (zones := set(map(_ZONE, values))) and len(zones) > 1:
+        odd.update(page for page, value in enumerate(values) if value.tzinfo)
+    return odd
 
 
 def _in_utc(moments: list[datetime], zone: tzinfo) -> list[datetime]:

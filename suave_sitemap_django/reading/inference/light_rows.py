@@ -1,14 +1,14 @@
 """Light rows: tuples that stand in for model instances, with just what the methods use of them."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from operator import itemgetter
 from typing import Any
 
 from django.conf import settings
-from django.db import models, router
+from django.db import connections, models, router
 from django.db.models import F, ForeignKey, Model, OneToOneField, QuerySet
 from django.utils.functional import cached_property
 
@@ -120,13 +120,14 @@ class LightRows:
         self._columns = columns
         self.names: dict[str, str] = {}
         """For each attribute, its column."""
-        self._times: list[str] = []
+        self._times: dict[str, Callable[[Any], object]] = {}
         table = use.model._base_manager.using(use.items.db) if use.keys else use.items
         for name, path in use.columns.items():
-            text, zone = time_as_text(F(path), table) or (None, None)
-            if zone is UTC and path != "pk":  # Django takes ten times as long to make it aware
-                self._times.append(columns.add(text))
-                self.names[name] = f"{self._times[-1]}()"
+            is_in_utc = path != "pk" and connections[table.db].timezone is UTC
+            if is_in_utc and (found := time_as_text(F(path), table)):
+                text = columns.add(found[0])
+                self._times[text] = functools.partial(_parsed, "+00:00" if found[1] is UTC else "")
+                self.names[name] = f"{text}()"
             else:
                 self.names[name] = columns.add(F(path))
         self._related = {
@@ -173,8 +174,8 @@ class LightRows:
     def _complete(self, selected: Selected, fetched: list[Column]) -> tuple[Selected, set[int]]:
         columns = dict(selected)
         odd: set[int] = set()
-        for name in self._times:
-            columns[f"{name}()"] = times = each_guarded(_in_utc, selected[name])
+        for name, parse in self._times.items():
+            columns[f"{name}()"] = times = each_guarded(parse, selected[name])
             if Failure in set(map(type, times)):
                 odd.update(at for at, time in enumerate(times) if type(time) is Failure)
         for name, rows in self._related.items():
@@ -200,11 +201,11 @@ class LightRows:
         return {key: row for at, (key, row) in enumerate(pairs) if at not in odd}
 
 
-def _in_utc(text: str | None) -> datetime | None:
-    """Parse a time as SQLite and MySQL print it. Raise for any other form, which is odd."""
+def _parsed(zone: str, text: str | None) -> datetime | None:
+    """Parse a time that was selected as text, ten times as fast as Django. Raise if it is odd."""
     if text is not None and len(text) < len("1970-01-01 00:00:00"):
         raise ValueError(text)
-    return None if text is None else datetime.fromisoformat(f"{text}+00:00")
+    return None if text is None else datetime.fromisoformat(text + zone)
 
 
 def function_of(found: Any) -> object:
