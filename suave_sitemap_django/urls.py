@@ -70,13 +70,12 @@ def _is_ours(file_name: str, slug: str) -> bool:
     if _matching_nothing.get():
         return False
     route = _projects_route_for(file_name)
-    if route is None:
+    is_catch_all = route is not None and "sitemap" not in route
+    # The index may still list a shard of a section that has left the settings.
+    if route is None or (is_catch_all and file_name.endswith(".gz")):
         return True
     slugs, is_complete = _slugs_in_settings()
-    # The index may list a shard of a section that the settings do not show. A catch-all route
-    # must not answer for that, so only a route that is meant for sitemaps does.
-    may_be_published = file_name.endswith(".gz") or not is_complete
-    return slug in slugs or (may_be_published and "sitemap" not in route)
+    return slug in slugs or (is_catch_all and not is_complete)
 
 
 def _may_be_a_key(value: str) -> bool:

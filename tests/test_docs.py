@@ -45,6 +45,7 @@ def test_python_examples_run_and_their_sections_build(name, transactional_db, se
     for code in blocks(name, "python"):
         use()
         names = {"INSTALLED_APPS": [], "SUAVE_SITEMAP": dict(original), "urlpatterns": []}
+        names |= {"DEBUG": True}
         names |= {"STORAGES": {}, "product": product, "__name__": "example_project.shop.example"}
         exec(code.replace("from shop.", "from example_project.shop."), names)
         settings.SUAVE_SITEMAP = names["SUAVE_SITEMAP"] | {"SITEMAPS": original["SITEMAPS"]}

@@ -1,13 +1,24 @@
 """Runs whole projects in child processes."""
 
 import os
+import shutil
 import socket
 import subprocess
 import sys
 from contextlib import contextmanager, suppress
 
-from tests.support.needs import ROOT
+from tests.support.needs import ROOT, need
 from tests.support.shop import wait_until
+
+NGINX = """
+daemon off; master_process off; pid {folder}/nginx.pid; error_log stderr;
+events {{}}
+http {{
+    access_log off;
+    {temporary}
+    server {{ listen 127.0.0.1:{port}; {locations} }}
+}}
+"""
 
 
 def _environment(variables):
@@ -39,18 +50,36 @@ def _answers(port):
 
 
 @contextmanager
+def started(command, cwd=ROOT, variables=None):
+    """Runs a process for the length of the block."""
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen(command, cwd=cwd, env=_environment(variables), **quiet) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+@contextmanager
 def listening(port, command, cwd=ROOT, variables=None):
     """Runs a server for the length of the block."""
-    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    with subprocess.Popen(command, cwd=cwd, env=_environment(variables), **quiet) as server:
-        try:
-            wait_until(lambda: _answers(port) or server.poll() is not None)
-            assert server.poll() is None, f"{command} ended with status {server.returncode}"
-            yield
-        finally:
-            server.kill()
+    with started(command, cwd, variables) as server:
+        wait_until(lambda: _answers(port) or server.poll() is not None)
+        assert server.poll() is None, f"{command} ended with status {server.returncode}"
+        yield
 
 
 def serving(port, cwd=ROOT, variables=None, python=sys.executable):
     command = [python, "manage.py", "runserver", "--noreload", f"127.0.0.1:{port}"]
     return listening(port, command, cwd, variables)
+
+
+def nginx_serving(port, locations, folder):
+    nginx = need(shutil.which("nginx", path=f"{os.environ['PATH']}:/usr/sbin"), "nginx")
+    kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
+    temporary = " ".join(f"{kind}_temp_path {folder}/{kind};" for kind in kinds)
+    configuration = folder / "nginx.conf"
+    configuration.write_text(
+        NGINX.format(folder=folder, port=port, temporary=temporary, locations=locations)
+    )
+    return listening(port, [nginx, "-e", "stderr", "-p", folder, "-c", configuration])

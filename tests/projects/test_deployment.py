@@ -1,6 +1,5 @@
 """The example shop as it is deployed, read over HTTP by a crawler that we did not write."""
 
-import os
 import re
 import shutil
 import sqlite3
@@ -13,23 +12,14 @@ from usp.tree import sitemap_tree_for_homepage
 
 from suave_sitemap_django.core import parse_sitemap_index
 from tests.support import buckets
-from tests.support.needs import ROOT, need
+from tests.support.needs import ROOT
 
-from .running import free_port, listening, run, serving
+from .running import free_port, nginx_serving, run, serving
 
 # Each process gets a disk of its own, and all get one database.
 SETTINGS = """
 from example_project.settings import *
 DATABASES["default"]["NAME"] = {database!r}
-"""
-NGINX = """
-daemon off; master_process off; pid {folder}/nginx.pid; error_log stderr;
-events {{}}
-http {{
-    access_log off;
-    {temporary}
-    server {{ listen 127.0.0.1:{port}; {locations} }}
-}}
 """
 
 
@@ -100,17 +90,12 @@ def test_the_example_keeps_its_shards_in_the_bucket_that_one_variable_names(shop
 
 
 def test_nginx_serves_an_export_as_the_manual_sets_them_up(shop):
-    nginx = need(shutil.which("nginx", path=f"{os.environ['PATH']}:/usr/sbin"), "nginx")
     page = (ROOT / "docs/deployment.md").read_text().partition("## nginx")[2]
     page = page.replace("/srv/sitemaps", str(shop.folder / "public"))
     settings, locations = re.findall(r"```(?:python|nginx)\n(.*?)```", page, re.S)[:2]
     shop.configure(settings)
     run("manage.py", "build_sitemaps", variables=shop.machine("builder"))
-    kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
-    temporary = " ".join(f"{kind}_temp_path {shop.folder}/{kind};" for kind in kinds)
-    configuration = shop.folder / "nginx.conf"
-    configuration.write_text(NGINX.format(**vars(shop), temporary=temporary, locations=locations))
-    with listening(shop.port, [nginx, "-e", "stderr", "-p", shop.folder, "-c", configuration]):
+    with nginx_serving(shop.port, locations, shop.folder):
         shop.assert_a_crawler_finds_every_product()
         with urlopen(f"{shop.origin}/sitemap-products-1.xml.gz") as shard:
             labels = shard.headers["Content-Type"], shard.headers["Content-Encoding"]

@@ -52,6 +52,7 @@ def test_a_fresh_project_serves_its_flat_pages(wheel, tmp_path):
     additions = dict(blocks)
     additions["settings.py"] += (
         "INSTALLED_APPS += ['django.contrib.sites', 'django.contrib.flatpages']\nSITE_ID = 1\n"
+        "del SUAVE_SITEMAP['BUILD_ON_REQUEST']\n"
     )
     additions["sitemaps.py"] = (
         "from django.contrib.flatpages.sitemaps import FlatPageSitemap\n"
