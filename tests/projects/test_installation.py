@@ -36,6 +36,7 @@ def test_the_wheel_holds_what_it_needs_and_nothing_else(wheel):
         *(f"migrations/{path.name}" for path in ROOT.glob("suave_sitemap_django/migrations/0*.py")),
         "py.typed",
         *(path.relative_to(PACKAGE).as_posix() for path in PACKAGE.glob("templates/**/*.html")),
+        "static/suave_sitemap_django/admin.css",
     }
 
 
