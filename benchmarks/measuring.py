@@ -11,7 +11,17 @@ from pathlib import Path
 from django.conf import settings
 
 from suave_sitemap_django.api import build_sitemaps
-from suave_sitemap_django.models import FileChunk, Mark, RetiredFile, Section, Shard, SiteIndex
+from suave_sitemap_django.models import (
+    DailyCount,
+    Exclusion,
+    FileChunk,
+    Mark,
+    PageChange,
+    RetiredFile,
+    Section,
+    Shard,
+    SiteIndex,
+)
 
 from .sitemaps import SECTION, live_products
 
@@ -46,7 +56,16 @@ def empty_folder():
 
 def unpublish():
     empty_folder()
-    for model in (Section, SiteIndex, RetiredFile, FileChunk, Mark):
+    for model in (
+        Exclusion,
+        PageChange,
+        DailyCount,
+        Section,
+        SiteIndex,
+        RetiredFile,
+        FileChunk,
+        Mark,
+    ):
         model.objects.only("pk").delete()
 
 

@@ -88,6 +88,7 @@ def groups(scale):
         "memory": _memory(small, rows(20_000), million),
         "workers": _workers(million),
         "large": _large(declared, large),
+        "pages": _pages(declared, large),
         "watch": _watch(million, large, rows(20_000), max(3, some(30)), some(10_000)),
         "serving": _serving(some(5000), some(50_000)),
         "sites": _sites(some(2000)),
@@ -270,6 +271,33 @@ def _large(declared, urls):
     return [
         Target("Ten times the rows / declared", large, declared, AT_MOST, 11),
         Target(f"Megabytes at {urls:,} URLs", large, None, AT_MOST, 150, "megabytes"),
+    ]
+
+
+def _pages(declared, large):
+    def changed(label, kind, urls, repeats=3):
+        options = {"repeats": repeats, "arguments": {"kind": kind}}
+        return whole_table(f"Ours, declared, {label}", "pages.all_changed", urls, **options)
+
+    urls = declared.table
+    label = "1,000 exact and 20 wildcard exclusions"
+    excluding = whole_table(f"Ours, declared, {label}", "pages.with_exclusions", urls, repeats=3)
+    modified = changed("every page modified", "modified", urls)
+    moved = changed("every address new", "added", urls)
+    many = changed("every address new", "added", large, repeats=1)
+    gone = whole_table(
+        "From an exclusion to its page being gone",
+        "pages.exclusion_to_gone",
+        urls,
+        setup={"keys": {"WATCH": ["benchmarks.Product"]}},
+        vendors=("PostgreSQL",),
+    )
+    return [
+        Target(f"{label} / none", excluding, declared, AT_MOST, 1.3),
+        Target("Every page modified / a first build", modified, declared, AT_MOST, 2.5),
+        Target("Every address new / a first build", moved, declared, AT_MOST, 2.5),
+        Target(f"Seconds until an excluded page is gone, {urls:,} URLs", gone, None, AT_MOST, 5),
+        Target(f"Megabytes when {large:,} pages change", many, None, AT_MOST, 150, "megabytes"),
     ]
 
 

@@ -81,7 +81,7 @@ class Editor:
 def edits(urls, seconds):
     publish()
     editor, stored = Editor(urls), []
-    with _watcher():
+    with running_watcher():
         editor.save(editor.edited())
         editor.wait_until_served()  # so it has started
         editor.waits.clear()
@@ -115,7 +115,7 @@ def log_of_an_edit(urls, total):
     unpublish()
     publish()
     editor, positions = Editor(urls), []
-    with _watcher(), connection.cursor() as cursor:
+    with running_watcher(), connection.cursor() as cursor:
         for _ in range(total + 1):
             editor.save(editor.edited())
             editor.wait_until_served()
@@ -143,7 +143,7 @@ def cascade(urls):
 
 
 @contextmanager
-def _watcher():
+def running_watcher():
     command = [sys.executable, "-m", "django", "build_sitemaps", "--watch", "--verbosity=0"]
     with subprocess.Popen(command, stdout=sys.stderr) as process:
         try:
