@@ -22,6 +22,8 @@ def failed_sites() -> Iterator[Finding]:
 
 
 class Freshness:
+    """Finds the sections not built within `max_age` seconds, and counts all in `sections`."""
+
     def __init__(self, max_age: float) -> None:
         self.sections = 0
         self._max_age = max_age

@@ -54,6 +54,8 @@ class _Request:
 
 
 class OldViews:
+    """Requests one site's old views, following their indexes and page numbers."""
+
     def __init__(self, published: PublishedSite, crawler: Crawler) -> None:
         self._site = published.site
         self._crawler = crawler

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from functools import partial, wraps
+from functools import wraps
 
 from django import db
 from django.conf import settings
@@ -102,6 +102,8 @@ def shard(request: HttpRequest, hosts: list[str], name: ShardName) -> HttpRespon
 def _serve_file(
     request: HttpRequest, hosts: list[str], slug: str | None, name: ShardName | None
 ) -> HttpResponse:
+    """Serve the index of the section `slug`, or failing that the shard `name`."""
+
     def find() -> tuple[PublishedFile | None, PublishedSite | None]:
         file = PublishedFile.at(hosts, slug, name)
         return file, file.site if file else PublishedSite.at(hosts)
@@ -122,6 +124,7 @@ def _serve_file(
 def _serve_index(
     request: HttpRequest, site: PublishedSite, section: Section | None
 ) -> HttpResponse:
+    """Serve the site's index, or one section's."""
     if site.index is None or site.index.modified is None:
         return _not_built(request)
     if section and not section.shard_count:
@@ -129,21 +132,28 @@ def _serve_index(
     # A section's index changes only when the site's does, so it has the same validators.
     seconds = site.cache_seconds_of(section) if section else site.index_cache_seconds
     version = Version(site.index_digest, site.index.modified, site.index_date_is_enough, seconds)
-    render = partial(site.index_xml)
-    if settings.DEBUG and host_of(request.build_absolute_uri("/").lower()) != site.site.host:
-        render = partial(site.preview_xml, request.build_absolute_uri("."))
+    if preview_root := _preview_root(request, site):
         version = version.in_form("preview")
     headers = _XML
     if is_gzipped := accepts_gzip(request):
         version, headers = version.in_form("gzip"), generate_compression_headers()
     response = conditional(request, version, headers, site.now)
     if response.status_code == 200:
-        xml = render(section.name if section else None)
+        slug = section.name if section else None
+        xml = site.preview_xml(preview_root, slug) if preview_root else site.index_xml(slug)
         if xml is None:
             return not_found(_NO_URLS)
         response.content = compress_sitemap_index(xml).bytes if is_gzipped else xml
         response["Content-Length"] = len(response.content)
     return response
+
+
+def _preview_root(request: HttpRequest, site: PublishedSite) -> str | None:
+    """Return the URL of the request's folder, if DEBUG is on and its host is not the site's."""
+    if not settings.DEBUG:
+        return None
+    root = request.build_absolute_uri(".")
+    return None if host_of(root.lower()) == site.site.host else root
 
 
 def _serve_shard(
