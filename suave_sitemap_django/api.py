@@ -67,9 +67,8 @@ def build_sitemaps(
     progress: Progress = lambda site, section, done, total: None,
 ) -> BuildReport:
     """Publish what changed. A section that fails does not raise: see the report's `ok`."""
-    from .publishing.runners.choice import choose_runner, refusal
+    from .publishing.running import choose_runner, refusal, start_build
     from .publishing.section import Options
-    from .publishing.start import start_build
 
     started = time.perf_counter()
     try:

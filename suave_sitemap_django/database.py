@@ -20,6 +20,7 @@ M = TypeVar("M", bound=Model)
 
 # Keeps a write within SQLite's variables and MySQL's packet.
 ROWS_PER_QUERY = 200
+_VALUES_PER_QUERY = 999
 _SQL_NAME = re.compile(r"[\w$-]+")
 
 FATAL: tuple[type[Exception], ...] = (db.Error, MemoryError)
@@ -148,7 +149,7 @@ def insert_many(
     one_row = f"({', '.join(['%s'] * len(names[1:]))})"
     remaining = iter(rows)
     with connection.cursor() as cursor:
-        while some := list(islice(remaining, ROWS_PER_QUERY)):
+        while some := list(islice(remaining, _VALUES_PER_QUERY // len(names))):
             values = ", ".join([one_row] * len(some))
             sql = f"INSERT INTO {names[0]} ({', '.join(names[1:])}) VALUES {values}"
             cursor.execute(sql, [value for row in some for value in (*same, *row)])

@@ -21,11 +21,11 @@ def start(lifeline: Connection, batches: c_long) -> None:
 
 
 def count_batch() -> None:
-    """Shows the build that its workers make progress."""
+    """Show the build that its workers make progress."""
     _batches.value += 1
 
 
 def _exit_when_cut(lifeline: Connection) -> None:
-    """The build closes its end when it is done with us, and so does its death."""
+    """End this process when the build closes its end of the pipe, or dies."""
     lifeline.poll(None)
     os._exit(0)

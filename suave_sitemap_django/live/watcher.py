@@ -26,14 +26,13 @@ from ..publishing import lease
 from ..publishing import plan as plans
 from ..publishing.build import build
 from ..publishing.failures import as_problem, exception_of, log_error
-from ..publishing.folder import Folders
+from ..publishing.folder import Folders, sweep
 from ..publishing.history import WatcherRecord
 from ..publishing.plan import Plan, SectionId
 from ..publishing.report import BuildReport, Outcome, label_of
 from ..publishing.runners.local import LocalRunner
 from ..publishing.running import send_signal
 from ..publishing.section import Options
-from ..publishing.sweep import sweep
 from ..sites import Sites, project
 from .marks import Marks
 

@@ -8,8 +8,8 @@ from ..core.errors import SitemapCode, SitemapError
 from ..database import savepoints
 from ..pages import Failure, guarded, printable
 from ..publishing.report import label_of
+from ..publishing.running import check_names
 from ..publishing.site import sections_of
-from ..publishing.start import check_names
 from ..reading.explaining import Explanation, explain
 from ..reading.opening import open_reader
 from ..sites import Sites, project

@@ -13,13 +13,13 @@ _SECONDS_TO_END_A_TURN = 3
 
 
 def at_once() -> AbstractContextManager[None]:
-    """As Ctrl-C does."""
+    """Make SIGTERM interrupt the build, as Ctrl-C does."""
     return _on_sigterm(_interrupt)
 
 
 @contextmanager
 def after_the_turn(watcher: Watcher) -> Iterator[None]:
-    """An interrupt could hit a busy watcher as it gives its lease back, and leave that taken."""
+    """Make SIGTERM wait for the end of the turn, so that the watcher can give its lease back."""
     impatience = threading.Timer(_SECONDS_TO_END_A_TURN, os.kill, [os.getpid(), signal.SIGTERM])
 
     def stop(number: int, frame: object) -> None:

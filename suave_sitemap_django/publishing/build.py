@@ -18,7 +18,7 @@ from .changes import SiteChanges
 from .commit import write_site
 from .exclusions import StoredExclusions
 from .falls import CountChange
-from .folder import Folders
+from .folder import Folders, sweep
 from .history import BuildRecord
 from .lease import HeldLease, lease
 from .plan import Plan
@@ -26,7 +26,6 @@ from .report import BuildReport, label_of
 from .results import SiteResult
 from .section import Options, Round
 from .site import build_sites, with_take_downs
-from .sweep import sweep
 
 
 def build(

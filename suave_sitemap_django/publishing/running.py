@@ -1,4 +1,4 @@
-"""A build as the command and the API run it: its round, a follow-up, and telling others."""
+"""A build as the command and the API run it: its plan, its round, a follow-up, and the news."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -8,26 +8,95 @@ from functools import partial
 from django import db
 from django.db.models import Q
 
-from ..conf import MAIN_SITE
-from ..core.errors import SitemapError, describe
-from ..database import savepoints
+from ..conf import MAIN_SITE, ConfigurationError, slug_of
+from ..core.errors import SitemapCode, SitemapError, describe
+from ..database import open_transactions, savepoints
+from ..live import recording
 from ..live.marks import Marks
+from ..live.recording import Objects
 from ..models import Build, Mark, Section
+from ..models.state import database_time, state_database
 from ..outputs.indexnow import post_changes
 from ..signals import sitemaps_published
-from ..sites import Sites, project
+from ..sites import Sites, check_known, project
 from . import plan as plans
 from .build import build, on_commit
-from .failures import log_error, logger
+from .failures import exception_of, log_error, logger
 from .history import BuildRecord
 from .lease import BuildInProgress, wait_unless_followed_up
 from .plan import Plan
 from .report import BuildReport, Outcome, SectionReport, label_of
+from .runners.base import MakeRunner
 from .runners.local import LocalRunner
 from .section import Options
+from .site import sections_of
 
 
-def run(
+def start_build(
+    sections: list[str] | None,
+    objects: Objects | None,
+    pending: bool,
+    site: str | None,
+    options: Options,
+) -> BuildReport:
+    """Check the names, record `objects` as marks, and run a partial or a full build."""
+    try:
+        sites = project().current_sites()
+        check_names(sites, site, sections)
+    except ConfigurationError as error:
+        if not options.dry_run:
+            record_refusal(error)
+        raise
+    recording.save_collected()
+    unsaved = None
+    if objects is not None:
+        slugs = [""] if sections is None else list(map(slug_of, sections))
+        marks = recording.marks_for(objects, site, slugs, is_awaited=True)
+        if options.dry_run:
+            unsaved = Marks(marks)
+        else:
+            recording.save(marks)
+
+    def plan_for_marks() -> Plan:
+        marks = Marks.waiting() if unsaved is None else unsaved
+        return plans.for_marks(sites, marks, with_failed_sections=pending)
+
+    if pending or objects is not None:
+        report = _run(sites, plan_for_marks, options, Build.Kind.PARTIAL, Q())
+    else:
+        # A build of one site or section leaves older marks to a build that is about them.
+        is_narrowed = (site, sections) != (None, None)
+        late = Q(is_awaited=True) | Q(created__gt=database_time()) if is_narrowed else Q()
+        make_plan = partial(plans.for_everything, sites, site, sections)
+        report = _run(sites, make_plan, options, Build.Kind.FULL, late)
+    # With one site, a mistake in its settings is a mistake of the whole call.
+    for each in report.sections if sites.names == [MAIN_SITE] else ():
+        cause = exception_of(each.alarm) if each.alarm and not each.section else None
+        if isinstance(cause, ConfigurationError):
+            raise cause
+    return report
+
+
+def check_names(sites: Sites, site: str | None, sections: list[str] | None) -> None:
+    """Raise INVALID_ARGUMENT for a site or a section that is not in the settings."""
+    if site is not None and not sites.has(site):
+        check_known("site", [site], sites.names)
+    if sections is None:
+        return
+    known: dict[str, object] = {}
+    names = sites.names if site is None else [site]
+    for name in names:
+        try:
+            known |= sections_of(sites.get(name))
+        except Exception:
+            if len(names) == 1:  # among several, it is for the build to report
+                raise
+        if known.keys() >= set(sections):
+            return
+    check_known("section", sections, list(known))
+
+
+def _run(
     sites: Sites,
     make_plan: Callable[[], Plan],
     options: Options,
@@ -144,3 +213,32 @@ def _log_errors(report: BuildReport) -> None:
             log_error(f"Sitemap {label_of(each.site, each.section)}", each.alarm)
     for error in report.errors:
         logger.error("%s", error)
+
+
+def choose_runner(workers: int, celery: bool, *, dry_run: bool = False) -> MakeRunner:
+    """Pick the runner that a caller asks for, or raise if it cannot work here."""
+    if workers < 1 or (celery and workers > 1):
+        raise refusal("workers must be 1 or more, and cannot be combined with celery.")
+    if (aliases := open_transactions()) and state_database() not in aliases:
+        raise refusal(
+            f"A transaction is open on {aliases[0]!r}, and rolling it back would not undo what is "
+            "published in another database. Build after it has committed."
+        )
+    # A dry run compares files in a temporary folder, which Celery's workers could not reach.
+    if workers == 1 and (dry_run or not celery):
+        return LocalRunner
+    if aliases:
+        raise refusal("Workers cannot see an open transaction. Build after it has committed.")
+    if not celery:
+        from .runners.pool import PoolRunner
+
+        return partial(PoolRunner, workers)
+    try:
+        from .runners.celery import CeleryRunner
+    except ImportError as error:
+        raise refusal("Celery is not installed. Install this package's 'celery' extra.") from error
+    return CeleryRunner
+
+
+def refusal(message: str) -> SitemapError:
+    return SitemapError(SitemapCode.INVALID_ARGUMENT, message)

@@ -14,8 +14,7 @@ from ...compat.vendors import is_locked
 from ...core.errors import SitemapCode, SitemapError, describe
 from ...live.watcher import Watcher
 from ...publishing.lease import BuildInProgress
-from ...publishing.runners.choice import choose_runner
-from ...publishing.running import record_refusal
+from ...publishing.running import choose_runner, record_refusal
 from ...publishing.section import Options
 from .. import display, stopping
 from ..explaining import explanations

@@ -18,7 +18,7 @@ class Built(BaseModel):
 
     ranges: list[RangeData]
     warning: str = ""
-    """That of its own reader."""
+    """What the worker's own reader has to warn of."""
 
 
 @dataclass
@@ -57,10 +57,10 @@ class Runner(Protocol):
     def submit(self, work: Work) -> None: ...
 
     def collect(self, *, wait: bool) -> None:
-        """Hands finished jobs to their work. With `wait`, takes a moment if there are none."""
+        """Hand finished jobs to their work. With `wait`, wait a moment if there are none."""
 
     def close(self) -> None: ...
 
 
 MakeRunner = Callable[[Callable[[], None]], Runner]
-"""Takes what the runner is to call whenever a batch has been finished."""
+"""Makes a runner, which calls the given function whenever a batch has been finished."""

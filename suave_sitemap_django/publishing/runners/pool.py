@@ -90,7 +90,7 @@ class PoolRunner:
         self._idle.put(self._workers[-1])
 
     def _run(self, work: Work, request: str) -> str | None:
-        """On a thread. None for a job that is no longer wanted."""
+        """Run a job on an idle worker, unless it is no longer wanted. This runs on a thread."""
         if work.failure:
             return None
         worker = self._idle.get()
