@@ -1,8 +1,9 @@
 """Helpers for queries in a long build: reconnecting, savepoints and writes in batches."""
 
 import re
+import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from functools import cache, wraps
 from itertools import islice
 from typing import Any, ParamSpec, TypeVar
@@ -12,7 +13,6 @@ from django.apps import apps
 from django.db import connections, transaction
 from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.models import Model, QuerySet
-from django.utils.module_loading import import_string
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -23,10 +23,18 @@ ROWS_PER_QUERY = 200
 _VALUES_PER_QUERY = 999
 _SQL_NAME = re.compile(r"[\w$-]+")
 
-FATAL: tuple[type[Exception], ...] = (db.Error, MemoryError)
-"""Errors that say nothing about the row at hand, and so fail its section."""
-with suppress(ImportError):  # Celery raises it in whatever code is running
-    FATAL += (import_string("billiard.exceptions.SoftTimeLimitExceeded"),)
+# A task queue raises these in whatever code is running.
+_TIME_LIMITS = {
+    "billiard.exceptions": "SoftTimeLimitExceeded",
+    "huey.exceptions": "TaskTimeout",
+    "rq.timeouts": "BaseTimeoutException",
+}
+
+
+def fatal_errors() -> tuple[type[Exception], ...]:
+    """List the errors that say nothing about the row at hand, and so fail its section."""
+    limits = (getattr(sys.modules.get(path), name, None) for path, name in _TIME_LIMITS.items())
+    return db.Error, MemoryError, *filter(None, limits)
 
 
 def reconnecting(action: Callable[P, T]) -> Callable[P, T]:

@@ -14,7 +14,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from .core.errors import SitemapCode, SitemapError, describe
 from .core.values import SitemapNews
-from .database import FATAL
+from .database import fatal_errors
 
 T = TypeVar("T")
 
@@ -143,7 +143,7 @@ def guarded(call: Callable[..., T], *arguments: object) -> T | Failure:
     """Call the project's code, and return what it raises as a Failure, which costs only one row."""
     try:
         return call(*arguments)
-    except FATAL:
+    except fatal_errors():
         raise
     except Exception as error:
         return Failure.of(error)

@@ -17,7 +17,7 @@ from django.utils.module_loading import import_string
 
 from ..compat.transactions import CommitHook, after_commit, before_rows_change
 from ..core.errors import SitemapCode, SitemapError, describe, excerpt
-from ..database import FATAL, open_transactions
+from ..database import fatal_errors, open_transactions
 from ..models import Mark
 from ..models.family import key_as_text, root_of
 from ..models.media import Attachment
@@ -259,7 +259,7 @@ def never_failing() -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        if isinstance(error, FATAL) and not isinstance(error, db.Error):
+        if isinstance(error, fatal_errors()) and not isinstance(error, db.Error):
             raise  # such as a Celery task's time limit, which is the project's to handle
         logger.error(
             "A change was not recorded, so the sitemap gets it with the next full read. %s",

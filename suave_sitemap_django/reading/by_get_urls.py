@@ -10,7 +10,7 @@ from django.db.models import Model
 from ..compat.querysets import paging_of
 from ..conf import Site
 from ..core.protocol import MAX_ENTRIES
-from ..database import FATAL
+from ..database import fatal_errors
 from ..pages import PAGES_PER_BATCH, Failure, PageBatch, RowFailure, RowRef, guarded
 from .answers import Answer, ToBatches, each_page, no_caches
 from .attributes import PageMaker
@@ -189,7 +189,7 @@ class PagedReader(Reader):
     def _answers(self, finder: RowFinder) -> Iterator[Answer | PageBatch]:
         try:
             yield from each_page(self, self._fresh, finder)
-        except FATAL:
+        except fatal_errors():
             raise
         except Exception:
             # Django's view answers 500 here. Start again without the rows that are to blame.

@@ -9,7 +9,6 @@ from urllib.parse import urlsplit
 from urllib.request import urlopen
 
 import pytest
-from celery.exceptions import SoftTimeLimitExceeded
 from django.db import connection, connections, transaction
 
 from suave_sitemap_django.api import build_sitemaps
@@ -19,6 +18,7 @@ from suave_sitemap_django.models.state import database_time
 from suave_sitemap_django.publishing import lease
 from suave_sitemap_django.signals import sitemaps_published
 from tests.core.samples import refused
+from tests.support.needs import need_module
 from tests.support.shop import (
     add_products,
     command,
@@ -341,10 +341,21 @@ def test_a_transaction_that_does_not_cover_the_state_is_refused():
         build_sitemaps()
 
 
-def test_celerys_time_limit_is_not_a_bad_row():
+@pytest.mark.parametrize(
+    "path",
+    [
+        "celery.exceptions.SoftTimeLimitExceeded",
+        "huey.exceptions.TaskTimeout",
+        "rq.timeouts.JobTimeoutException",
+    ],
+)
+def test_a_task_queues_time_limit_is_not_a_bad_row(path):
+    module, _, name = path.rpartition(".")
+    time_limit = getattr(need_module(module), name)
+
     def location(self, product):
         if product.pk == 2:
-            raise SoftTimeLimitExceeded
+            raise time_limit
         return product.get_absolute_url()
 
     use(products=section(Product.objects.all(), location=location))

@@ -10,7 +10,7 @@ from django.db.models import F, QuerySet
 
 from ...compat.querysets import is_values
 from ...core.errors import describe
-from ...database import FATAL
+from ...database import fatal_errors
 from ..columns import is_expression
 from ..declarations import Route
 from ..description import Description
@@ -52,7 +52,7 @@ def infer(
         row = RowUse.of(items) if methods else None
         _check_columns_may_do(description, attributes["location"], items)
         inference = _analyzed(sitemap, methods, row)
-    except FATAL:
+    except fatal_errors():
         raise
     except Exception as error:
         failed = Obstacle(f"its methods could not be analyzed ({describe(error)})", "Report this")
@@ -86,7 +86,7 @@ def _for_items(
     if isinstance(items, QuerySet) and is_values(items) and not description.chooses_languages:
         try:
             return _analyzed(sitemap, methods, None)
-        except FATAL:
+        except fatal_errors():
             raise
         except Exception:
             pass
