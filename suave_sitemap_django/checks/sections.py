@@ -28,7 +28,7 @@ def _refuse_query(*_: object) -> NoReturn:
 
 @contextmanager
 def _until_a_query() -> Iterator[None]:
-    """What needs the database is left for the build to check."""
+    """Stop at the first query. What needs the database is left for the build to check."""
     with ExitStack() as stack, suppress(_NeedsDatabase):
         for connection in connections.all():
             stack.enter_context(connection.execute_wrapper(_refuse_query))
@@ -36,7 +36,7 @@ def _until_a_query() -> Iterator[None]:
 
 
 def known_sections(site: Site) -> dict[str, Any]:
-    """Empty if they cannot be had without the database or the site's context."""
+    """Return a site's sections, or none if they need the database or the site's context."""
     with _until_a_query(), suppress(ConfigurationError):
         return site.sections()
     return {}

@@ -23,13 +23,12 @@ from ..pages import Failure, Location, guarded
 from .rows import Column, each_guarded
 
 _UNQUOTED = f"{string.ascii_letters}{string.digits}_.-~/:@{RFC3986_SUBDELIMS}"
-_BUILT_IN = (
+_NEVER_QUOTED: set[Any] = {
     converters.IntConverter,
-    converters.StringConverter,
     converters.SlugConverter,
-    converters.PathConverter,
     converters.UUIDConverter,
-)
+}
+_BUILT_IN = {*_NEVER_QUOTED, converters.StringConverter, converters.PathConverter}
 # Django puts the host in front of a location that already has one.
 _DOUBLED_HOST = re.compile(r"https?://[^/?#]*?(?=https?://)", re.IGNORECASE)
 # It does so in front of None, too.
@@ -99,7 +98,7 @@ class RouteFiller:
         """Whether the pattern takes any values that its converters take, as one of path() does."""
         kinds = [type(self._converters.get(name)) for name in self._names]
         may_start_with_two_slashes = self._pieces[0] == "/" and converters.PathConverter in kinds
-        if may_start_with_two_slashes or not set(kinds) <= set(_BUILT_IN):
+        if may_start_with_two_slashes or not set(kinds) <= _BUILT_IN:
             return False
         groups = [f"(?P<{name}>{self._converters[name].regex})" for name in self._names]
         expected = "".join(_alternating(list(map(re.escape, self._pieces)), groups))
@@ -136,7 +135,9 @@ class RouteFiller:
         if not self._is_simple:
             refused.update(_misses(self._match, _joined(self._pieces, texts, rows)))
         first, *others = map(_quoted, self._pieces)
-        found: list[Any] = _joined([origin + first, *others], map(_all_quoted, texts), rows)
+        if not (self._is_simple and set(map(type, self._converters.values())) <= _NEVER_QUOTED):
+            texts = list(map(_all_quoted, texts))
+        found: list[Any] = _joined([origin + first, *others], texts, rows)
         for at in sorted(refused):
             found[at] = otherwise(at)
         return found

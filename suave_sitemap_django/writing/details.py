@@ -23,6 +23,8 @@ Report = Callable[[int, SitemapError], None]
 
 _ZONE = attrgetter("tzinfo")
 _YEAR = attrgetter("year")
+_DIGITS_AS_ZERO = bytes.maketrans(b"123456789", b"000000000")
+_SHAPE = b"0000-00-00T00:00:00\n"
 
 
 def detail_columns(name: str, detail: Detail, pages: int, report: Report) -> list[markup.Column]:
@@ -43,7 +45,10 @@ def detail_columns(name: str, detail: Detail, pages: int, report: Report) -> lis
             return [write(detail.value)]
         detail = [detail.value] * pages
     if isinstance(detail, TimeTexts):
-        return _lastmods(_parsed(detail.texts), detail.zone, render_one)
+        moments = _parsed(detail.texts)
+        if times := _as_they_stand(detail, moments):
+            return ["<lastmod>", times, "+00:00</lastmod>"]
+        return _lastmods(moments, detail.zone, render_one)
     if name == "lastmod":
         return _lastmods(detail, timezone.get_default_timezone(), render_one)
     with suppress(ValueError):
@@ -72,6 +77,23 @@ def _lastmod(latest: date, value: object) -> str:
     moment = fields.clean_moment(in_project_zone(value))
     fields.check_plausible(moment, latest)
     return f"<lastmod>{moment.isoformat()}</lastmod>"
+
+
+def _as_they_stand(detail: TimeTexts, moments: Sequence[Any]) -> list[str] | None:
+    """Cut the database's texts to the second, if all are plausible and in UTC."""
+    with suppress(AttributeError):  # one is no time
+        if set(map(_ZONE, moments)) <= ({UTC, None} if str(detail.zone) == "UTC" else {UTC}):
+            lines = ("%.19s\n" * len(moments) % tuple(detail.texts)).replace(" ", "T")
+            if lines.encode().translate(_DIGITS_AS_ZERO) == _SHAPE * len(moments):
+                times = lines.splitlines()
+                if {int(min(times)[:4]), int(max(times)[:4])} <= _plausible_years():
+                    return times
+    return None
+
+
+def _plausible_years() -> set[int]:
+    """Return the years of which every day is plausible, in any zone."""
+    return set(range(fields.EARLIEST_LASTMOD.year + 1, latest_lastmod().year))
 
 
 def _lastmods(
@@ -104,7 +126,7 @@ def _lastmods(
 def _odd_moments(values: Sequence[Any]) -> Collection[int]:
     """Find the values that are not of the first one's kind, or whose year may be wrong."""
     first = next(filter(None, values), None)
-    kind, years = type(first), set(range(fields.EARLIEST_LASTMOD.year + 1, latest_lastmod().year))
+    kind, years = type(first), _plausible_years()
     if kind not in (date, datetime):
         return range(len(values))
     odd: set[int] = set()
