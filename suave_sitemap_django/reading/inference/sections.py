@@ -11,6 +11,7 @@ from django.db.models import F, QuerySet
 from ...compat.querysets import is_values
 from ...core.errors import describe
 from ...database import fatal_errors
+from ...pages import guarded
 from ..columns import is_expression
 from ..declarations import Route
 from ..description import Description
@@ -51,16 +52,13 @@ def infer(
     try:
         row = RowUse.of(items) if methods else None
         _check_columns_may_do(description, attributes["location"], items)
-        inference = _analyzed(sitemap, methods, row)
+        return _analyzed(sitemap, attributes, row)
     except fatal_errors():
         raise
     except Exception as error:
         failed = Obstacle(f"its methods could not be analyzed ({describe(error)})", "Report this")
-        inference = _for_items(sitemap, description, methods, items)
-        return replace(inference, obstacle=error if isinstance(error, Obstacle) else failed)
-    if isinstance(route := attributes["location"], Route) and inference.analysis:
-        inference.analysis.add_view(route.name)
-    return inference
+        obstacle = error if isinstance(error, Obstacle) else failed
+    return replace(_for_items(sitemap, description, methods, items), obstacle=obstacle)
 
 
 def _check_columns_may_do(description: Description, location: object, items: object) -> None:
@@ -84,19 +82,20 @@ def _for_items(
 ) -> Inference:
     """Prepare the methods for what items() gives. Only values() are known to be plain data."""
     if isinstance(items, QuerySet) and is_values(items) and not description.chooses_languages:
-        try:
-            return _analyzed(sitemap, methods, None)
-        except fatal_errors():
-            raise
-        except Exception:
-            pass
+        inference = guarded(_analyzed, sitemap, methods, None)
+        if isinstance(inference, Inference):
+            return inference
     copies = Copies()
     return Inference({name: copies.of_location(each) for name, each in methods.items()}, copies)
 
 
-def _analyzed(sitemap: Any, methods: Mapping[str, Method], row: RowUse | None) -> Inference:
+def _analyzed(sitemap: Any, attributes: Mapping[str, Any], row: RowUse | None) -> Inference:
+    """Analyze the methods among the attributes, and the converters of a declared route."""
+    methods = {name: value for name, value in attributes.items() if callable(value)}
     analysis, copies = Analysis(), Copies()
     results = {name: _result(analysis, name, method, row) for name, method in methods.items()}
+    if isinstance(route := attributes.get("location"), Route):
+        analysis.add_view(route.name)
     analysis.finish()
     if row:
         row.check_hooks()
