@@ -1,5 +1,6 @@
 """Patterns of pages to leave out: a path or a full URL, in which `*` stands for any characters."""
 
+import hashlib
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -53,6 +54,7 @@ class Patterns:
 
     def __init__(self, patterns: Iterable[Pattern] = ()) -> None:
         self.all = frozenset(patterns)
+        self.digest = hashlib.sha256(repr(sorted(self.all)).encode()).hexdigest()
         self._by_host: dict[str, _Paths] = defaultdict(_Paths)
         for host, path in self.all:
             self._by_host[host].add(path)

@@ -15,6 +15,7 @@ from functools import partial
 
 from django.db import connections
 
+from ..conf import slug_of
 from ..core.errors import SitemapCode
 from ..database import forget_queries
 from ..models import KeyRange, Mark, Section
@@ -130,6 +131,7 @@ class Watcher:
             sites = project().current_sites()
         except Exception as error:
             if self._sites is None:
+                self._build(partial(plans.for_take_down, project().fixed_sites), self._options)
                 raise
             self._troubles.note("SITES", as_problem(error), is_its_own=True)
         else:
@@ -219,12 +221,17 @@ class Watcher:
             self._log(report)
         if self._retries or not report.ok:
             self._find_failed_sections()
+        for each in report.sections:
+            if each.section and (each.site, slug_of(each.section)) not in self._retries:
+                self._troubles.note(label_of(each.site, ""), None)
+                self._troubles.note(label_of(each.site, each.section), None)
 
     def _log(self, report: BuildReport) -> None:
         for each in report.sections:
             label = label_of(each.site, each.section)
-            self._troubles.note(label, each.alarm if each.outcome == Outcome.FAILED else None)
-            if each.alarm and each.outcome != Outcome.FAILED:
+            if each.outcome == Outcome.FAILED:
+                self._troubles.note(label, each.alarm)
+            elif each.alarm:
                 log_error(label, each.alarm, logger)
             if each.outcome in (Outcome.UPDATED, Outcome.RETIRED):
                 logger.info(

@@ -118,6 +118,9 @@ class Migration(migrations.Migration):
         migrations.AddField("section", "needs_reading", models.BooleanField(default=False)),
         migrations.AddField("section", "problem_count", models.PositiveBigIntegerField(default=0)),
         migrations.AddField("section", "error_code", models.CharField(blank=True, max_length=100)),
+        migrations.AddField(
+            "section", "patterns_digest", models.CharField(blank=True, max_length=64)
+        ),
         migrations.AddField("section", "error", models.TextField(blank=True)),
         migrations.AddField("section", "traceback", models.TextField(blank=True)),
         migrations.AddField("section", "unpublished_problems", models.JSONField(default=list)),
@@ -128,6 +131,8 @@ class Migration(migrations.Migration):
                 _section(),
                 ("day", models.DateField()),
                 ("urls", models.PositiveBigIntegerField()),
+                ("images", models.PositiveBigIntegerField(default=0)),
+                ("videos", models.PositiveBigIntegerField(default=0)),
                 ("most_urls", models.BigIntegerField()),
                 ("most_images", models.BigIntegerField()),
                 ("most_videos", models.BigIntegerField()),

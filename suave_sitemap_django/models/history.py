@@ -40,8 +40,10 @@ class DailyCount(State):
     section = models.ForeignKey(Section, models.CASCADE, null=True, related_name="+")
     day = models.DateField()
     """In the project's time zone."""
+    # At the end of the day.
     urls = models.PositiveBigIntegerField()
-    """At the end of the day."""
+    images = models.PositiveBigIntegerField(default=0)
+    videos = models.PositiveBigIntegerField(default=0)
     # The day's highest counts, without the pages that have been excluded since.
     most_urls = models.BigIntegerField()
     most_images = models.BigIntegerField()

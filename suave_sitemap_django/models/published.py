@@ -69,6 +69,8 @@ class Section(State):
     outcome = models.CharField(max_length=20, blank=True)
     # It has missed a change, as by failing, so it must be read in full.
     needs_reading = models.BooleanField(default=False)
+    # Of the exclusions' patterns that all its shards are known to be free of.
+    patterns_digest = models.CharField(max_length=64, blank=True)
     problem_count = models.PositiveBigIntegerField(default=0)
     # Why it failed, and the problems of the rows that were read then and not published.
     error_code = models.CharField(max_length=100, blank=True)

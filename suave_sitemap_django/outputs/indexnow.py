@@ -82,7 +82,7 @@ class _Poster:
         for key, url in rows:
             self.waiting[url].append(key)
         # Our key is good for no other host. Such URLs come from OTHER_HOSTS or a copied database.
-        self._settle([url for url in self.waiting if host_of(url) != self._site.host], None)
+        self._settle([url for url in self.waiting if host_of(url) != self._site.host])
         return bool(self.waiting)
 
     def warn(self, urls: int, fate: str) -> None:
@@ -97,20 +97,28 @@ class _Poster:
         due = [url for url in self.waiting if url not in too_soon]
         for start in range(0, len(due), URLS_PER_REQUEST):
             batch = due[start : start + URLS_PER_REQUEST]
+            # Noted first, so that a build that runs meanwhile does not send them too.
+            self._update(batch, sent_to_indexnow=database_time())
             try:
                 _post(self._site, self._indexnow, batch)
                 self.sent += len(batch)
-            except _Refusal as refusal:
-                if refusal.status not in _FINAL:
-                    index.update(indexnow_paused_until=_end_of_pause(refusal, database_time()))
+            except Exception as error:
+                if not (isinstance(error, _Refusal) and error.status in _FINAL):
+                    self._update(batch, sent_to_indexnow=None)
+                    if isinstance(error, _Refusal):
+                        index.update(indexnow_paused_until=_end_of_pause(error, database_time()))
                     raise
-                self.warn(len(batch), f"are dropped: {refusal}")
-            self._settle(batch, database_time())
+                self.warn(len(batch), f"are dropped: {error}")
+            self._settle(batch)
 
-    def _settle(self, urls: list[str], sent: float | None) -> None:
-        keys = [key for url in urls for key in self.waiting.pop(url)]
-        changes = PageChange.objects.all()
-        update_where_in(changes, "pk", keys, awaits_indexnow=False, sent_to_indexnow=sent)
+    def _settle(self, urls: list[str]) -> None:
+        self._update(urls, awaits_indexnow=False)
+        for url in urls:
+            del self.waiting[url]
+
+    def _update(self, urls: list[str], **values: object) -> None:
+        keys = [key for url in urls for key in self.waiting[url]]
+        update_where_in(PageChange.objects.all(), "pk", keys, **values)
 
 
 def _end_of_pause(refusal: _Refusal, now: float) -> float:

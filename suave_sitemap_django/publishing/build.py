@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, field
 from tempfile import TemporaryDirectory
 
 from django.db import transaction
@@ -12,20 +11,21 @@ from ..database import update_where_in
 from ..models import Section, SharpFall
 from ..models.state import database_time, state_database
 from ..outputs.export import Exporter
-from ..pages import NOTHING, Counts, printable
+from ..pages import printable
 from . import falls
 from .changes import SiteChanges
 from .commit import write_site
 from .exclusions import StoredExclusions
-from .falls import CountChange
+from .falls import Total
 from .folder import Folders, sweep
 from .history import BuildRecord
 from .lease import HeldLease, lease
 from .plan import Plan
-from .report import BuildReport, label_of
-from .results import SiteResult
+from .report import BuildReport, Outcome, label_of
+from .results import Action, SiteResult
 from .section import Options, Round
-from .site import build_sites, with_take_downs
+from .site import build_sites
+from .take_downs import with_take_downs
 
 
 def build(
@@ -80,40 +80,12 @@ def on_commit(action: Callable[[], object]) -> None:
     transaction.on_commit(action, state_database())
 
 
-@dataclass
-class _Total:
-    """Follows the sum of the counts over all sites through one round."""
-
-    round: Round
-    before: Counts = field(default_factory=falls.published_total)
-    lost: Counts = NOTHING
-    intended: Counts = NOTHING
-    lost_in_alarms: Counts = NOTHING
-
-    def add(self, result: SiteResult) -> None:
-        for section in result.sections:
-            if not section.is_news:
-                change = section.count_change
-                self.lost = Counts.sum([self.lost, change.loss])
-                self.intended = Counts.sum([self.intended, change.intended])
-                if section.fall:
-                    unintended = change.loss.minus(change.intended)
-                    self.lost_in_alarms = Counts.sum([self.lost_in_alarms, unintended])
-
-    @property
-    def change(self) -> CountChange:
-        return CountChange(self.before, self.before.minus(self.lost), self.intended)
-
-    def find_fall(self) -> SharpFall | None:
-        """Look for a sharp fall that the alarms of single sections do not already explain."""
-        max_shrink, now = self.round.plan.sites.main.max_shrink, self.round.started
-        change = self.change
-        rest = CountChange(
-            change.before, Counts.sum([change.after, self.lost_in_alarms]), self.intended
-        )
-        if falls.find_fall(None, rest, max_shrink, now) is None:
-            return None
-        return falls.find_fall(None, change, max_shrink, now)
+def _total_with(results: Iterable[SiteResult], round: Round, total: Total | None = None) -> Total:
+    """Add the results to the sum over all sites, which is what is published unless it is given."""
+    total = total or Total(round.plan.sites.main.max_shrink, round.started)
+    for section in (each for result in results for each in result.sections if not each.is_news):
+        total.add(section.count_change, has_its_own_alarm=section.fall is not None)
+    return total
 
 
 def _as_error(fall: SharpFall) -> str:
@@ -124,15 +96,13 @@ def _as_error(fall: SharpFall) -> str:
 def _withheld_if_faulty(
     results: list[SiteResult], round: Round, report: BuildReport
 ) -> list[SiteResult]:
-    """Apply --strict. Only a fall in the sum keeps the sites that have left, which may cause it."""
-    total = _Total(round)
-    for result in results:
-        total.add(result)
-    if fall := total.find_fall():
+    """Apply --strict. Sites that have left go all the same, unless that alone is a sharp fall."""
+    if fall := _total_with(results, round).find_fall():
         report.errors.append(_as_error(fall))
     elif not any(each.problem_count for result in results for each in result.reports()):
         return results
-    return [each if each.has_left and not fall else each.kept() for each in results]
+    may_leave = not _total_with([each for each in results if each.has_left], round).find_fall()
+    return [each if each.has_left and may_leave else each.kept() for each in results]
 
 
 class _Publisher:
@@ -145,18 +115,17 @@ class _Publisher:
         self._exporter = Exporter(
             round.folders.installation, force=round.options.force, verifies=round.plan.checks_sites
         )
-        self._total = _Total(round)
+        self._total = _total_with([], round)
         self._built: set[int] = set()
         self._has_finished = False
 
     def commit(self, results: Sequence[SiteResult]) -> None:
         """Publish the sites in one transaction, and then export them."""
-        results = [with_take_downs(each, self._round) for each in results]
+        results = [with_take_downs(each, self._round, self._held.note_progress) for each in results]
         results = list(self._worth_committing(results))
         changes = [SiteChanges(result, self._held.note_progress) for result in results]
         reports = [result.reports() for result in results]
-        for result in results:
-            self._total.add(result)
+        _total_with(results, self._round, self._total)
         if results and not self._round.options.dry_run:
             with self._held.committing():
                 now = database_time()
@@ -168,7 +137,8 @@ class _Publisher:
             self._report.warnings += changed.warnings
         for result in results:
             for section in result.sections:
-                self._built.add(section.row.pk)
+                if section.action is not Action.FILTER:
+                    self._built.add(section.row.pk)
                 label = label_of(result.stored.name, section.row.label)
                 self._report.warnings += [printable(f"{label}: {w}") for w in section.warnings]
         self._report.errors += self._exporter.export_the_committed(self._held)
@@ -190,16 +160,17 @@ class _Publisher:
     def finish(self) -> None:
         """Judge the sum over all sites, use up the marks, and finish the exports."""
         plan, total, report = self._round.plan, self._total, self._report
-        if fall := total.find_fall():
+        if (fall := total.find_fall()) and _as_error(fall) not in report.errors:
             report.errors.append(_as_error(fall))
         if not self._round.options.dry_run:
             missed = [row.pk for row in plan.marked_sections if row.pk not in self._built]
-            if plan.marks or any(total.lost):
+            if plan.marks or any(total.change.loss):
                 with self._held.committing():
                     max_shrink = plan.sites.main.max_shrink
                     falls.record(None, total.change, fall, max_shrink, database_time())
                     update_where_in(Section.objects.all(), "pk", missed, needs_reading=True)
-                    plan.marks.delete()
+                    if not any(each.outcome == Outcome.WITHHELD for each in report.sections):
+                        plan.marks.delete()
             report.errors += self._exporter.export_the_rest(self._held)
         order = {name: at for at, name in enumerate(plan.sites.names)}
         report.sections.sort(key=lambda each: order.get(each.site, len(order)))

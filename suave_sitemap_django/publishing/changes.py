@@ -6,7 +6,7 @@ Only the shards that differ are read. A page that leaves one and turns up in ano
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
 from ..core.errors import SitemapError
@@ -94,6 +94,8 @@ class SiteChanges:
         for section in self.sections:
             self._compare_same_numbers(section)
         self._compare_the_rest()
+        if any(each.action is Action.REMOVE for each in result.sections) and not result.has_left:
+            self._look_for_the_removed(result)
         room = MAX_CHANGES
         for section in self.sections:
             change = section.result.count_change
@@ -130,13 +132,14 @@ class SiteChanges:
                 section, shard = self._new.popleft()
                 if section.is_logged or gone or self._old:
                     self._compare(section, None, shard)
-        # A section may have been built under its new name before its old one is removed.
-        if any(each.result.action is Action.REMOVE for each in self.sections):
-            for section in self.sections:
-                kept = set(shards_of(section.result.before)) & set(shards_of(section.result.after))
-                for shard in kept:
-                    if self._waiting(Kind.REMOVED):
-                        self._compare(SectionChanges(section.result, False), None, shard)
+
+    def _look_for_the_removed(self, site: SiteResult) -> None:
+        """A section may have been built under its new name before its old one is removed."""
+        others = map(SectionResult.as_published, site.other_sections)
+        for result in chain((each.result for each in self.sections if each.is_logged), others):
+            for shard in shards_of(result.after):
+                if self._waiting(Kind.REMOVED):
+                    self._compare(SectionChanges(result, is_logged=False), None, shard)
 
     def _waiting(self, kind: Kind) -> int:
         return sum(len(each.unmatched[kind]) for each in self.sections)
@@ -196,7 +199,12 @@ class SiteChanges:
         """Fill in the sections' reports. A site that has failed as a whole has just one."""
         by_label = {each.section: each for each in reports}
         for section in self.sections:
-            report, counts = by_label.get(section.result.row.label, reports[0]), section.counts
+            report, counts = (
+                by_label.get(section.result.row.label, by_label.get("")),
+                section.counts,
+            )
+            if report is None:  # it was only filtered, and had nothing to lose
+                continue
             report.added += counts[Kind.ADDED]
             report.removed += counts[Kind.REMOVED]
             report.modified += counts[Kind.MODIFIED]
@@ -236,9 +244,11 @@ class SiteChanges:
 
 
 def _is_logged(section: SectionResult, site: SiteResult) -> bool:
-    base_url = site.site.base_url if site.site else section.row.base_url
-    is_first_build = section.row.base_url != base_url and section.action is not Action.KEEP
-    return not (site.has_left or is_first_build)
+    row = section.row
+    if site.site is None or section.action is not Action.PUBLISH:
+        return not site.has_left
+    has_come_back = not row.base_url and row.next_number > 1
+    return has_come_back or row.base_url == site.site.base_url
 
 
 def _note_modified(section: SectionChanges, loc: bytes, one: _Version, other: _Version) -> None:

@@ -15,6 +15,7 @@ from ..pages import MAX_LISTED, printable
 from ..published import listing
 from . import falls
 from .ranges import RangeData, ShardData, shards_of
+from .report import Outcome
 from .results import Action, SectionResult, SiteResult
 
 MAX_UNPUBLISHED_PROBLEMS = 5000
@@ -52,7 +53,7 @@ def _changes_of_index(
     """Work out the new values of the columns that a request for the index reads."""
     index, base_url = result.stored.index, settings["BASE_URL"]
     live = [each.row for each in result.sections if each.action is not Action.REMOVE]
-    live += result.untouched
+    live += result.other_sections
     served = [row for row in live if row.base_url == base_url]
     own = [row.cache_seconds for row in served if row.cache_seconds is not None and row.shard_count]
     changes: dict[str, object] = {"cache_seconds": min(own, default=None)}
@@ -76,7 +77,10 @@ def _changes_of_index(
 def _write_section(result: SectionResult, site: Site | None, now: float) -> bool:
     """Store a section's result, and tell whether its part of the index has changed."""
     row, facts, was_built_for = result.row, result.facts, result.row.base_url
-    _note_outcome(result, now)
+    if result.action is not Action.FILTER:
+        _note_outcome(result, now)
+    if result.patterns_digest is not None:
+        row.patterns_digest = result.patterns_digest
     if result.was_marked:
         row.last_marked = int(now)
     if facts and result.action is Action.KEEP:  # so that marks find it
@@ -96,15 +100,16 @@ def _write_section(result: SectionResult, site: Site | None, now: float) -> bool
 
 def _note_outcome(result: SectionResult, now: float) -> None:
     row, failure, is_kept = result.row, result.failure, result.action is Action.KEEP
-    # A failure stands until all of the section has been read again.
-    if row.needs_reading and not is_kept and not all(each.is_read for each in result.after):
+    is_all_read = not is_kept and all(each.is_read for each in result.after)
+    # A failure stands until all of the section has been read and published again.
+    if row.needs_reading and not (failure or is_all_read):
         return
-    if is_kept or row.needs_reading:
+    if is_kept or row.outcome in (Outcome.FAILED, Outcome.WITHHELD):
         row.error_code, row.error = (failure.code, failure.reason) if failure else ("", "")
         row.traceback = failure.traceback if failure else ""
         unpublished = result.problems(MAX_UNPUBLISHED_PROBLEMS)[0] if result.unpublished else ()
         row.unpublished_problems = [each.model_dump(mode="json") for each in unpublished]
-    row.outcome, row.needs_reading = result.outcome, is_kept
+    row.outcome, row.needs_reading = result.outcome, failure is not None
     row.problem_count, row.last_built = result.problems(MAX_LISTED)[1].total(), int(now)
 
 

@@ -1,32 +1,30 @@
-"""Finds what each section is to leave out, and takes it out of sections that cannot be read."""
+"""Finds what each site and section is to leave out."""
 
-import hashlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 from django.contrib.contenttypes.models import ContentType
 from django.core.exceptions import ValidationError
 from django.db.models import Field
+from django.utils import translation
 
 from ..conf import Site
-from ..core.compression import compress_sitemap
 from ..core.errors import SitemapError
 from ..database import reconnecting
 from ..models import Exclusion
 from ..models.family import root_of
 from ..models.state import state_database
-from ..pages import Counts
+from ..pages import Failure, guarded
 from ..patterns import Patterns, parse_pattern
 from ..reading.base import Reader, Selection
-from ..shard_file import ShardFile
-from ..writing.exclusions import Exclusions, without_pages
+from ..reading.opening import open_reader
+from ..writing.exclusions import Exclusions
 from ..writing.locations import checked
-from .folder import Folder
-from .ranges import RangeData, ShardData, select_row
+from .ranges import select_row
 
 
 class StoredExclusions:
@@ -35,6 +33,7 @@ class StoredExclusions:
     def __init__(self) -> None:
         self.warnings: list[str] = []
         self._objects: dict[str, set[str]] = defaultdict(set)
+        self._urls: dict[str, frozenset[str]] = {}
         patterns = []
         for key, text, content_type, object_id in _rows():
             if text or content_type is None:
@@ -59,9 +58,25 @@ class StoredExclusions:
             label = root_of(reader.keys.model)._meta.label
             objects = {label: objects[label]} if label in objects else {}
         found = replace(self.of_site(reader.site), objects=objects)
-        if objects and reader.has_own_links:
-            return replace(found, urls_of_objects=frozenset(_urls_of_objects(reader, found)))
+        if self._objects and reader.has_own_links:
+            return replace(found, urls_of_objects=partial(self._urls_on_the_site_of, reader))
         return found
+
+    def _urls_on_the_site_of(self, asking: Reader) -> frozenset[str]:
+        """Find the excluded objects' URLs in all sections, since a link may lead to any."""
+        site, exclusions = asking.site, Exclusions(objects=self._objects)
+
+        def urls_in(section: object) -> list[str]:
+            reader = open_reader(site, section, asking.is_own_host)
+            return list(_urls_of_objects(reader, exclusions))
+
+        if site.name not in self._urls:
+            with translation.override(asking.language):  # which items() may change
+                found = [guarded(urls_in, each) for each in site.sections().values()]
+            # A section that raises reports that itself.
+            lists = (each for each in found if not isinstance(each, Failure))
+            self._urls[site.name] = frozenset().union(*lists)
+        return self._urls[site.name]
 
 
 @reconnecting
@@ -85,49 +100,15 @@ def _patterns_in_settings(texts: tuple[str, ...]) -> Patterns:
 
 
 def _urls_of_objects(reader: Reader, exclusions: Exclusions) -> Iterator[str]:
-    """Read the excluded objects' rows first, since a link to them may come before they do."""
-    selections: Iterable[Selection]
-    if (keys := reader.keys) and not hasattr(keys.model._meta.pk, "fields"):
-        (texts,) = exclusions.objects.values()
+    """Read the rows of the excluded objects that a section lists, and yield their URLs."""
+    selections: Iterable[Selection] = []
+    keys = reader.keys
+    if keys and not hasattr(keys.model._meta.pk, "fields"):
+        texts = exclusions.objects.get(root_of(keys.model)._meta.label, ())
         selections = (select_row(reader, keys, keys.load(text)) for text in texts)
-    else:
+    elif any(root_of(model)._meta.label in exclusions.objects for model in reader.models()):
         selections = [reader.select(None, None, None)]
     for batch in (batch for selection in selections for batch in selection.batches()):
         for page in exclusions.pages_of_objects(batch):
             with suppress(SitemapError):
                 yield checked(batch.locations[page])
-
-
-def take_down(
-    published: RangeData, exclusions: Exclusions, folder: Folder, slug: str, token: int
-) -> RangeData:
-    """Write the range's shards again without the excluded pages, if they have any."""
-    shards, excluded = [], [published.excluded]
-    for shard in published.shards:
-        file = ShardFile.read(shard)
-        urls, entries = file.urls, b"\n".join([*file.lines, b""]).decode()
-        kept, removed = without_pages(urls, entries, exclusions.matching(urls))
-        kept = exclusions.without_links(kept)
-        excluded.append(removed)
-        if kept == entries:
-            shards.append(shard)
-        elif kept:
-            shards.append(_stored(file.with_entries(kept), shard, folder, slug, token))
-    if tuple(shards) == published.shards:
-        return published
-    changes = {"shards": tuple(shards), "fingerprint": "", "excluded": Counts.sum(excluded)}
-    return published.model_copy(update=changes)
-
-
-def _stored(file: ShardFile, old: ShardData, folder: Folder, slug: str, token: int) -> ShardData:
-    data = compress_sitemap(file.xml).bytes
-    return ShardData(
-        number=old.number,
-        digest=hashlib.sha256(file.xml).hexdigest(),
-        xml_size=len(file.xml),
-        first_url=old.first_url and file.urls[0],
-        storage=folder.storage,
-        path=folder.put(slug, token, data),
-        size=len(data),
-        **Counts.in_xml(file.xml.decode())._asdict(),
-    )

@@ -1,9 +1,9 @@
 """The alarm for a sharp fall, and the daily counts that it is measured against."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, datetime, timedelta
 
-from django.db.models import F, Max, QuerySet, Sum
+from django.db.models import Max, QuerySet, Sum
 from django.utils import timezone
 
 from ..core.errors import SitemapCode
@@ -41,10 +41,15 @@ def crossing(change: CountChange, recent: Counts, max_shrink: float) -> SharpFal
     """
     figures = zip(Counts._fields, recent, change.before, change.after, change.intended, strict=True)
     for counted, highest, before, after, intended in figures:
-        highest, before = max(highest, before) - intended, before - intended
+        highest, before = _lowered(max(highest, before), before, intended), before - intended
         if is_sharp(highest, after, max_shrink) and not is_sharp(highest, before, max_shrink):
             return SharpFall(counted=counted, highest=highest, left=after)
     return None
+
+
+def _lowered(highest: int, before: int, intended: int) -> int:
+    """Take an intended loss off the highest count in proportion, so that it crosses no line."""
+    return highest * (before - intended) // before if intended else highest
 
 
 @reconnecting
@@ -70,11 +75,40 @@ def as_alarm(fall: SharpFall, subject: str) -> Problem:
     return Problem(code=SitemapCode.SHRANK.value, reason=reason)
 
 
+class Total:
+    """Follows the sum over all sites, without their news sections, through one build."""
+
+    def __init__(self, max_shrink: float, now: float) -> None:
+        self._max_shrink = max_shrink
+        self._now = now
+        # They differ if an earlier build was stopped before it could judge the sum.
+        recorded, published = _load_totals()
+        self.change = CountChange(recorded or published, published)
+        self._lost_in_alarms = NOTHING
+
+    def add(self, section: CountChange, *, has_its_own_alarm: bool) -> None:
+        total, intended = self.change, Counts.sum([self.change.intended, section.intended])
+        self.change = CountChange(total.before, total.after.minus(section.loss), intended)
+        if has_its_own_alarm:
+            unintended = section.loss.minus(section.intended)
+            self._lost_in_alarms = Counts.sum([self._lost_in_alarms, unintended])
+
+    def find_fall(self) -> SharpFall | None:
+        """Look for a sharp fall, unless there is none but for the sections that have an alarm."""
+        but_for_those = Counts.sum([self.change.after, self._lost_in_alarms])
+        if find_fall(None, replace(self.change, after=but_for_those), self._max_shrink, self._now):
+            return find_fall(None, self.change, self._max_shrink, self._now)
+        return None
+
+
 @reconnecting
-def published_total() -> Counts:
-    """Add up the counts of all sites, without their news sections."""
+def _load_totals() -> tuple[Counts | None, Counts]:
+    """Load the sum that was last recorded, and add up what is published."""
+    days = DailyCount.objects.filter(section=None).order_by("day")
+    recorded = days.values_list("urls", "images", "videos").last()
     sums = {f"all_{name}": Sum(name, default=0) for name in Counts._fields}
-    return Counts(*map(int, Section.objects.filter(is_news=False).aggregate(**sums).values()))
+    published = Section.objects.filter(is_news=False).aggregate(**sums).values()
+    return Counts(*recorded) if recorded else None, Counts(*map(int, published))
 
 
 def record(
@@ -87,12 +121,15 @@ def record(
     """Store today's counts and any new alarm, and end the alarms whose counts have recovered."""
     if change.before == change.after:
         return
-    if any(change.intended):
-        lowered = {f"most_{n}": F(f"most_{n}") - by for n, by in change.intended._asdict().items()}
-        _recent_days(section, now).update(**lowered)
     days = DailyCount.objects.filter(section=section)
+    for day in _recent_days(section, now) if any(change.intended) else ():
+        for name, before, intended in zip(
+            Counts._fields, change.before, change.intended, strict=True
+        ):
+            setattr(day, f"most_{name}", _lowered(getattr(day, f"most_{name}"), before, intended))
+        day.save(using=days.db)
     today = days.filter(day=day_of(now)).first() or _start_day(section, now)
-    today.urls = change.after.urls
+    today.urls, today.images, today.videos = change.after
     counts = zip(Counts._fields, change.before.minus(change.intended), change.after, strict=True)
     for name, before, after in counts:
         setattr(today, f"most_{name}", max(getattr(today, f"most_{name}") or 0, before, after))

@@ -172,7 +172,8 @@ class RangeReading:
         self._on_batch()
         if batch.locations and self._lastmod_is_the_clock is not False:
             is_clock = guarded(_has_the_clock_as_lastmod, batch, self._reader, self._job.opened)
-            self._lastmod_is_the_clock = is_clock is True
+            if is_clock is not None:
+                self._lastmod_is_the_clock = is_clock is True
         is_published_inner = bool(before.shards) and before.upper == read.upper is not None
         has_gained_rows = read.rows > before.rows or before.upper != read.upper
         full = fullness(self._reader, tally.urls, tally.size)
@@ -194,19 +195,26 @@ class RangeReading:
         return self._gzip_thread.submit(_pack, document, candidates, self._job)
 
 
-def _has_the_clock_as_lastmod(batch: PageBatch, reader: Reader, opened: float) -> bool:
-    """Tell whether every page's `lastmod` is later than the opening of its section."""
+def _has_the_clock_as_lastmod(batch: PageBatch, reader: Reader, opened: float) -> bool | None:
+    """Tell whether every `lastmod` is later than the opening of its section, if there is any."""
     constant, detail = getattr(reader.sitemap, "lastmod", None), batch.details.get("lastmod")
     if isinstance(constant, datetime):  # which is as old as the import of its module
         opened = min(opened, STARTED)
     moments: Iterable[object] = [detail.value] if isinstance(detail, Same) else [None]
     if isinstance(detail, TimeTexts):
-        parsed = (datetime.fromisoformat(text or "") for text in detail.texts)
+        parsed = map(datetime.fromisoformat, filter(None, detail.texts))
         moments = (each.replace(tzinfo=each.tzinfo or detail.zone) for each in parsed)
     elif isinstance(detail, Sequence):
         moments = detail
-    now = timezone.now().timestamp()
-    return all(isinstance(each, datetime) and opened <= each.timestamp() <= now for each in moments)
+    now, verdict = timezone.now().timestamp(), None
+    for moment in filter(None, moments):
+        if not isinstance(moment, datetime):
+            return False
+        earliest = opened if moment.microsecond else int(opened)  # it may be cut to the second
+        if not earliest <= moment.timestamp() <= now:
+            return False
+        verdict = True
+    return verdict
 
 
 def _pack(document: Document, candidates: Sequence[ShardData], job: Job) -> _Packed:

@@ -138,7 +138,7 @@ def for_take_down(sites: Sites) -> Plan:
 
 
 def without_moved_sites(plan: Plan) -> Plan:
-    """Leave out each site that is not published on the host that `plan.sites` gives it.
+    """Read no site that is not published on the host that `plan.sites` gives it.
 
     With an old list of sites, building it could undo a move, or take a host from its new owner.
     """
@@ -149,7 +149,8 @@ def without_moved_sites(plan: Plan) -> Plan:
         except ConfigurationError:
             return False
 
-    return replace(plan, to_build=list(filter(is_where_it_was, plan.to_build)))
+    moved = [site for site in plan.to_build if not is_where_it_was(site)]
+    return replace(plan, to_build=list(filter(is_where_it_was, plan.to_build)), to_filter=moved)
 
 
 @reconnecting

@@ -79,7 +79,7 @@ class SectionReport(BaseModel):
         changed = self.outcome == Outcome.UPDATED and later.outcome == Outcome.UNCHANGED
         sums = {name: getattr(self, name) + getattr(later, name) for name in _SUMMED}
         sums["changes"] = (self.changes + later.changes)[:MAX_LISTED]
-        if not self.ok:
+        if not self.ok and later.outcome != Outcome.FAILED:
             return self.model_copy(update=sums)
         outcome = self.outcome if changed else later.outcome
         return later.model_copy(update={**sums, "outcome": outcome})

@@ -22,7 +22,10 @@ _PROBLEMS_COMPARED = 10_000
 class Action(Enum):
     PUBLISH = auto()
     KEEP = auto()
+    """It has failed, or --strict withholds it. Only excluded pages may still go."""
     REMOVE = auto()
+    FILTER = auto()
+    """It was not read. Only excluded pages go."""
 
 
 @dataclass(frozen=True)
@@ -48,15 +51,17 @@ class SectionResult:
     unpublished: Sequence[RangeData] | None = None
     """What a kept section read. Its problems are the ones to report."""
     fall: SharpFall | None = None
+    patterns_digest: str | None = None
+    """Of the patterns that `after` is free of, if that is known anew."""
     was_marked: bool = False
     seconds: float = 0
     warnings: Sequence[str] = ()
 
     @classmethod
-    def untouched(cls, row: Section) -> Self:
-        """Make a result that publishes again what the section has."""
+    def as_published(cls, row: Section) -> Self:
+        """Make a result that holds what the section has now."""
         ranges = load_ranges(row)
-        return cls(Action.PUBLISH, row, ranges, ranges)
+        return cls(Action.FILTER, row, ranges, ranges)
 
     def kept(self, failure: Problem | None = None) -> Self:
         """Return a result that leaves the section as it was."""
@@ -159,30 +164,30 @@ class SiteResult:
     stored: StoredSite
     """As the build found it."""
     site: Site | None
-    """The settings to publish it under. None leaves the stored ones, as for a bad entry."""
+    """The settings to publish it under. None leaves the stored ones, unless it has left."""
     sections: Sequence[SectionResult] = ()
     failure: Problem | None = None
     """Why none of its sections could be built."""
-    unread: Sequence[Section] = ()
-    """Sections that stay published although they cannot be read, having left the settings."""
     has_left: bool = False
     seconds: float | None = None
     """How long it took, if all of it was read."""
 
     def kept(self, failure: Problem | None = None) -> Self:
-        """Return a result that leaves the site and all its sections as they were."""
+        """Return a result that leaves its sections as they were, and publishes no new site."""
         sections = [each.kept(failure) for each in self.sections]
-        return replace(self, site=None, sections=sections, has_left=False)
+        site = self.site if self.stored.index.host else None
+        return replace(self, site=site, sections=sections, has_left=False)
 
     @property
-    def untouched(self) -> list[Section]:
+    def other_sections(self) -> list[Section]:
         """The stored sections that have no result."""
         built = {each.row.name for each in self.sections}
         return [row for row in self.stored.live_sections if row.name not in built]
 
     def reports(self) -> list[SectionReport]:
         if self.failure is None:
-            return [each.report() for each in self.sections]
+            shown = (e for e in self.sections if e.action is not Action.FILTER or e.has_changed)
+            return [each.report() for each in shown]
         name = printable(self.stored.name)  # which may be just what is wrong
         failed = SectionReport(site=name, section="", outcome=Outcome.FAILED, problem_count=1)
         failed.problems = [self.failure]

@@ -14,7 +14,7 @@ from ..database import open_transactions, savepoints
 from ..live import recording
 from ..live.marks import Marks
 from ..live.recording import Objects
-from ..models import Build, Mark, Section
+from ..models import Build, Mark, PageChange, Section
 from ..models.state import database_time, state_database
 from ..outputs.indexnow import post_changes
 from ..signals import sitemaps_published
@@ -45,7 +45,7 @@ def start_build(
         check_names(sites, site, sections)
     except ConfigurationError as error:
         if not options.dry_run:
-            record_refusal(error)
+            refuse_build(error)
         raise
     recording.save_collected()
     unsaved = None
@@ -89,8 +89,8 @@ def check_names(sites: Sites, site: str | None, sections: list[str] | None) -> N
         try:
             known |= sections_of(sites.get(name))
         except Exception:
-            if len(names) == 1:  # among several, it is for the build to report
-                raise
+            if len(names) == 1:  # it is for the build to report
+                return
         if known.keys() >= set(sections):
             return
     check_known("section", sections, list(known))
@@ -114,14 +114,14 @@ def _run(
             _tell_after(first_round, sites, report)
         else:
             _run_or_queue(partial(_tell_after, first_round, sites, report), report)
-        if report.ok or not options.strict:
-            on_commit(partial(_follow_up, sites, late_marks, options, record, report))
     finally:
         _log_errors(report)
+    if report.ok or not options.strict:
+        on_commit(partial(_follow_up, sites, late_marks, options, record, report))
     return report
 
 
-def record_refusal(error: Exception) -> None:
+def refuse_build(error: Exception) -> None:
     """Record and log a build that could not start, since the settings or the code are wrong.
 
     Excluded pages are taken down all the same, if the settings say enough for that.
@@ -158,6 +158,9 @@ def _tell_after(round: Callable[[], None], sites: Sites, report: BuildReport) ->
 
 def _announce(sites: Sites, report: BuildReport) -> None:
     names = dict.fromkeys(each.site for each in report.sections if each.section)
+    if not report.sections:  # changes that had to wait must not wait for the next edit too
+        waiting = PageChange.objects.filter(awaits_indexnow=True).values_list("site", flat=True)
+        names = dict.fromkeys(waiting.distinct())
     post_changes(
         [site for site in map(sites.get, filter(sites.has, names)) if site.indexnow], report
     )
@@ -204,12 +207,15 @@ def _follow_up(
         pass  # that build will publish them
     except (SitemapError, db.Error) as error:
         later.warnings.append(f"Some marks wait for the next build. {describe(error)}")
+    _log_errors(later, but_those_of=report)
     report.add(later)
 
 
-def _log_errors(report: BuildReport) -> None:
+def _log_errors(report: BuildReport, but_those_of: BuildReport | None = None) -> None:
+    earlier = but_those_of.sections if but_those_of else ()
+    logged = {(each.site, each.section, each.alarm.code) for each in earlier if each.alarm}
     for each in report.sections:
-        if each.alarm:
+        if each.alarm and (each.site, each.section, each.alarm.code) not in logged:
             log_error(f"Sitemap {label_of(each.site, each.section)}", each.alarm)
     for error in report.errors:
         logger.error("%s", error)

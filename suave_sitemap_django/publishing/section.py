@@ -25,7 +25,7 @@ from .folder import Folder, Folders
 from .jobs import Job
 from .plan import Plan
 from .ranges import RangeData, problems_of, shards_of
-from .results import SectionFacts, SectionResult
+from .results import Action, SectionFacts, SectionResult
 from .runners.base import MakeRunner, Runner, Work
 from .runners.local import LocalRunner
 
@@ -100,15 +100,18 @@ class SectionBuild:
     def steps(self) -> Steps[SectionResult | None]:
         """Build the section. Return None if it turns out to list no marked model."""
         started = time.perf_counter()
-        result = SectionResult.untouched(self._row)
+        result = SectionResult.as_published(self._row)
         try:
             reader, facts = self._open()
             self._warning = reader.inference.warning
             marked = self._round.plan.marks.keys_for(self._row, facts.model_labels)
             if not (self._in_full or self._scanned or marked):
                 return None
-            result = replace(result, facts=facts, was_marked=bool(marked))
+            result = replace(result, action=Action.PUBLISH, facts=facts, was_marked=bool(marked))
             ranges = yield from self._read(reader, self._choose(reader, result, marked))
+            if self._looks_broken(result.before, ranges):
+                rest = [_Planned(each, not each.is_read) for each in ranges]
+                ranges = yield from self._read(reader, rest)
             if reader.keys:
                 ranges = yield from self._merge_thin(reader, chain.without_empty(ranges))
             result = self._judge(replace(result, after=ranges))
@@ -215,32 +218,37 @@ class SectionBuild:
         done, known = self._ranges_done, self._ranges_known
         self._round.options.progress(self._site.name, self._row.label, done, max(done, known))
 
+    def _looks_broken(self, before: Sequence[RangeData], after: Sequence[RangeData]) -> bool:
+        """Tell whether the ranges that were read have gone bad, so that the rest may have too."""
+        has_more_bad = sum(r.bad_rows for r in after) > sum(r.bad_rows for r in before)
+        return has_more_bad and bool(self._too_many_bad_rows([r for r in after if r.is_read]))
+
+    def _too_many_bad_rows(self, ranges: Sequence[RangeData]) -> Problem | None:
+        bad = sum(each.bad_rows for each in ranges)
+        good = sum(s.urls for s in shards_of(ranges)) + sum(r.excluded.urls for r in ranges)
+        is_tolerated = good and bad <= _BAD_ROWS_ALWAYS_TOLERATED
+        if is_tolerated or bad <= self._site.max_bad_rows * (bad + good):
+            return None
+        problems = problems_of([each for each in ranges if each.bad_rows][:1])
+        return Problem(
+            code=SitemapCode.TOO_MANY_BAD_ROWS.value,
+            reason=f"{bad:,} of {bad + good:,} rows are bad, which is more than MAX_BAD_ROWS "
+            "allows. The section keeps what it had published; --force publishes its good rows.",
+            traceback=next((each.traceback for each in problems if each.traceback), ""),
+        )
+
     def _judge(self, result: SectionResult) -> SectionResult:
         """Fail the section if most of its rows are bad, and otherwise look for a sharp fall.
 
         Both go by the whole section, so that a partial build and a full one agree.
         """
         site, change = self._site, result.count_change
-        bad, good = sum(each.bad_rows for each in result.after), change.after.urls
-        is_mostly_bad = bad > site.max_bad_rows * (bad + good) and (
-            bad > _BAD_ROWS_ALWAYS_TOLERATED or not good
-        )
-        if is_mostly_bad and not self._round.options.force:
-            return result.kept(_too_many_bad_rows(bad, good, result.after))
+        if not self._round.options.force and (failure := self._too_many_bad_rows(result.after)):
+            return result.kept(failure)
         if result.is_news:
             return result
         fall = find_fall(self._row, change, site.max_shrink, self._round.started)
         return replace(result, fall=fall)
-
-
-def _too_many_bad_rows(bad: int, good: int, ranges: Sequence[RangeData]) -> Problem:
-    problems = list(problems_of([each for each in ranges if each.bad_rows][:1]))
-    return Problem(
-        code=SitemapCode.TOO_MANY_BAD_ROWS.value,
-        reason=f"{bad:,} of {bad + good:,} rows are bad, which is more than MAX_BAD_ROWS allows. "
-        "The section keeps what it had published; --force publishes its good rows.",
-        traceback=next((each.traceback for each in problems if each.traceback), ""),
-    )
 
 
 def _check_shared_storage(folder: Folder, built: list[RangeData], jobs: list[Job]) -> None:

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from django.db import connections, transaction
 
@@ -14,13 +14,11 @@ from ..database import forget_queries, reconnecting, savepoints
 from ..models import Section, SiteIndex
 from ..models.state import state_database
 from ..pages import Problem, printable
-from ..published import PublishedSite
 from ..sites import Sites, project, taken_name
-from .exclusions import take_down
 from .failures import as_problem
 from .plan import StoredSite
 from .ranges import shards_of
-from .results import Action, SectionResult, SiteResult
+from .results import SectionResult, SiteResult
 from .runners.base import Work
 from .section import Round, SectionBuild, Steps
 
@@ -31,10 +29,10 @@ def build_sites(round: Round) -> Iterator[SiteResult]:
     Those that have left come first, so that no other site's trouble keeps them published.
     """
     for stored in round.plan.to_remove:
-        sections = [SectionResult.untouched(row).removed() for row in stored.live_sections]
+        sections = [SectionResult.as_published(row).removed() for row in stored.live_sections]
         yield SiteResult(stored, None, sections, has_left=True)
     for stored in round.plan.to_filter:
-        yield SiteResult(stored, None, unread=stored.live_sections)
+        yield SiteResult(stored, None)
     runner, claims = round.runner, _Claims(round.plan.sites)
     running: list[_SiteBuild] = []
     for stored in round.plan.to_build:
@@ -57,33 +55,6 @@ def build_sites(round: Round) -> Iterator[SiteResult]:
         yield from _take_finished(running)
 
 
-def with_take_downs(result: SiteResult, round: Round) -> SiteResult:
-    """Take the pages that patterns exclude out of the sections that are not published anew."""
-    kept = [each for each in result.sections if each.action is Action.KEEP]
-    if not ((kept or result.unread) and (result.site or result.stored.index.settings)):
-        return result
-    site = result.site or PublishedSite.stored(result.stored.index).site
-    if not (exclusions := round.exclusions.of_site(site)):
-        return result
-    folder = round.folders.for_new_files(site)
-
-    def filtered(section: SectionResult) -> SectionResult:
-        slug, token = section.row.name, round.token
-        if section.row.base_url != site.base_url:  # it is not served
-            return section
-        try:
-            ranges = [take_down(each, exclusions, folder, slug, token) for each in section.before]
-        except SitemapError as error:
-            warning = f"Excluded pages could not be taken out of it. {error.message}"
-            return replace(section, warnings=[*section.warnings, warning])
-        return replace(section, after=ranges)
-
-    sections = [filtered(each) if each.action is Action.KEEP else each for each in result.sections]
-    others = (filtered(SectionResult.untouched(row)) for row in result.unread)
-    sections += [each for each in others if each.has_changed or each.warnings]
-    return replace(result, sections=sections)
-
-
 @reconnecting
 def sections_of(site: Site) -> dict[str, object]:
     """Load the site's Sitemap classes and instances, by name."""
@@ -92,7 +63,7 @@ def sections_of(site: Site) -> dict[str, object]:
 
 
 def _failed(stored: StoredSite, site: Site | None, failure: Problem, seconds: float) -> SiteResult:
-    sections = [SectionResult.untouched(row).kept(failure) for row in stored.live_sections]
+    sections = [SectionResult.as_published(row).kept(failure) for row in stored.live_sections]
     return SiteResult(stored, site, sections, failure, seconds=seconds)
 
 
@@ -151,14 +122,14 @@ class _SiteBuild:
     def result(self) -> SiteResult:
         plan, force = self._round.plan, self._round.options.force
         sections = [each.result for each in self._running if each.result]
-        unread = [r for r in self._departed if plan.checks_sites or plan.marks.concern(r, ())]
         # A section that has failed may be a departed one under a new name.
         if plan.checks_sites and (force or not any(each.failure for each in sections)):
-            sections += [SectionResult.untouched(row).removed() for row in unread]
-            unread = []
+            sections += [SectionResult.as_published(row).removed() for row in self._departed]
         seconds = time.perf_counter() - self._started if plan.reads_whole_sites else None
-        result = SiteResult(self._stored, self._site, sections, unread=unread, seconds=seconds)
-        entries = len(self._site.extra_sitemaps) + sum(row.shard_count for row in result.untouched)
+        result = SiteResult(self._stored, self._site, sections, seconds=seconds)
+        entries = len(self._site.extra_sitemaps) + sum(
+            row.shard_count for row in result.other_sections
+        )
         entries += sum(len(shards_of(each.after)) for each in sections)
         if entries <= MAX_ENTRIES:
             return result
@@ -167,7 +138,7 @@ class _SiteBuild:
             "so nothing of it was published. Raise ROWS_PER_SHARD."
         )
         too_large = Problem(code=SitemapCode.TOO_LARGE.value, reason=reason)
-        return replace(result.kept(too_large), site=self._site)
+        return result.kept(too_large)
 
 
 class _Claims:

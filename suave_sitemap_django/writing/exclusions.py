@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from itertools import compress
@@ -25,23 +25,21 @@ class Exclusions:
     patterns: Sequence[Patterns] = ()
     objects: Mapping[str, Collection[str]] = field(default_factory=dict)
     """Primary keys as text, by the label of their topmost model."""
-    urls_of_objects: frozenset[str] = frozenset()
+    urls_of_objects: Callable[[], frozenset[str]] | None = None
     """Only needed where the project's code links one object's page to another's."""
 
     def __bool__(self) -> bool:
-        return bool(any(self.patterns) or self.objects)
+        return bool(any(self.patterns) or self.objects or self.urls_of_objects)
 
     @cached_property
     def digest(self) -> str:
-        patterns = sorted(pattern for each in self.patterns for pattern in each.all)
+        patterns = [each.digest for each in self.patterns]
         objects = sorted((label, sorted(keys)) for label, keys in self.objects.items())
-        parts = [patterns, objects, sorted(self.urls_of_objects)]
-        return hashlib.sha256(repr(parts).encode()).hexdigest()
+        return hashlib.sha256(repr([patterns, objects]).encode()).hexdigest()
 
     def matching(self, urls: Sequence[str]) -> set[str]:
-        """Return those of the normalized URLs that are excluded."""
-        found = set(self.urls_of_objects.intersection(urls)) if self.urls_of_objects else set()
-        return found.union(*(each.matching(urls) for each in self.patterns))
+        """Return those of the normalized URLs that a pattern excludes."""
+        return set().union(*(each.matching(urls) for each in self.patterns))
 
     def covers(self, row: RowRef, location: object = None) -> bool:
         """Tell whether a row is an excluded object, or its location is excluded."""
@@ -58,7 +56,10 @@ class Exclusions:
     def without_links(self, entries: str) -> str:
         """Remove each hreflang link that leads to an excluded page."""
         hrefs = {_unescaped(href): href for href in set(_LINK.findall(entries))}
-        if not (dead := {hrefs[url] for url in self.matching(list(hrefs))}):
+        excluded = self.matching(list(hrefs))
+        if hrefs and self.urls_of_objects:
+            excluded |= self.urls_of_objects().intersection(hrefs)
+        if not (dead := {hrefs[url] for url in excluded}):
             return entries
         return _LINK.sub(lambda link: "" if link[1] in dead else link[0], entries)
 

@@ -125,7 +125,7 @@ def test_a_failing_section_is_logged_once_tried_again_later_and_holds_up_no_othe
     assert (count_edited(), Mark.objects.count()) == (4, 0)
     lines = [r.getMessage() for r in caplog.records if r.name == watch.logger.name]
     assert [line[:19] for line in lines if line.startswith("products")] == [
-        *("products: SITEMAP.S", "products: working a", "products: updated; ")
+        *("products: SITEMAP.S", "products: updated; ", "products: working a")
     ]
 
 

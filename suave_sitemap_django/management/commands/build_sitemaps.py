@@ -14,7 +14,7 @@ from ...compat.vendors import is_locked
 from ...core.errors import SitemapCode, SitemapError, describe
 from ...live.watcher import Watcher
 from ...publishing.lease import BuildInProgress
-from ...publishing.running import choose_runner, record_refusal
+from ...publishing.running import choose_runner, refuse_build
 from ...publishing.section import Options
 from .. import display, stopping
 from ..explaining import explanations
@@ -62,7 +62,7 @@ class Command(BaseCommand):
             return super().execute(*args, **options)
         except SystemCheckError as error:
             if not (options.get("dry_run") or options.get("explain")):
-                record_refusal(error)
+                refuse_build(error)
             raise
 
     def handle(self, *args: Any, **options: Any) -> None:
