@@ -15,6 +15,7 @@ from django.conf import settings
 from django.urls import NoReverseMatch, converters, get_script_prefix, get_urlconf
 from django.utils import translation
 from django.utils.http import RFC3986_SUBDELIMS
+from pydantic_core import to_json
 
 from ..compat.urlconf import Pattern, is_reverse_patched, patterns_of
 from ..core.markup import interleave
@@ -148,7 +149,10 @@ class RouteFiller:
             to_url = self._custom[name]
             values = each_guarded(lambda v: v if type(v) is Failure else to_url(v), values)
         kinds = set(map(type, values))
-        texts = values if kinds == {str} else list(map(repr if kinds == {int} else str, values))
+        if kinds == {int}:
+            texts: Sequence[str] = to_json(values).decode()[1:-1].split(",")  # quicker than str()
+        else:
+            texts = values if kinds == {str} else list(map(str, values))
         if Failure in kinds:
             refused.update(at for at, value in enumerate(values) if type(value) is Failure)
         if "\0" in (joined := "".join(texts)):  # it parts the rows below
