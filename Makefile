@@ -9,6 +9,7 @@ demo: $(VENV)/.package
 	mkdir -p var && echo http://127.0.0.1:$(PORT) > var/url
 	$(BIN)/python manage.py migrate
 	$(BIN)/python manage.py fill_shop 60000 --editor
+	$(BIN)/python manage.py play_history
 	$(BIN)/python manage.py build_sitemaps
 	@echo "Open http://127.0.0.1:$(PORT)/sitemap.xml, and edit at /admin/ as demo, password demo"
 	$(BIN)/python manage.py build_sitemaps --watch & watcher=$$!; \

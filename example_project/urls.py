@@ -4,13 +4,14 @@ from django.contrib import admin
 from django.urls import include, path
 from django.views.generic import TemplateView
 
-from suave_sitemap_django.views import robots_txt
+from suave_sitemap_django.views import health, robots_txt
 
 from .shop import views
 
 urlpatterns = [
     path("", include("suave_sitemap_django.urls")),
     path("robots.txt", robots_txt),
+    path("sitemap-health/", health),
     path("", views.HomeView.as_view(), name="home"),
     path("about/", TemplateView.as_view(template_name="shop/about.html"), name="about"),
     path("products/<int:pk>/<str:slug>/", views.ProductView.as_view(), name="product"),

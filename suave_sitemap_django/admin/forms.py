@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from copy import copy
 from datetime import date, datetime
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -14,6 +15,7 @@ from django.db import IntegrityError, OperationalError, connections, router
 from django.db.models import Model, QuerySet
 from django.utils import timezone
 from django.utils.datastructures import MultiValueDict
+from django.utils.functional import lazystr
 from django.utils.text import format_lazy, normalize_newlines
 from django.utils.translation import gettext_lazy as _
 
@@ -341,6 +343,24 @@ class VideoFormSet(AttachmentFormSet):
         for form, name in fields:
             if location_of(form.cleaned_data[name]) in pages:
                 form.add_error(name, IS_THE_PAGE)
+
+    def show_json_as_text(self) -> None:
+        """Have read-only rows show their JSON fields as text. The template calls this.
+
+        Django shows such a field as JSON unless its value is not serializable, as lazy text is.
+        The widgets are not affected, since they have their values already.
+        """
+        for form in self.initial_forms:
+            video = form.instance = copy(form.instance)
+            tags = "\n".join(map(str, video.tags or ()))
+            video.tags = lazystr(tags or "-")
+            video.restriction = lazystr(_rule_as_text(video.restriction))
+            video.platform = lazystr(_rule_as_text(video.platform))
+
+
+def _rule_as_text(rule: object) -> str:
+    relationship, values = RuleWidget().decompress(rule)
+    return f"{RELATIONSHIPS.get(relationship, relationship)} {values}" if values else "-"
 
 
 def _may_be_listed_as(row: Attachment, listed: object, entry: SitemapUrl) -> bool:

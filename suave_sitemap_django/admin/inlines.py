@@ -14,20 +14,16 @@ from django.utils.translation import gettext_lazy as _
 from ..models import AttachedImage, AttachedVideo
 from ..models.fields import MomentField
 from .forms import (
-    RELATIONSHIPS,
     AttachmentFormSet,
     DateOrTimeField,
     LineField,
     ParagraphField,
-    RuleWidget,
     VideoForm,
     VideoFormSet,
 )
 from .panel import Panel
 
 _LONG_TEXTS = {"caption", "description"}
-# Django shows a read-only JSONField as JSON. These methods of the inline show it as text.
-_AS_TEXT = {"tags": "tags_text", "restriction": "restriction_text", "platform": "platform_text"}
 
 
 class _AttachmentInline(GenericStackedInline):
@@ -85,45 +81,3 @@ class AttachedVideoInline(_AttachmentInline):
         *("publication_date", "expiration", "uploader", "tags", "restriction", "platform"),
         *("family_friendly", "requires_subscription", "live"),
     ]
-
-    def get_readonly_fields(
-        self, request: HttpRequest, obj: models.Model | None = None
-    ) -> list[str]:
-        return [*super().get_readonly_fields(request, obj), *_AS_TEXT.values()]
-
-    def get_fields(self, request: HttpRequest, obj: models.Model | None = None) -> list[Any]:
-        """Replace each JSON field that the user cannot edit by its text."""
-        fields = super().get_fields(request, obj)
-        readonly = (
-            self.get_readonly_fields(request, obj) if self._may_edit(request, obj) else fields
-        )
-        return [
-            _AS_TEXT.get(name, name) if isinstance(name, str) and name in readonly else name
-            for name in fields
-        ]
-
-    def _may_edit(self, request: HttpRequest, obj: models.Model | None) -> bool:
-        """Tell whether the user gets any video's form to fill in."""
-        if obj is not None and self.admin_site.is_registered(self.parent_model):
-            parent_admin = self.admin_site.get_model_admin(self.parent_model)
-            if not parent_admin.has_change_permission(request, obj):
-                return False
-        return self.has_change_permission(request, obj) or self.has_add_permission(request, obj)
-
-    @admin.display(description=_("Tags"))
-    def tags_text(self, video: AttachedVideo) -> str:
-        return "\n".join(map(str, video.tags or ())) or self.get_empty_value_display()
-
-    @admin.display(description=_("Countries"))
-    def restriction_text(self, video: AttachedVideo) -> str:
-        return self._rule_text(video.restriction)
-
-    @admin.display(description=_("Platforms"))
-    def platform_text(self, video: AttachedVideo) -> str:
-        return self._rule_text(video.platform)
-
-    def _rule_text(self, rule: object) -> str:
-        relationship, values = RuleWidget().decompress(rule)
-        if not values:
-            return self.get_empty_value_display()
-        return f"{RELATIONSHIPS.get(relationship, relationship)} {values}"

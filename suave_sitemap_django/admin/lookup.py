@@ -1,102 +1,225 @@
-"""Whether a URL is listed. It searches the shards themselves, so a build keeps no index for it."""
+"""Whether a URL is listed, and why not. It searches the files, so a build keeps no index for it."""
 
+import re
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import islice
-from urllib.parse import unquote
+from urllib.parse import urlsplit
 
+from django.contrib.admin import AdminSite
 from django.http import HttpRequest
-from django.urls import get_script_prefix, resolve
-from django.utils import translation
 from django.utils.translation import gettext
 
 from ..conf import MAIN_SITE
-from ..context import urls_of
 from ..core import SitemapError
-from ..models import KeyRange, Mark, SiteIndex
+from ..diagnosis import Trouble, is_missing, live_sections, stored_troubles
+from ..models import Exclusion, Mark, PageChange, SiteIndex
 from ..pages import Failure, guarded
 from ..published import PublishedSite
-from ..shard_file import ShardFile
 from ..sites import project
-from .entries import Entry, Place
-from .problems import Stored, problems_where
-from .sections import Trouble, live_sections, section_troubles, site_of_request, site_troubles
-from .shard_files import is_missing, xml_of_each
-from .spellings import Pasted
+from ..templatetags.suave_sitemap_admin import in_epoch_seconds, when
+from .access import shares_objects, site_of_request
+from .display import Link
+from .entries import Entry, entries_in, read_each, route_of, with_key
+from .exclusions import excluded_objects, exclusions_of, url_to_leave_out
+from .panel import Panel
+from .problems import ExplainedProblem, StoredProblem, explain, stored_problems
+from .spellings import Pasted, below
 
 _MOST_SHOWN = 10
+_CHANGES_SHOWN = 50
+_EXCLUDED_OBJECTS_TRIED = 30
+_KEY = re.compile(r"[0-9a-f]{8}-[0-9a-f-]{27}|[0-9]+(?=$|[-.])")
+"""A UUID or a number, at the start of a part of a path."""
 
 
 class Lookup:
-    def __init__(self, request: HttpRequest, text: str) -> None:
-        """Raises ValueError if the text is no URL."""
-        main = project().fixed_sites.get(MAIN_SITE)
-        home = site_of_request(request) or PublishedSite.of(main)
+    def __init__(self, request: HttpRequest, admin_site: AdminSite, text: str) -> None:
+        """Search the sitemap of the URL's site. Raise ValueError if the text is no URL."""
+        self._request, self._admin_site = request, admin_site
+        home = site_of_request(request) or PublishedSite.of(project().fixed_sites.get(MAIN_SITE))
         self._pasted = pasted = Pasted.parse(text, home.site.base_url)
-        self.published = PublishedSite.at(pasted.hosts) or home
-        self.unreadable = ""
-        found = list(self._search())
-        exact = [entry for entry in found if pasted.is_exactly(entry.link.url)]
+        self._published = PublishedSite.at(pasted.hosts) or home
+        self._site = self._published.site
+        self.read_error = ""
+        similar, same_object = self._search()
+        exact = [entry for entry in similar if pasted.is_exactly(entry.link.url)]
         self.is_listed = bool(exact)
-        self.entries = (exact or found)[:_MOST_SHOWN]
-        """Those of its near spellings, if it is not listed itself."""
+        self.entries = (exact or similar or same_object)[:_MOST_SHOWN]
+        """The URL's own entries, or else those of the address under which its page is listed."""
 
-    def _search(self) -> Iterator[Entry]:
-        shards = list(self.published.shards())
-        for shard, xml in zip(shards, xml_of_each(shards), strict=True):
-            if isinstance(xml, SitemapError):
-                self.unreadable = xml.message
-                if is_missing(xml):
+    def _search(self) -> tuple[list[Entry], list[Entry]]:
+        """Find the entries of the URL in any spelling, and those with the same key in the path."""
+        segments, key, stem = self._pasted.segments, "", b""
+        if keys := [(at, m[0]) for at, each in enumerate(segments) if (m := _KEY.match(each))]:
+            at, key = keys[0]
+            stem = below([*segments[:at], key]) + rb"(?![0-9])[^<]*+"
+        similar: list[Entry] = []
+        keyed: list[Entry] = []
+        for shard, file in read_each(list(self._published.shards())):
+            if isinstance(file, SitemapError):
+                self.read_error = file.message
+                if is_missing(file):
                     continue
-                return  # a storage that is down is not asked again
-            for position, line in ShardFile(xml).search(self._pasted.pattern):
-                yield Entry(line, Place(shard, position))
+                break  # a storage that is down is not asked again
+            similar += entries_in(shard, file, self._pasted.pattern)
+            if stem and not similar:
+                keyed += islice(entries_in(shard, file, stem), _MOST_SHOWN - len(keyed))
+        return similar, with_key(keyed, key, self._site) if key else []
 
-    @cached_property
-    def problems(self) -> list[Stored]:
-        """A row that was left out has no URL on record, so it is known by a key in the path."""
-        locs = {entry.link.url for entry in self.entries}
-        keys = () if locs else self._arguments() or ()
+    @property
+    def verdict(self) -> tuple[str, str]:
+        """The answer in a few words, and what it means."""
+        if self.is_listed:
+            if self.exclusions:
+                return gettext("Still listed."), gettext("The next build will take it out.")
+            return gettext("Listed."), ""
+        if self.entries:
+            return gettext("Listed under another address."), self._wrong_host or gettext(
+                "Search engines get the address below, and not the one that you entered."
+            )
+        if self.read_error:
+            return gettext("Not found, but not every sitemap file could be read."), gettext(
+                "The status page says what to do."
+            )
+        if self.exclusions:
+            return gettext("Left out on purpose."), gettext(
+                "It stays out of the sitemap until its exclusion is deleted."
+            )
+        if self.problems:
+            return gettext("Left out because of a problem."), ""
+        if self._removal:
+            return gettext("Removed on %(time)s.") % {"time": when(self._removal.time)}, gettext(
+                "The page was unpublished, deleted or given a new address. It is listed again "
+                "if it is published at this address."
+            )
+        return gettext("Not listed."), " ".join(self._why_unknown())
 
-        def concerns_it(problem: Stored) -> bool:
-            return problem.get("url") in locs or (not problem.get("url") and problem["pk"] in keys)
+    @property
+    def _wrong_host(self) -> str:
+        """A message if the URL's host is not one that the searched sitemap lists."""
+        host = self._pasted.hosts[0]
+        if host == self._site.host or host in self._site.other_hosts:
+            return ""
+        words = {"host": host, "own": self._site.host}
+        return gettext("There is no sitemap for %(host)s. That of %(own)s was searched.") % words
 
-        ranges = KeyRange.objects.filter(section__site=self.published.site.name)
-        return problems_where(ranges, concerns_it, _MOST_SHOWN)
-
-    def troubles(self) -> list[Trouble]:
-        """What keeps the site's new pages from being published."""
-        name = self.published.site.name
-        sites, sections = SiteIndex.objects.filter(name=name), live_sections().filter(site=name)
-        return [*site_troubles(sites), *islice(section_troubles(sections), _MOST_SHOWN)]
-
-    def reasons(self) -> Iterator[str]:
-        """Why it may not be listed."""
-        site, host = self.published.site, self._pasted.hosts[0]
-        if host != site.host:
-            words = {"host": host, "own": site.host}
-            yield gettext("There is no sitemap for %(host)s. That of %(own)s was searched.") % words
-        elif self.published.index is None:
+    def _why_unknown(self) -> Iterator[str]:
+        if self._wrong_host:
+            yield self._wrong_host
+        elif self._published.index is None:
             yield gettext("Nothing has been published for this site yet.")
-        elif self.entries:
-            return
-        elif self._arguments() is None:
-            yield gettext("No URL pattern of the site matches this address. Check it for typos.")
+        elif route_of(self._pasted.url, self._site) is None:
+            yield gettext("No page of the site can have this address. Check it for typos.")
         else:
             yield gettext(
-                "No section gave this address when it was last built. "
-                "The page may be new, unpublished or in no section."
-            )
+                "The sitemap has no record of this address from the last %(days)d days."
+            ) % {"days": PageChange.DAYS_KEPT}
             if Mark.objects.exists():
-                yield gettext("It may also be among the changes that are waiting for a build.")
+                yield gettext("It may be among the edits that are waiting for a build.")
+            yield gettext(
+                "Check that the page exists and is published. Its own page in the admin says more."
+            )
 
-    def _arguments(self) -> set[str] | None:
-        """What its view would take from the path; None if it has no view."""
-        with urls_of(self.published.site):
-            path = "/" + unquote(self._pasted.path).removeprefix(get_script_prefix()).lstrip("/")
-            language = translation.get_language_from_path(path) or translation.get_language()
-            with translation.override(language):
-                match = guarded(resolve, path)  # a converter may raise anything
-        if isinstance(match, Failure):
+    @cached_property
+    def _urls(self) -> list[str]:
+        """The URL as pasted and as the site would list it, and then the URLs that were found."""
+        parts = urlsplit(self._pasted.url)
+        origin = f"{self._site.protocol}://{self._site.host}"
+        paths = [parts.path.rstrip("/") + end for end in ("/", "")]
+        queries = [f"?{parts.query}" * bool(parts.query), self._pasted.query_without_tracking]
+        own = (origin + path + query for query in queries for path in paths)
+        is_own_host = self._site.host in self._pasted.hosts
+        found = (entry.link.url for entry in self.entries)
+        return list(dict.fromkeys([self._pasted.url, *(own if is_own_host else ()), *found]))
+
+    @cached_property
+    def history(self) -> list[tuple[PageChange, Link]]:
+        """What the log of changes has on the page, newest first."""
+        urls = [each.link.url for each in self.entries] if self.is_listed else self._urls
+        rows = PageChange.objects.filter(site=self._site.name, url__in=urls).order_by("-pk")
+        # MySQL has ignored case.
+        return [(row, Link(row.url)) for row in rows[:_CHANGES_SHOWN] if row.url in urls]
+
+    @property
+    def _removal(self) -> PageChange | None:
+        last = self.history[0][0] if self.history else None
+        return last if last and last.kind == PageChange.Kind.REMOVED else None
+
+    @cached_property
+    def successor(self) -> Link | None:
+        """The page that came as this one went, if the build moved no other in its section."""
+        if self.entries or self.exclusions or not (gone := self._removal):
             return None
-        return set(map(str, [*match.args, *match.kwargs.values()]))
+        together = PageChange.objects.filter(site=gone.site, section=gone.section, time=gone.time)
+        others = list(together.exclude(pk=gone.pk).exclude(kind=PageChange.Kind.MODIFIED)[:2])
+        is_a_swap = [each.kind for each in others] == [PageChange.Kind.ADDED]
+        return Link(others[0].url) if is_a_swap else None
+
+    @cached_property
+    def exclusions(self) -> list[Exclusion]:
+        urls = [entry.link.url for entry in self.entries] or self._urls
+        found = exclusions_of(self._site, urls)
+        may_be_new = Mark.objects.filter(model=Exclusion._meta.label).exists()
+        if (may_be_new or not self.entries) and shares_objects(self._request, self._site):
+            found += islice(self._excluded_objects_at(urls), 1)
+        return found
+
+    def _excluded_objects_at(self, urls: list[str]) -> Iterator[Exclusion]:
+        """Yield the exclusions of objects with these URLs. Only the likeliest objects are read."""
+        keys = {*self._pasted.segments, *re.findall("[0-9]+", self._pasted.path)}
+        removed = in_epoch_seconds(self._removal.time) if self._removal else float("inf")
+
+        def unlikeliness(each: Exclusion) -> tuple[bool, bool, int]:
+            return each.object_id not in keys, in_epoch_seconds(each.created) > removed, -each.pk
+
+        for each in sorted(excluded_objects(), key=unlikeliness)[:_EXCLUDED_OBJECTS_TRIED]:
+            instance = guarded(getattr, each, "content_object")
+            if instance is not None and not isinstance(instance, Failure):
+                addresses = Panel(self._request, self._admin_site, instance).addresses()
+                if set(addresses).intersection(urls):
+                    yield each
+
+    @cached_property
+    def problems(self) -> list[ExplainedProblem]:
+        urls = {entry.link.url for entry in self.entries}
+        found = (
+            problem
+            for section, problem in stored_problems(live_sections().filter(site=self._site.name))
+            if (problem.get("url") in urls if urls else self._was_left_out_by(section, problem))
+        )
+        distinct = {(each["pk"], each["reason"]): each for each in islice(found, _MOST_SHOWN)}
+        return explain(self._request, self._admin_site, self._site, distinct.values())
+
+    def _was_left_out_by(self, section: int, problem: StoredProblem) -> bool:
+        """Tell whether a problem is this page's. A row that was left out has no URL on record.
+
+        The path must hold the row's key, or end with a value that the error quotes. And the part
+        before that must be where the section's pages are.
+        """
+        segments, reason = self._pasted.segments, problem["reason"] or ""
+        for at, segment in enumerate(() if problem.get("url") else segments):
+            quoted = repr("/".join(segments[at:]))
+            if problem["pk"] == segment or any(quoted + end in reason for end in ",)}"):
+                folder = segments[:at]
+                is_in_the_error = bool(folder) and f"'{'/'.join(folder)}/" in reason
+                if is_in_the_error or self._lists_pages_in(section, folder, segment.isdigit()):
+                    return True
+        return False
+
+    def _lists_pages_in(self, section: int, folder: list[str], is_numbered: bool) -> bool:
+        loc = below(folder) + (b"/[0-9]" if is_numbered else b"/") + b"[^<]*+"
+        files = read_each(list(self._published.shards().filter(section=section)[:1]))
+        return any(not isinstance(f, SitemapError) and any(f.search(loc)) for _, f in files)
+
+    def troubles(self) -> list[Trouble]:
+        """Report what keeps the site's edits from being published."""
+        name = self._site.name
+        sections, sites = live_sections().filter(site=name), SiteIndex.objects.filter(name=name)
+        return stored_troubles(sections, sites)[:_MOST_SHOWN]
+
+    @property
+    def leave_out_url(self) -> str:
+        if not self.is_listed or self.exclusions:
+            return ""
+        return url_to_leave_out(self._request, self._admin_site, self.entries[0].link.url)

@@ -5,7 +5,6 @@ Every web process imports this module, so what reads sections is imported when f
 
 import logging
 from collections.abc import Callable
-from copy import copy
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from django.contrib.admin import AdminSite, ModelAdmin
@@ -13,18 +12,19 @@ from django.db.models import Model
 from django.http import HttpRequest, HttpResponse
 from django.template.loader import render_to_string
 from django.template.response import TemplateResponse
-from django.utils.translation import gettext
 
+from ..conf import Site
+from ..core import SitemapUrl
 from ..core.errors import describe
 from ..database import savepoints
-from ..models import Section
+from ..diagnosis import live_sections
+from ..models import Exclusion, Section
 from ..models.family import root_of
+from .access import may, sites_sharing_objects
+from .entries import Entry
+from .exclusions import url_to_leave_out
 
 if TYPE_CHECKING:
-    from ..conf import Site
-    from ..core import SitemapUrl
-    from .listing import Listing
-
     _ModelAdmin = ModelAdmin[Any]
 else:
     _ModelAdmin = object
@@ -61,8 +61,20 @@ class Panel:
         if self._instance is None or hasattr(self._request, _IS_SHOWN):
             return ""
         setattr(self._request, _IS_SHOWN, True)
-        listings, errors = self._listings()
-        context = {"listings": listings, "errors": errors, "has_links": self._may_see_the_status()}
+        from .listing import listing_of
+
+        listings, errors = self._in_each_section(listing_of)
+        request, admin_site = self._request, self._admin_site
+        exclusions = {each.pk or each.pattern: each for one in listings for each in one.exclusions}
+        context = {
+            "listings": listings,
+            "errors": errors,
+            "exclusions": exclusions.values(),
+            "may_see_status": may(request, admin_site, "view", Section),
+            "may_see_exclusions": may(request, admin_site, "view", Exclusion),
+        }
+        if listings and not any(each.content_type_id for each in exclusions.values()):
+            context["leave_out_url"] = url_to_leave_out(request, admin_site, self._instance)
         try:
             return render_to_string("suave_sitemap_django/panel.html", context, self._request)
         except ValueError:  # a manifest of static files that lacks our stylesheet
@@ -70,52 +82,43 @@ class Panel:
             return ""
 
     def addresses(self) -> list[str]:
-        """Return the URLs that the sections give the object, as it is stored."""
-        listings, _ = self._listings()
-        return [entry.link.url for listing in listings for entry in listing.entries]
+        """Return the URLs that the sections give the stored object, also if it is excluded."""
+        from .listing import preview_of
 
-    def next_entries(self) -> list["SitemapUrl"]:
-        """Return what the next build would write for the object, in sections read by key."""
-        listings, _ = self._listings(with_published=False)
-        return [entry.url for listing in listings for entry in listing.entries]
+        return [url for each in self._in_each_section(preview_of)[0] for url in each.urls]
 
-    def _may_see_the_status(self) -> bool:
-        if not self._admin_site.is_registered(Section):
-            return False
-        return self._admin_site.get_model_admin(Section).has_view_permission(self._request)
+    def next_entries(self) -> list[SitemapUrl]:
+        """Return what the next build would write for the object, where that can be told."""
+        from .listing import preview_of
 
-    def _listings(self, with_published: bool = True) -> tuple[list["Listing"], list[str]]:
-        """Return the object's listing in each section, and a message for each that failed."""
-        from .listing import listing_of
+        previews, _ = self._in_each_section(preview_of)
+        return [Entry(line).url for each in previews for line in each.lines or ()]
 
+    def _in_each_section(
+        self, read: Callable[[Model, Site, Section], T | None]
+    ) -> tuple[list[T], list[str]]:
+        """Call `read` for each section of the object's model. Return the results and the errors."""
         if self._instance is None or self._instance._state.adding:
             return [], []
-        listings, errors = [], list[str]()
-        for site, section in _try_reading(errors, self._sections, self._instance) or ():
-            if not with_published:
-                section = copy(section)
-                section.pk = 0  # no published file belongs to this key
-            if listing := _try_reading(errors, listing_of, self._instance, site, section):
-                listings.append(listing)
-        return listings, errors
+        errors: list[str] = []
+        sections = _try_reading(errors, self._sections, self._instance) or ()
+        results = [_try_reading(errors, read, self._instance, *each) for each in sections]
+        return [each for each in results if each is not None], errors
 
-    def _sections(self, instance: Model) -> list[tuple["Site", Section]]:
+    def _sections(self, instance: Model) -> list[tuple[Site, Section]]:
         """Return the built sections that list objects of the instance's model."""
-        from .sections import live_sections, sites_sharing_the_admins_data
-
-        sites = {site.name: site for site in sites_sharing_the_admins_data(self._request)}
+        sites = {site.name: site for site in sites_sharing_objects(self._request)}
         label = root_of(instance._meta.model)._meta.label
         rows = live_sections().filter(site__in=sites).order_by("pk")
         return [(sites[row.site_id], row) for row in rows if label in row.model_labels]
 
 
 def _try_reading(errors: list[str], read: Callable[..., T], *arguments: object) -> T | None:
-    """Call `read`. If it raises, add a message to `errors` and return None."""
+    """Call `read`. If it raises, add the error to `errors` and return None."""
     try:
         with savepoints():
             return read(*arguments)
     except Exception as failure:  # the object must stay editable while the sitemap is broken
         logger.exception("Could not tell how an object is listed")
-        message = gettext("The sitemap could not be read: %(error)s")
-        errors.append(message % {"error": describe(failure)})
+        errors.append(describe(failure))
         return None

@@ -10,6 +10,7 @@ from example_project.shop.models import Photo, Product
 from example_project.shop.sitemaps import ProductSitemap
 from suave_sitemap_django.api import build_sitemaps
 from suave_sitemap_django.models import AttachedImage, AttachedVideo
+from tests.support.admin import STATUS
 from tests.support.needs import need, need_module
 from tests.support.shop import NOON, VIDEO, section, use
 from tests.testapp.sitemaps import About
@@ -155,7 +156,10 @@ def test_an_editor_on_a_phone_can_act_on_every_message(product, page):
 @pytest.mark.usefixtures("_built_with_problems")
 def test_the_status_page_leads_from_a_problem_to_its_object(page):
     page.click("#content-main >> text=Sitemap status")
-    expect(page.locator(".verdict")).to_contain_text("Failing. broken failed")
+    expect(page.locator(".verdict")).to_contain_text("Failing.")
+    expect(page.locator("#troubles pre")).to_be_hidden()
+    page.locator("#troubles summary").press("Enter")
+    expect(page.locator("#troubles pre")).to_be_visible()
     expect(page.locator("#troubles")).to_contain_text("<script>alert(1)</script>")
     expect(page.locator(".totals")).to_have_css("display", "flex")
     screenshot(page, "status")
@@ -182,8 +186,45 @@ def test_a_phone_with_a_keyboard_reaches_every_page_without_scrolling_sideways(p
     page.get_by_label("Is this page listed?").fill(f"/products/7/{slug}/")
     follow("#sitemap-url")
     expect(page.locator(".verdict")).to_have_text("Listed.")
-    follow(".entry a:text('Shard 3 of products')")
+    follow(".entry a:text('Sitemap file 3 of products')")
     expect(page.locator("tr:target")).to_contain_text("/products/7/")
     follow(".breadcrumbs a:text('products')")
     follow("#problems .pager a")
     expect(page.locator("#problems .pager")).to_contain_text("26 to 50 of 100")
+
+
+def test_a_manager_leaves_pages_out_builds_and_dismisses_an_alarm_by_keyboard(page):
+    def press(selector):
+        with page.expect_navigation():
+            page.locator(selector).first.press("Enter")
+        assert page.evaluate("document.documentElement.scrollWidth") == 390, page.url
+
+    Product.objects.bulk_create(Product(pk=n, slug="stool", updated_at=NOON) for n in range(1, 41))
+    use(products=ProductSitemap)
+    page.set_viewport_size({"width": 390, "height": 800})
+    page.emulate_media(color_scheme="dark")
+    page.goto(STATUS)
+    press("[value='Build now']")
+    expect(page.locator(".messagelist")).to_contain_text("Pages added: 40")
+    page.get_by_label("Is this page listed?").fill("/products/1/stool/")
+    press("#sitemap-url")
+    press("text=Leave this page out")
+    expect(page.locator("#matches")).to_contain_text("This takes 1 listed page out")
+    page.fill("#id_pattern", "/products/1*")
+    press("#id_pattern")
+    expect(page.locator("#matches")).to_contain_text("This takes 11 listed pages out")
+    screenshot(page, "exclusion")
+    press("#id_pattern")
+    expect(page.locator("#result_list")).to_contain_text("/products/1*")
+
+    Product.objects.filter(pk__gt=4).delete()
+    page.goto(STATUS)
+    press("[value='Build now']")
+    expect(page.locator("svg .fall")).to_be_visible()
+    expect(page.locator("svg .line")).to_have_css("fill", "none")
+    screenshot(page, "fall")
+    press("text=See which pages")
+    expect(page.locator("#changes tbody tr")).to_have_count(37)
+    page.go_back()
+    press("[value=Dismiss]")
+    expect(page.locator("#falls")).to_have_count(0)

@@ -1,3 +1,4 @@
+import re
 import threading
 from itertools import product
 
@@ -9,14 +10,16 @@ from django.utils import timezone
 from storages.base import BaseStorage
 
 from suave_sitemap_django.api import build_sitemaps, mark_changed
+from suave_sitemap_django.models import Exclusion
 from suave_sitemap_django.sitemaps import NewsSitemap
+from suave_sitemap_django.templatetags.suave_sitemap_admin import when
 from tests.support.admin import STATUS, Page, staff
 from tests.support.shop import HOST, NOON, VIDEO, add_products, section, use
-from tests.testapp.models import Product
+from tests.testapp.models import Maker, Product
 from tests.testapp.sitemaps import Products
 
 PAGE = f"{HOST}/gr%C3%BCner%20tee/a,b's/?size=1&amp=2"
-NEAR = "Not listed as you wrote it, but a very similar address is."
+NEAR = "Listed under another address."
 
 
 @pytest.fixture
@@ -73,11 +76,13 @@ def test_a_listed_page_shows_its_shard_tags_and_problems(look_up):
     build_sitemaps()
     page = look_up("/cups/")
     assert page.text(".entry") == (
-        f"Address {HOST}/cups/ Shard Shard 1 of cups Last modified March 9, 2025, noon "
+        f"Address {HOST}/cups/ Listed in Sitemap file 1 of cups "
+        f"Last modified {when(NOON)} "
         f"Images <b>Blue</b> {HOST}/a.jpg Videos Oak {HOST}/v.mp4 "
         f"Languages en {HOST}/cups/ de {HOST}/de/tassen/"
     )
-    assert "INVALID_PRIORITY" in page.text("ul.plain")
+    assert "list this page, but cannot use its priority" in page.text("#problems p")
+    assert "INVALID_PRIORITY" in page.text("#problems details")
 
 
 def test_news_are_shown_and_so_is_each_section_that_lists_the_page(look_up):
@@ -96,19 +101,16 @@ def test_a_page_that_is_not_listed_gets_the_reason_that_is_known(look_up):
 
     assert "Nothing has been published" in says("/products/1/stool/")
     add_products(*range(1, 20))
-    add_products(31234, slug="not a slug")
     build_sitemaps()
-    assert "No section gave this address" in says("/products/77/stool/")
-    assert "No URL pattern of the site matches" in says("/product/1/stool/")
-    assert "No URL pattern" not in says("/de/tassen/")
+    assert "no record of this address" in says("/products/77/stool/")
+    assert "Check it for typos" in says("/product/1/stool/")
+    assert "typos" not in says("/de/tassen/")
     assert "There is no sitemap for other.test" in says("https://other.test/products/1/stool/")
-    assert "Product 31234 ROW_FAILED NoReverseMatch" in says("/products/31234/stool/")
-    assert "No section gave this address" in says("/products/31234/stool/")  # the key is a guess
     mark_changed((Product, 77))
     assert "waiting for a build" in says("/products/77/stool/")
     use(products=section(None, items=lambda self: 1 / 0))
     build_sitemaps()
-    assert "products failed ZeroDivisionError" in says("/products/77/stool/")
+    assert "A section cannot be built: products" in says("/products/77/stool/")
 
 
 class Bucket(BaseStorage, FileSystemStorage):
@@ -128,7 +130,7 @@ def test_a_bucket_is_asked_for_several_shards_at_once(look_up, store_in):
     add_products(*range(1, 10))
     build_sitemaps()
     store_in(f"{__name__}.Bucket")
-    assert "Shard 3 of products" in look_up("/products/8/stool/").text(".entry")
+    assert "Sitemap file 3 of products" in look_up("/products/8/stool/").text(".entry")
 
 
 def test_the_host_picks_the_site(look_up, configure):
@@ -159,3 +161,86 @@ def test_a_converter_that_raises_does_not_fail_the_lookup(look_up, monkeypatch):
     build_sitemaps()
     monkeypatch.setattr(IntConverter, "to_python", lambda self, key: Product.objects.get(pk=key))
     assert look_up("/products/77/stool/").text(".verdict").startswith("Not listed. ")
+
+
+def test_an_unpublished_a_renamed_a_mistyped_and_an_unknown_page_each_get_their_answer(
+    look_up, settings
+):
+    settings.TIME_ZONE = "Asia/Tokyo"
+    add_products(1, 2, 3, 22)
+    build_sitemaps()
+    Product.objects.filter(pk=1).update(published=False)
+    Product.objects.filter(pk=2).update(slug="bench")
+    build_sitemaps()
+    for text in ("/products/1/stool/", "http://www.shop.test/products/1/stool?utm_source=mail"):
+        assert re.match(r"Removed on .* JST\. ", look_up(text).text(".verdict"))
+    for text, listed in (("/products/2/stool/", "2/bench"), ("/products/3/stol/", "3/stool")):
+        page = look_up(text)
+        assert page.text(".verdict").startswith(NEAR)
+        assert page.links(".entry dd:first-of-type") == [f"{HOST}/products/{listed}/"]
+    assert sorted(look_up("/products/2/stool/").texts("#history td:nth-of-type(1)")) == [
+        "added",
+        "removed",
+    ]
+    assert look_up("/products/4/stool/").text(".verdict").startswith("Not listed. The sitemap has")
+
+
+def test_the_history_tells_of_each_change_newest_first(look_up):
+    add_products(1)
+    build_sitemaps()
+    add_products(2)
+    build_sitemaps()
+    Product.objects.filter(pk=2).update(updated=timezone.now())
+    build_sitemaps()
+    assert look_up("/products/2/stool/").texts("#history td:nth-of-type(1)") == ["changed", "added"]
+    assert "No change of this page is on record" in look_up("/products/1/stool/").text()
+
+
+def by_slug(self, product):
+    return reverse("slug", args=[product.slug])
+
+
+def test_a_renamed_page_without_a_key_is_linked_to_the_one_that_came_in_its_place(look_up):
+    add_products(1)
+    use(products=section(Product.objects.all(), location=by_slug))
+    build_sitemaps()
+    Product.objects.update(slug="bench")
+    build_sitemaps()
+    (link,) = look_up("/slug é&/stool.html").links(".verdict")
+    assert link.endswith("/bench.html")
+
+
+def test_a_page_that_was_left_out_gets_its_own_problem_and_no_other_models(look_up):
+    add_products(*range(1, 10))
+    add_products(12, slug="half/half")
+    Maker.objects.bulk_create(Maker(pk=key) for key in range(10, 15))
+
+    def location(self, maker):
+        return f"/makers/{maker.pk}/" if maker.pk != 11 else 1 / 0
+
+    use(products=Products, makers=section(Maker.objects.all(), location=location))
+    build_sitemaps()
+    page = look_up("/products/12/half/half/")
+    assert page.text(".verdict") == "Left out because of a problem."
+    assert page.texts("#problems strong") == ["Product 12"]
+    assert "no valid address" in page.text("#problems p")
+    assert "NoReverseMatch" in page.text("#problems details")
+    assert look_up("/makers/11/").texts("#problems strong") == ["Maker 11"]
+    for other in ("/products/11/stool/", "/products/slug/"):
+        assert look_up(other).texts("#problems") == []
+
+
+def test_an_excluded_page_says_by_whom_and_why(look_up, configure):
+    configure(EXCLUDE=["/products/3/*"])
+    _, second, _, _ = add_products(1, 2, 3, 4)
+    build_sitemaps()
+    Exclusion.objects.create(pattern="/products/1/*", author="ann", reason="<b>Old</b>")
+    Exclusion.objects.create(content_object=second, author="bob", reason="Recalled")
+    for key in (1, 2):
+        assert look_up(f"/products/{key}/stool/").text(".verdict").startswith("Still listed.")
+    build_sitemaps()
+    for key, words in ((1, "by ann .* <b>Old</b>"), (2, "by bob .* Recalled"), (3, "settings")):
+        page = look_up(f"/products/{key}/stool/")
+        assert page.text(".verdict").startswith("Left out on purpose.")
+        assert re.search(words, page.text(".exclusions"))
+    assert look_up("/products/4/stool/").text(".exclusions") == ""

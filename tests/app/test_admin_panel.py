@@ -3,15 +3,16 @@ import re
 import pytest
 from django.contrib import admin
 from django.contrib.staticfiles.storage import StaticFilesStorage
-from django.db.models import F
+from django.db.models import F, Q
 from django.urls import path, reverse
 from django.utils import timezone
 
 from example_project.shop.models import Product as Ware
 from suave_sitemap_django.admin import AttachedImageInline, SitemapListingMixin
-from suave_sitemap_django.api import build_sitemaps
-from suave_sitemap_django.models import AttachedImage, Build, Mark, Shard
+from suave_sitemap_django.api import build_sitemaps, mark_changed
+from suave_sitemap_django.models import AttachedImage, Build, Exclusion, Mark, Shard
 from suave_sitemap_django.sitemaps import NewsSitemap, Route
+from suave_sitemap_django.templatetags.suave_sitemap_admin import when
 from tests.support.admin import Page, section_url, staff
 from tests.support.needs import ROOT
 from tests.support.shop import HOST, NOON, add_products, section, use
@@ -52,21 +53,25 @@ def test_the_panel_follows_an_object_through_its_life(panel, either_kind):
     Photo.objects.create(product_id=4, file="b.jpg")
     build_sitemaps()
     assert panel(5) == (
-        f"products: Listed. Address {HOST}/products/5/stool/ Shard Shard 2 of products "
-        f"Last modified March 9, 2025, noon Images Front {HOST}/media/a.jpg Videos None"
+        f"products: Listed. Address {HOST}/products/5/stool/ Listed in Sitemap file 2 of products "
+        f"Last modified {when(NOON)} Images Front {HOST}/media/a.jpg Videos None"
     )
     AttachedImage.objects.attach(Product.objects.get(pk=5), loc="/c.jpg")
     assert panel(5).startswith("products: Listed. It has changed")
     assert f"{HOST}/c.jpg" in panel(5)
     Product.objects.filter(pk=5).update(slug="bench")
-    assert panel(5).startswith("products: Not listed at this address yet.")
+    assert panel(5).startswith(f"products: Still listed as {HOST}/products/5/stool/.")
     build_sitemaps()
     Product.objects.filter(pk=5).update(published=False)
-    assert panel(5).startswith("products: Still listed. The next build will remove it.")
+    assert panel(5).startswith(
+        f"products: Still listed as {HOST}/products/5/bench/. The next build will remove it."
+    )
     build_sitemaps()
-    assert panel(5) == "products: Builds leave it out, since it is not among the section's items."
+    assert panel(5) == "products: Not listed, since “Published” is not ticked."
     Product.objects.filter(pk=1).update(slug="not a slug")
-    assert panel(1).startswith("products: Builds leave it out, because of a problem. Problem: ")
+    assert re.match("products: Still listed as .* no valid address", panel(1))
+    build_sitemaps()
+    assert panel(1).startswith("products: Not listed, because of a problem. Builds leave this")
 
 
 def test_looking_writes_nothing(panel):
@@ -74,7 +79,7 @@ def test_looking_writes_nothing(panel):
     build_sitemaps()
     add_products(2)
     before = list(Shard.objects.values())
-    assert "Not listed at this address yet" in panel(2)
+    assert "Not listed yet" in panel(2)
     assert (list(Shard.objects.values()), Build.objects.count(), Mark.objects.count()) == (
         before,
         1,
@@ -90,7 +95,7 @@ def test_each_section_of_the_model_has_its_say_also_without_a_key(panel):
     assert panel(1).endswith("top: Not listed under its own address.")
     text = panel(book.pk, "book")
     assert text.startswith("all: Listed. Address")
-    assert "top: Listed. Problem: Invalid page priority" in text
+    assert "top: Listed. Builds list this page, but cannot use its priority" in text
     assert panel(Maker.objects.create().pk, "maker").startswith("No section that has been built")
 
 
@@ -100,8 +105,12 @@ def test_a_news_section_shows_the_story_of_a_recent_article(panel):
     daily = {"publication_name": "Daily", "date_field": "updated", "title": "Oak"}
     use(latest=section(Product.objects.all(), NewsSitemap, **daily))
     build_sitemaps()
-    assert panel(1) == "latest: Not listed. It takes only the articles of the last two days."
+    assert panel(1) == (
+        "latest: Not listed. This section takes only the articles of the last two days."
+    )
     assert "News Oak Daily (en), " in panel(2)
+    add_products(3, updated=timezone.now())
+    assert panel(3).startswith("latest: Not listed yet.")
 
 
 def test_a_news_section_with_a_route_finds_its_article(panel):
@@ -134,7 +143,7 @@ def test_text_keys_and_languages(panel):
     use(pages=section(TextPage.objects.all(), location=location, i18n=True))
     build_sitemaps()
     text = panel("e", "textpage")
-    assert text.startswith(f"pages: Listed. Address {HOST}/cups/1/se/ Shard Shard 2")
+    assert text.startswith(f"pages: Listed. Address {HOST}/cups/1/se/ Listed in Sitemap file 2")
     assert (text.count("Address"), f"{HOST}/de/tassen/1/se/" in text) == (2, True)
 
 
@@ -142,7 +151,10 @@ def test_a_broken_section_leaves_the_object_editable(panel):
     add_products(1)
     build_sitemaps()
     use(products=section(None, items=lambda self: list(Product.objects.raw("SELECT nonsense"))))
-    assert panel(1).startswith("The sitemap could not be read: ")
+    assert panel(1).startswith("How this is listed could not be told.")
+    assert "nonsense" in Page(staff("view_product"), "/own/testapp/product/1/change/").text(
+        "#sitemap-listing details"
+    )
 
 
 def test_a_section_that_fails_or_has_left_does_not_hide_the_others(panel):
@@ -211,3 +223,48 @@ def test_no_template_has_a_style_or_a_script_that_a_strict_csp_would_block():
     templates = list((ROOT / "suave_sitemap_django/templates").rglob("*.html"))
     assert templates
     assert [each.name for each in templates if inline.search(each.read_text())] == []
+
+
+@pytest.mark.parametrize("route", ["product", "slug"])
+def test_an_object_that_is_renamed_and_unpublished_at_once_shows_its_old_address(panel, route):
+    def location(self, row):
+        return reverse(route, args=[row.pk, row.slug] if route == "product" else [row.slug])
+
+    for key in range(1, 6):
+        add_products(key, slug=f"old{key}")
+    use(products=section(Product.objects.filter(published=True), location=location))
+    build_sitemaps()
+    Product.objects.filter(pk=2).update(slug="new", published=False)
+    mark_changed((Product, 2))
+    assert re.match(r"products: Still listed as .*/old2\S*\. The next build will remove", panel(2))
+
+
+@pytest.mark.parametrize(
+    ("rows", "verdict"),
+    [
+        (Product.objects.exclude(published=True), "since “Published” is ticked."),
+        (Product.objects.filter(published=True, updated__gt=NOON), "what “Updated” is set to."),
+        (Product.objects.filter(slug__in=["a", "b"]), "what “Slug” is set to."),
+        (Product.objects.filter(Q(published=False) | Q(slug="a")), "which it takes."),
+        (Product.objects.exclude(published=True, slug="stool"), "which it takes."),
+        (Product.objects.filter(photos__hidden=False), "which it takes."),
+        (Product.objects.filter(rank=F("pk")), "which it takes."),
+    ],
+    ids=range(7),
+)
+def test_the_field_is_named_only_where_the_filter_plainly_compares_one(panel, rows, verdict):
+    add_products(1)
+    use(products=section(rows))
+    build_sitemaps()
+    assert panel(1).endswith(verdict)
+
+
+def test_an_excluded_object_says_so_before_and_after_the_build(panel):
+    first, _ = add_products(1, 2)
+    build_sitemaps()
+    Exclusion.objects.create(content_object=first, author="ann", reason="Recalled")
+    Exclusion.objects.create(pattern="/products/2/*")
+    assert all("The next build will remove it." in panel(key) for key in (1, 2))
+    build_sitemaps()
+    assert re.fullmatch("products: Not listed, .* purpose. Excluded by ann .* Recalled", panel(1))
+    assert panel(2).endswith("It covers: /products/2/*")

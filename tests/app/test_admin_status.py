@@ -1,3 +1,4 @@
+import re
 import shutil
 import signal
 from pathlib import Path
@@ -8,15 +9,21 @@ from django.contrib.auth.models import User
 from django.core.management import call_command
 from django.core.management.base import SystemCheckError
 from django.db import connection
+from django.db.models import F
+from django.test import Client
 from django.test.utils import CaptureQueriesContext
 from django.urls import include, path
 from django.utils import translation
 
 from example_project.shop.models import Product as Ware
-from suave_sitemap_django.admin import missing_files, problems
+from suave_sitemap_django import diagnosis
+from suave_sitemap_django.admin import problems
 from suave_sitemap_django.api import build_sitemaps, mark_changed
-from suave_sitemap_django.models import Build, Export, FileChunk, Lease, Section, SiteIndex
+from suave_sitemap_django.live.watcher import Watcher
+from suave_sitemap_django.models import Build, FileChunk, Lease, Section, SiteIndex
 from suave_sitemap_django.publishing.history import WatcherRecord
+from suave_sitemap_django.templatetags.suave_sitemap_admin import when
+from suave_sitemap_django.views import health
 from tests.support.admin import STATUS, Page, section_url, staff
 from tests.support.shop import (
     HOST,
@@ -25,6 +32,7 @@ from tests.support.shop import (
     finish,
     let_time_pass,
     section,
+    start,
     start_build,
     stored_files,
     use,
@@ -35,7 +43,12 @@ from tests.testapp.models import Product
 from tests.testapp.sitemaps import About, Products
 
 BROKEN = section(None, items=lambda self: 1 / 0)
-urlpatterns = [path("seo/", include("suave_sitemap_django.urls")), *urls.urlpatterns[1:]]
+urlpatterns = [
+    path("seo/", include("suave_sitemap_django.urls")),
+    path("health/", health),
+    path("hourly/", health, {"max_age": 3600}),
+    *urls.urlpatterns[1:],
+]
 
 
 @pytest.fixture
@@ -44,14 +57,17 @@ def client():
 
 
 def line(client):
-    return Page(client).text(".verdict")
+    """The state, and then the heading of each trouble if there are any."""
+    page = Page(client)
+    headings = page.texts("#troubles strong, #troubles li > a")
+    return f"Failing. {' '.join(headings)}" if headings else page.text(".verdict")
 
 
 def test_every_page_is_read_only_and_behind_the_permission(client):
     add_products(1)
     build_sitemaps()
     own, without = section_url("products"), staff()
-    for url in (STATUS, f"{STATUS}lookup/?url=/a/", own, f"{own}shard/1/"):
+    for url in (STATUS, f"{STATUS}lookup/?url=/a/", f"{STATUS}changes/", own, f"{own}shard/1/"):
         statuses = [each.get(url).status_code for each in (type(client)(), without, client)]
         assert statuses == [302, 403, 200]
         assert "no-store" in client.get(url)["Cache-Control"]
@@ -62,16 +78,15 @@ def test_every_page_is_read_only_and_behind_the_permission(client):
 
 def test_the_line_follows_the_builds_and_the_clock(client):
     add_products(1)
-    assert line(client) == "Stale. Nothing has been published yet."
-    assert "Never built: products." in Page(client).text("#sections")
+    assert line(client).startswith("Stale. Search engines get no pages, since nothing has been")
     build_sitemaps()
     let_time_pass(7200)
-    assert line(client) == "Healthy. The last complete check was 2 hours ago."
+    assert line(client) == "Healthy. Every page was last checked 2 hours ago."
     use(products=Products, about=About)
-    assert line(client).startswith("Stale. Never built: about.")
+    assert re.match("Stale. .* not built yet: about. The next full build mends", line(client))
     let_time_pass(3 * 86400)
     build_sitemaps(["about"])
-    assert line(client).startswith("Stale. The last complete check was 3 days, 2 hours")
+    assert re.match("Stale. .* last checked 3 days, 2 hours ago.", line(client))
     build_sitemaps()
     assert line(client).startswith("Healthy.")
 
@@ -80,8 +95,13 @@ def test_another_sections_success_does_not_hide_a_failure(client):
     use(products=BROKEN, pages=About)
     build_sitemaps()
     build_sitemaps(["pages"])
-    assert line(client) == "Failing. products failed less than a minute ago."
-    assert "ZeroDivisionError" in Page(client).text("#troubles")
+    assert line(client) == "Failing. A section cannot be built: products"
+    assert Page(client).text("#troubles p") == (
+        "Search engines get none of these pages. Each build tries again. "
+        "If this stays, send the error to a developer."
+    )
+    assert "ZeroDivisionError" in Page(client).text("#troubles details")
+    assert "Traceback" in Page(client, section_url("products")).text("#troubles > details")
     use(products=Products, pages=About)
     build_sitemaps(["products"])
     assert line(client).startswith("Healthy.")
@@ -95,7 +115,7 @@ def test_nor_does_a_partial_build_of_the_same_section(client):
     build_sitemaps()
     use(products=Products)
     build_sitemaps(objects=[(Product, 1)])
-    assert line(client).startswith("Failing. products failed")
+    assert line(client).startswith("Failing. A section cannot be built: products")
     build_sitemaps()
     assert line(client).startswith("Healthy.")
 
@@ -107,16 +127,14 @@ def test_a_section_that_failed_alone_is_mended_alone(client):
     use(products=BROKEN, pages=About)
     build_sitemaps(["products"])
     use(products=Products, pages=About)
-    assert line(client).startswith("Failing. products failed")
+    assert line(client).startswith("Failing. A section cannot be built: products")
     build_sitemaps(["products"])
     assert line(client).startswith("Healthy.")
 
 
 @pytest.mark.usefixtures("for_children")
-@pytest.mark.parametrize(
-    ("number", "reason"), [(signal.SIGTERM, "was stopped"), (signal.SIGKILL, "probably killed")]
-)
-def test_a_build_that_is_ended_is_failing_until_its_work_is_done(client, number, reason):
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+def test_a_build_that_is_ended_is_failing_until_its_work_is_done(client, number):
     add_products(1)
     build_sitemaps()
     let_time_pass(60)
@@ -128,8 +146,10 @@ def test_a_build_that_is_ended_is_failing_until_its_work_is_done(client, number,
     finish(process)
     Lease.objects.update(expires=0)
     build_sitemaps(["about"])
-    assert line(client).startswith("Failing. A build failed")
-    assert reason in Page(client).text("#troubles")
+    assert line(client) == "Failing. The last build stopped before it finished"
+    assert "previous sitemap, without recent edits. The next build will catch up" in Page(
+        client
+    ).text("#troubles")
     build_sitemaps()
     assert line(client).startswith("Healthy.")
 
@@ -140,28 +160,155 @@ def test_a_build_that_fails_its_checks_is_failing(client, configure):
     with pytest.raises(SystemCheckError):
         call_command("build_sitemaps", skip_checks=False)
     configure(STORAGE="shards")
-    assert "E005" in Page(client).text("#troubles")
+    error = Page(client).text("#troubles pre")
+    assert ("E005" in error, "\\n" in error) == (True, False)
 
 
-def test_a_watcher_is_named_while_it_lives_and_missed_when_it_dies(client):
+WATCHER_STOPPED = "Failing. The watcher, which publishes edits, has stopped"
+
+
+def test_a_killed_watcher_is_missed_from_when_it_died_until_another_starts(client):
+    WatcherRecord().show_life(120)
+    Build.objects.update(started=F("started") - 600, seconds=600)
     build_sitemaps()
+    assert line(client).endswith("The watcher is running.")
+    let_time_pass(200)
+    assert line(client) == WATCHER_STOPPED
+    died = Build.objects.get(kind="watch").started + 600
+    assert Page(client).text("#troubles .quiet") == when(died)
     WatcherRecord().show_life(120)
     assert line(client).startswith("Healthy.")
-    assert line(client).endswith("The watcher is running.")
-    Build.objects.filter(kind="watch").update(error="The bucket is full.")
-    export = Export.objects.create(site="default", backlog=1)
-    assert line(client).startswith("Failing. The export failed")
-    export.delete()
+
+
+def test_a_build_makes_up_for_a_killed_watcher_only_while_no_edit_waits(client):
+    WatcherRecord().show_life(120)
     let_time_pass(200)
-    assert line(client).startswith("Failing. The watcher failed")
+    build_sitemaps()
+    assert line(client).startswith("Healthy.")
+    mark_changed(*add_products(1))
+    assert line(client) == WATCHER_STOPPED
+    Build.objects.filter(kind="watch").update(started=F("started") - 8 * 86_400)
+    assert line(client).endswith("Some edits are not published yet.")
+
+
+def test_a_watcher_that_was_stopped_is_missed_once_an_edit_waits(client):
+    build_sitemaps()
+    let_time_pass(60)
+    WatcherRecord().end(None)
+    assert line(client).startswith("Healthy.")
+    mark_changed(*add_products(1))
+    assert line(client) == WATCHER_STOPPED
+
+
+def no_sites():
+    raise ValueError("No tenants")
+
+
+def test_a_watcher_whose_sites_raise_is_failing(client, configure):
+    build_sitemaps()
+    watcher = Watcher(every=0)
+    watcher.turn()
+    configure(SITES=f"{__name__}.no_sites")
+    watcher.turn()
+    assert line(client) == "Failing. The watcher, which publishes edits, has a problem"
+    assert "No tenants" in Page(client).text("#troubles details")
+
+
+def test_what_was_built_for_another_address_is_not_healthy(client, configure):
+    add_products(1)
+    build_sitemaps()
+    configure(BASE_URL="https://new.test")
+    assert re.match("Stale. .* not built yet: products.", line(client))
+    assert "not built yet" in Page(client).text("#sections")
+    assert "another address" in Page(client, section_url("products")).text(".verdict")
+
+
+def test_a_site_that_fails_as_a_whole_is_named_by_its_host_and_linked(client, configure):
+    configure(SITES={"b": {"BASE_URL": "https://b.test"}})
+    add_products(1)
+    build_sitemaps()
+    configure(SITES={"b": {"BASE_URL": "https://b.test", "SITEMAPS": "gone.sitemaps"}})
+    build_sitemaps()
+    assert line(client) == "Failing. A whole site cannot be built: b.test"
+    (link,) = Page(client).links("#troubles")
+    (row,) = Page(client, link).texts("#sections tbody tr")
+    assert row.startswith("products b.test failed")
+
+
+def test_many_sites_that_leave_at_once_are_one_item(client, configure):
+    entries = {f"s{n}": {"BASE_URL": f"https://s{n}.test"} for n in range(12)}
+    configure(SITES=entries)
+    add_products(1, 2, 3)
+    build_sitemaps()
+    configure(SITES={})
+    build_sitemaps(strict=True)
+    assert line(client) == "Failing. Edits are being held back"
+    build_sitemaps()
+    assert line(client).startswith("Healthy.")
+    (fall,) = Page(client).texts("#falls li")
+    assert fall.startswith("All sections together: from 39 to 3 pages")
+
+
+def test_strict_blames_the_section_with_the_problem_or_the_fall(client):
+    add_products(*range(1, 31))
+    use(about=About, products=Products)
+    build_sitemaps()
+    Product.objects.filter(pk=1).update(slug="a/b")
+    build_sitemaps(strict=True)
+    assert line(client) == "Failing. Edits are being held back: products"
+    assert Page(client, section_url("products")).texts("#problems strong") == ["Product 1"]
+    Product.objects.filter(pk__lt=29).delete()
+    build_sitemaps(strict=True)
+    assert line(client) == "Failing. Edits are being held back: products"
+
+
+def test_every_bad_row_of_a_failed_section_can_be_reached(client, configure):
+    configure(ROWS_PER_SHARD=500)
+    add_products(*range(1, 702), slug="a/b")
+    build_sitemaps()
+    assert line(client) == "Failing. Too many pages of a section have problems: products"
+    last = Page(client, section_url("products"), problems=29)
+    assert last.texts("#problems strong") == ["Product 701"]
+
+
+def test_the_health_view_says_what_the_status_page_says_and_nothing_else(settings, monkeypatch):
+    def ask(url="/health/"):
+        response = Client().get(url)
+        assert "no-store" in response["Cache-Control"]
+        answer = response.json()
+        assert list(answer) == ["state", "sharp_fall"]
+        return response.status_code, *answer.values()
+
+    settings.ROOT_URLCONF = __name__
+    add_products(*range(1, 31))
+    assert ask() == (503, "stale", False)
+    build_sitemaps()
+    let_time_pass(7200)
+    assert [ask(), ask("/hourly/")] == [(200, "healthy", False), (503, "stale", False)]
+    Product.objects.filter(pk__gt=1).delete()
+    build_sitemaps()
+    assert ask() == (200, "healthy", True)
+    use(products=BROKEN)
+    build_sitemaps()
+    assert ask() == (503, "failing", True)
+    monkeypatch.setattr(diagnosis, "database_time", lambda: connection.cursor().execute("down"))
+    assert ask() == (503, "failing", False)
+
+
+def test_loading_the_admin_loads_none_of_the_code_that_builds():
+    done = finish(start("-c", "import django, sys; django.setup(); print(*sys.modules)"))
+    prefix = "suave_sitemap_django."
+    loaded = {name.removeprefix(prefix) for name in done.out.split() if name.startswith(prefix)}
+    assert "admin.status" in loaded
+    assert loaded.isdisjoint({"reading", "writing", "auditing", "outputs", "publishing.build"})
 
 
 def test_waiting_marks_are_shown(client):
     mark_changed(*add_products(1, 2))
     let_time_pass(300)
-    assert Page(client).texts("#marks tbody tr") == ["Products 5 minutes ago 2"]
+    assert Page(client).texts("#waiting tbody tr") == ["Products 5 minutes ago 2"]
     build_sitemaps(pending=True)
-    assert Page(client).texts("#marks") == []
+    assert Page(client).texts("#waiting") == []
 
 
 @pytest.mark.parametrize(
@@ -174,7 +321,7 @@ def test_broken_settings_give_the_pages_with_the_error(client, configure, keys, 
     assert line(client).startswith("Failing.")
     assert error in Page(client).text("#troubles")
     assert "/products/1/stool/" in Page(client, f"{section_url('products')}shard/1/").text()
-    assert "Shard 1" in Page(client, section_url("products")).text()
+    assert "Sitemap file 1" in Page(client, section_url("products")).text()
     assert Page(client, f"{STATUS}lookup/", url="/a/").text(".verdict")
 
 
@@ -186,13 +333,14 @@ def test_missing_files_are_a_failure(client, configure, settings, storage):
     FileChunk.objects.filter(pk=getattr(FileChunk.objects.last(), "pk", 0)).delete()
     for file in sorted(stored_files())[-1:]:
         file.unlink()
-    assert "1 shard is missing" in Page(client).text("#troubles")
+    assert "1 sitemap file is missing" in Page(client).text("#troubles")
     FileChunk.objects.all().delete()
     shutil.rmtree(Path(settings.MEDIA_ROOT, "sitemaps"), ignore_errors=True)
-    assert line(client) == "Failing. The stored files cannot be read."
-    assert "3 shards are missing" in Page(client).text("#troubles")
+    assert line(client) == "Failing. 3 sitemap files are missing"
     assert "cannot be read" in Page(client, f"{section_url('products')}shard/1/").text(".verdict")
-    assert "not every shard could be read" in Page(client, f"{STATUS}lookup/", url="/a/").text()
+    assert (
+        "not every sitemap file could be read" in Page(client, f"{STATUS}lookup/", url="/a/").text()
+    )
     build_sitemaps()
     assert line(client).startswith("Healthy.")
 
@@ -202,12 +350,12 @@ def test_every_sites_folder_is_searched_or_the_line_says_so(client, configure, m
     configure(SITES=entries)
     add_products(1)
     build_sitemaps()
-    monkeypatch.setattr(missing_files, "SEARCH_SECONDS", 0)
-    assert "no time to look for 12 stored files" in line(client)
-    monkeypatch.setattr(missing_files, "SEARCH_SECONDS", 600)
+    monkeypatch.setattr(diagnosis, "SEARCH_SECONDS", 0)
+    assert "no time to look for 12 sitemap files" in line(client)
+    monkeypatch.setattr(diagnosis, "SEARCH_SECONDS", 600)
     for folder in ("sitemaps", *entries):
         shutil.rmtree(Path(settings.MEDIA_ROOT, folder))
-    assert line(client).endswith("12 more things need attention.")
+    assert line(client) == "Failing. 13 sitemap files are missing"
 
 
 class UsersApart:
@@ -279,7 +427,7 @@ def test_problems_are_paged_up_to_a_cap_and_outlast_a_failure(client, configure,
     use(products=BROKEN)
     build_sitemaps()
     assert "Problems 153" in Page(client).text(".totals")
-    assert "1 to 25 of 154" in Page(client, section_url("products"), problems="x").text()
+    assert "1 to 25 of 153" in Page(client, section_url("products"), problems="x").text()
     monkeypatch.setattr(problems, "MAX_PAGED", 30)
     assert "These are 30 of 153" in Page(client, section_url("products")).text()
 
@@ -292,7 +440,7 @@ def test_a_shard_is_a_paged_table_of_readable_addresses(client, configure):
     page = Page(client, f"{section_url('pages')}shard/1/", p=2)
     assert len(page.texts("#entries tbody tr")) == 10
     assert page.text("#entry-51") == (
-        "https://bücher.test/grün/51/%3Cb%3E?a=1&b=2 March 9, 2025, noon 1 Details"
+        f"https://bücher.test/grün/51/%3Cb%3E?a=1&b=2 {when(NOON)} 1 Details"
     )
     address, details = page.links("#entry-51")
     assert address == "https://xn--bcher-kva.test/gr%C3%BCn/51/%3Cb%3E?a=1&b=2"
@@ -315,7 +463,7 @@ def test_2000_sites_take_the_queries_of_a_few_and_lead_with_what_failed(client, 
     def cost():
         with CaptureQueriesContext(connection) as queries:
             size = len(Page(client).response.content)
-        assert size < 60_000
+        assert size < 80_000
         return len(queries)
 
     build_sitemaps()
@@ -328,9 +476,10 @@ def test_2000_sites_take_the_queries_of_a_few_and_lead_with_what_failed(client, 
     SiteIndex.objects.filter(name="shop7").update(error="No schema.", last_built=1)
     assert cost() == few
     page = Page(client)
-    assert page.text(".totals").startswith("Sites 2,000 Sections 2,000 Shards 0 URLs 9,995")
-    assert page.text(".verdict").endswith("199 more things need attention.")
-    assert page.texts("#troubles li")[0] == "The site “shop7” failed No schema."
+    assert page.text(".totals").startswith("Sites 2,000 Pages 9,995")
+    of_site, of_sections = page.texts("#troubles li")
+    assert of_site.startswith("A whole site cannot be built: shop7.test")
+    assert "and 189 more" in of_sections
     assert page.texts("#sections td.failed") == ["failed"] * 25
     assert len(Page(client, q="shop1234.test").texts("#sections tbody tr")) == 1
 

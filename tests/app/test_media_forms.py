@@ -295,6 +295,14 @@ def test_a_user_who_cannot_edit_a_video_reads_plain_text(product, rights):
     assert expected in page.text(".has_original")
 
 
+def test_a_user_who_may_only_add_videos_reads_the_stored_ones_as_text(product):
+    videos.attach(product, **VIDEO, tags=["oak", "ash"])
+    client = staff("change_product", "view_attachedvideo", "add_attachedvideo")
+    assert "Tags: oak ash Countries: -" in Page(client, CHANGE).text(".has_original")
+    assert Tab(client).add("video", **VIDEO | {"content_loc": "/w.mp4", "tags": "elm"}).save() == {}
+    assert [each.tags for each in videos.order_by("pk")] == [["oak", "ash"], ["elm"]]
+
+
 def test_saving_an_object_leaves_the_videos_that_the_user_may_only_see(product):
     video = videos.attach(product, **samples.VIDEO)
     form = Tab(staff("change_product", "view_attachedvideo"))

@@ -104,5 +104,28 @@ assert [product.pk for product in Product.objects.filter(pk__gt=38)] == [39, 41,
 """
 
 
+HISTORY = """
+from django.core.management import call_command
+from django.test import Client
+from suave_sitemap_django.models import DailyCount, Exclusion, PageChange
+
+call_command("migrate")
+call_command("fill_shop", 1200)
+call_command("play_history")
+call_command("build_sitemaps")
+health = Client(headers={"host": "localhost"}).get("/sitemap-health/").json()
+assert health == {"state": "healthy", "sharp_fall": True}
+assert DailyCount.objects.filter(section__name="products").count() == 6
+assert set(PageChange.objects.values_list("kind", flat=True)) == {"added", "modified", "removed"}
+Exclusion.objects.get().delete()
+call_command("play_history")
+assert not Exclusion.objects.exists()
+"""
+
+
+def test_the_demo_plays_its_history_once(tmp_path):
+    run("manage.py", "shell", "--command", HISTORY, variables={"SHOP_DATA": str(tmp_path)})
+
+
 def test_the_demo_starts_again_after_edits_and_keeps_them(tmp_path):
     run("manage.py", "shell", "--command", EDITS, variables={"SHOP_DATA": str(tmp_path)})

@@ -12,8 +12,21 @@ STATUS = "/admin/suave_sitemap_django/section/"
 class Page:
     def __init__(self, client, url=STATUS, /, **query):
         self.response = client.get(url, query) if query else client.get(url)
+        self._read()
+
+    @classmethod
+    def after_post(cls, client, url, /, **data):
+        page = cls.__new__(cls)
+        page.response = client.post(url, data, follow=True)
+        page._read()
+        return page
+
+    def _read(self):
         assert self.response.status_code == 200
         self._tree = LexborHTMLParser(self.response.content.decode())
+
+    def values(self, selector, attribute="value"):
+        return [node.attributes[attribute] for node in self._tree.css(selector)]
 
     def texts(self, selector):
         return [" ".join(node.text(separator=" ").split()) for node in self._tree.css(selector)]

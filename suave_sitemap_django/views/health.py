@@ -1,0 +1,28 @@
+"""The view that a monitor asks whether the sitemaps are in order."""
+
+import logging
+
+from django import db
+from django.http import HttpRequest, JsonResponse
+from django.utils.cache import add_never_cache_headers
+
+from .access import for_crawlers
+
+logger = logging.getLogger(__name__)
+
+
+@for_crawlers
+def health(request: HttpRequest, max_age: float | None = None) -> JsonResponse:
+    """Answer 503 if the status page would say failing or stale, and otherwise 200."""
+    from ..diagnosis import MAX_AGE, Diagnosis  # a project that does not route this never loads it
+
+    try:
+        diagnosis = Diagnosis(MAX_AGE if max_age is None else max_age)
+        state, has_fall = diagnosis.state, diagnosis.falls.exists()
+    except db.Error:
+        logger.exception("Could not tell the state of the sitemaps")
+        state, has_fall = "failing", False
+    status = 503 if state in ("failing", "stale") else 200
+    response = JsonResponse({"state": state, "sharp_fall": has_fall}, status=status)
+    add_never_cache_headers(response)
+    return response
