@@ -280,7 +280,8 @@ def _strict_trouble(withheld: Sequence[Section]) -> Trouble:
     )
     advice = _what_is_served(any(row.urls for row in withheld)) + gettext(
         "Builds are set to publish nothing while there is any problem or a sharp fall, so this "
-        "does not mend itself. Mend the cause, or ask a developer to build without --strict."
+        "does not mend itself. Mend the cause and build again, or ask a developer to build "
+        "without --strict."
     )
     time = max(row.last_built for row in withheld)
     return Trouble(gettext("Edits are being held back"), advice, error, time, tuple(to_blame))

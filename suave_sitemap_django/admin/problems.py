@@ -13,6 +13,7 @@ from django.utils.translation import gettext, gettext_lazy
 from ..conf import Site
 from ..core.errors import SitemapCode
 from ..core.urls import normalize_url
+from ..diagnosis import UNPUBLISHED
 from ..models import KeyRange, Section
 from ..pages import Failure, Problem, guarded
 from .access import NamedObject, name_by_key, name_object, shares_objects
@@ -85,7 +86,7 @@ def stored_problems(sections: QuerySet[Section]) -> Iterator[tuple[int, StoredPr
     It loads a few ranges at a time. A pooler breaks iterator()'s cursor, and MySQL runs out of
     memory when it sorts large JSON.
     """
-    failed = sections.filter(needs_reading=True).values_list("pk", "unpublished_problems")
+    failed = sections.filter(outcome__in=UNPUBLISHED).values_list("pk", "unpublished_problems")
     ranges = KeyRange.objects.filter(section__in=sections, problem_count__gt=0)
     pks = list(ranges.order_by("pk").values_list("pk", flat=True))
     batches = (
