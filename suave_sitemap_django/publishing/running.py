@@ -8,7 +8,7 @@ from functools import partial
 from django import db
 from django.db.models import Q
 
-from ..conf import MAIN_SITE, ConfigurationError, slug_of
+from ..conf import MAIN_SITE, ConfigurationError, Site, slug_of
 from ..core.errors import SitemapCode, SitemapError, describe
 from ..database import open_transactions, savepoints
 from ..live import recording
@@ -17,6 +17,7 @@ from ..live.recording import Objects
 from ..models import Build, Mark, PageChange, Section
 from ..models.state import database_time, state_database
 from ..outputs.indexnow import post_changes
+from ..pages import guarded
 from ..signals import sitemaps_published
 from ..sites import Sites, check_known, project
 from . import plan as plans
@@ -161,9 +162,8 @@ def _announce(sites: Sites, report: BuildReport) -> None:
     if not report.sections:  # changes that had to wait must not wait for the next edit too
         waiting = PageChange.objects.filter(awaits_indexnow=True).values_list("site", flat=True)
         names = dict.fromkeys(waiting.distinct())
-    post_changes(
-        [site for site in map(sites.get, filter(sites.has, names)) if site.indexnow], report
-    )
+    found = (guarded(sites.get, name) for name in names if sites.has(name))  # an entry may be bad
+    post_changes([site for site in found if isinstance(site, Site) and site.indexnow], report)
 
 
 def _run_or_queue(first_round: Callable[[], None], report: BuildReport) -> None:
