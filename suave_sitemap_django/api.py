@@ -13,11 +13,11 @@ from typing import TYPE_CHECKING, Any
 from django.db import router
 from django.db.models import Model
 
+from .conf.sites import check_known, project
 from .core import metrics
 from .core.errors import SitemapCode, SitemapError
 from .live import recording
 from .live.recording import Objects
-from .sites import check_known, project
 
 if TYPE_CHECKING:
     from .publishing.report import BuildReport, Outcome, SectionReport

@@ -1,4 +1,7 @@
-"""Converts values as a Django project holds them to values that the library takes."""
+"""Converts values as a Django project holds them to values that the library takes.
+
+Projects do not import it. It stands here because a released migration does.
+"""
 
 import re
 from collections.abc import Iterable, Mapping

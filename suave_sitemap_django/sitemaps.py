@@ -1,6 +1,6 @@
 """What a project imports to write its sections."""
 
-from .context import current_site
+from .conf.context import current_site
 from .reading.declarations import Media, QuerySetSitemap, Route, StaticSitemap, in_each_language
 from .reading.news import NewsSitemap
 

@@ -18,9 +18,9 @@ from django.urls import (
 from django.utils.module_loading import import_string
 
 from . import views
-from .conf import KEY_PATTERN, SLUG_PATTERN, ConfigurationError, slug_of
-from .published import INDEX_NAME, ShardName, section_index_name, shard_name, slug_in_url
-from .sites import Sites, project
+from .conf.settings import KEY_PATTERN, SLUG_PATTERN, ConfigurationError, slug_of
+from .conf.sites import Sites, project
+from .published.site import INDEX_NAME, ShardName, section_index_name, shard_name, slug_in_url
 
 _NUMBER_PATTERN = "[1-9][0-9]{0,8}"
 _SHARD_NAME = re.compile(rf"sitemap-({SLUG_PATTERN})-({_NUMBER_PATTERN})\.xml(\.gz)?")

@@ -8,7 +8,7 @@ from django.core.management import get_commands, load_command_class
 
 from example_project.shop import models
 from suave_sitemap_django.api import build_sitemaps
-from suave_sitemap_django.conf import Site
+from suave_sitemap_django.conf.settings import Site
 from suave_sitemap_django.core import SitemapCode
 from tests.support.needs import ROOT
 from tests.support.shop import NOON, entries, problems, use

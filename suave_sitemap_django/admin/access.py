@@ -14,12 +14,12 @@ from django.http.request import split_domain_port
 from django.urls import reverse
 from django.utils.text import Truncator, capfirst
 
-from ..conf import ConfigurationError, Site
-from ..diagnosis import SITES_OPENED
+from ..common.pages import Failure, guarded
+from ..conf.settings import ConfigurationError, Site
+from ..conf.sites import project
 from ..models.state import state_database, tenant_of_shared_tables
-from ..pages import Failure, guarded
-from ..published import PublishedSite
-from ..sites import project
+from ..published.site import PublishedSite
+from ..publishing.diagnosis import SITES_OPENED
 
 
 @dataclass(frozen=True)

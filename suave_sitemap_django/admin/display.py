@@ -11,8 +11,8 @@ from django.db.models import QuerySet
 from django.http import HttpRequest
 from django.utils.encoding import uri_to_iri
 
+from ..common.pages import printable
 from ..core.urls import host_of
-from ..pages import printable
 
 T = TypeVar("T")
 

@@ -11,14 +11,14 @@ from django.urls import ResolverMatch, get_script_prefix, resolve
 from django.utils import translation
 from storages.base import BaseStorage  # type: ignore[import-untyped]
 
-from ..conf import Site
-from ..context import urls_of
+from ..common.pages import Failure, guarded
+from ..conf.context import urls_of
+from ..conf.settings import Site
 from ..core import SitemapError, SitemapUrl
 from ..core.rewriting import WholeEntry
-from ..diagnosis import WAIT_SECONDS
 from ..models import Shard
-from ..pages import Failure, guarded
-from ..shard_file import ShardFile, parse_line, url_in
+from ..published.shard_file import ShardFile, parse_line, url_in
+from ..publishing.diagnosis import WAIT_SECONDS
 from ..storage.shards import open_storage
 from .display import Link
 

@@ -22,13 +22,13 @@ from django.utils.text import Truncator
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
-from ..conf import Site
+from ..conf.patterns import Pattern, Patterns, parse_pattern
+from ..conf.settings import Site
 from ..core import SitemapError
-from ..diagnosis import is_missing, running_watcher
 from ..models import Exclusion, Shard
 from ..models.family import content_types_of, key_as_text
 from ..models.state import state_database
-from ..patterns import Pattern, Patterns, parse_pattern
+from ..publishing.diagnosis import is_missing, running_watcher
 from ..publishing.history import recent_builds
 from ..templatetags.suave_sitemap_admin import when
 from .access import NamedObject, admin_url, is_from_a_tenant, may, name_object

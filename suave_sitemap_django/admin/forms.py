@@ -20,10 +20,10 @@ from django.utils.text import format_lazy, normalize_newlines
 from django.utils.translation import gettext_lazy as _
 
 from ..coercion import in_project_zone
+from ..common.database import savepoints
 from ..core import SitemapError, SitemapImage, SitemapUrl, SitemapVideo
 from ..core.fields import clean_moment
 from ..core.protocol import VIDEO_PLATFORMS
-from ..database import savepoints
 from ..models.locations import library_values, location_of
 from ..models.media import (
     ATTACHED_ALREADY,

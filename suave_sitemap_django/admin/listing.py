@@ -12,16 +12,18 @@ from django.utils.text import capfirst
 from django.utils.translation import gettext
 
 from ..coercion import absolute_url
+from ..common.database import savepoints
+from ..common.pages import Problem, guarded
 from ..compat.filters import plain_conditions
 from ..compat.querysets import unsliced
-from ..conf import Site
-from ..context import site_context
+from ..conf.context import site_context
+from ..conf.settings import Site
+from ..conf.sites import project
 from ..core.urls import normalize_url
-from ..database import savepoints
-from ..diagnosis import UNPUBLISHED, WAIT_SECONDS
 from ..models import Exclusion, Mark, Section, Shard
 from ..models.family import key_as_text, root_of
-from ..pages import Problem, guarded
+from ..published.shard_file import ShardFile, url_in
+from ..publishing.diagnosis import UNPUBLISHED, WAIT_SECONDS
 from ..publishing.exclusions import StoredExclusions
 from ..publishing.ranges import RangeData, load_ranges, positions_holding, select_row, shards_of
 from ..publishing.render import Document, render
@@ -30,8 +32,6 @@ from ..reading.base import Reader, Selection
 from ..reading.declarations import InLanguage, is_declaration, limited_to, with_methods
 from ..reading.description import instantiate
 from ..reading.opening import open_reader
-from ..shard_file import ShardFile, url_in
-from ..sites import project
 from ..writing.exclusions import Exclusions
 from .entries import Entry, Place, entries_in, with_key
 from .exclusions import exclusions_of

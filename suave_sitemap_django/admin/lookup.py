@@ -10,20 +10,20 @@ from django.contrib.admin import AdminSite
 from django.http import HttpRequest
 from django.utils.translation import gettext
 
-from ..conf import MAIN_SITE
+from ..common.pages import Failure, guarded
+from ..conf.settings import MAIN_SITE
+from ..conf.sites import project
 from ..core import SitemapError
-from ..diagnosis import Trouble, is_missing, live_sections, stored_troubles
 from ..models import Exclusion, Mark, PageChange, SiteIndex
-from ..pages import Failure, guarded
-from ..published import PublishedSite
-from ..sites import project
+from ..published.site import PublishedSite
+from ..publishing.diagnosis import Trouble, is_missing, live_sections, stored_troubles
 from ..templatetags.suave_sitemap_admin import in_epoch_seconds, when
 from .access import shares_objects, site_of_request
 from .display import Link
 from .entries import Entry, entries_in, read_each, route_of, with_key
 from .exclusions import excluded_objects, exclusions_of, url_to_leave_out
 from .panel import Panel
-from .problems import ExplainedProblem, StoredProblem, explain, stored_problems
+from .problems import ExplainedProblem, StoredProblem, explain_problems, stored_problems
 from .spellings import Pasted, below
 
 _MOST_SHOWN = 10
@@ -189,7 +189,7 @@ class Lookup:
             if (problem.get("url") in urls if urls else self._was_left_out_by(section, problem))
         )
         distinct = {(each["pk"], each["reason"]): each for each in islice(found, _MOST_SHOWN)}
-        return explain(self._request, self._admin_site, self._site, distinct.values())
+        return explain_problems(self._request, self._admin_site, self._site, distinct.values())
 
     def _was_left_out_by(self, section: int, problem: StoredProblem) -> bool:
         """Tell whether a problem is this page's. A row that was left out has no URL on record.

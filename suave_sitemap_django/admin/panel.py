@@ -13,13 +13,13 @@ from django.http import HttpRequest, HttpResponse
 from django.template.loader import render_to_string
 from django.template.response import TemplateResponse
 
-from ..conf import Site
+from ..common.database import savepoints
+from ..conf.settings import Site
 from ..core import SitemapUrl
 from ..core.errors import describe
-from ..database import savepoints
-from ..diagnosis import live_sections
 from ..models import Exclusion, Section
 from ..models.family import root_of
+from ..publishing.diagnosis import live_sections
 from .access import may, sites_sharing_objects
 from .entries import Entry
 from .exclusions import url_to_leave_out

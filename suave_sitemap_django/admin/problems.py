@@ -10,12 +10,12 @@ from django.db.models import QuerySet
 from django.http import HttpRequest
 from django.utils.translation import gettext, gettext_lazy
 
-from ..conf import Site
+from ..common.pages import Failure, Problem, guarded
+from ..conf.settings import Site
 from ..core.errors import SitemapCode
 from ..core.urls import normalize_url
-from ..diagnosis import UNPUBLISHED
 from ..models import KeyRange, Section
-from ..pages import Failure, Problem, guarded
+from ..publishing.diagnosis import UNPUBLISHED
 from .access import NamedObject, name_by_key, name_object, shares_objects
 from .display import Link
 
@@ -70,7 +70,7 @@ class ExplainedProblem:
         )
 
 
-def problems_of(section: Section) -> list[StoredProblem]:
+def section_problems(section: Section) -> list[StoredProblem]:
     """List the distinct problems of a section, up to MAX_PAGED."""
     distinct: dict[tuple[str | None, ...], StoredProblem] = {}
     for _, each in stored_problems(Section.objects.filter(pk=section.pk)):
@@ -102,7 +102,7 @@ def stored_problems(sections: QuerySet[Section]) -> Iterator[tuple[int, StoredPr
         yield from ((section, each) for each in problems)
 
 
-def explain(
+def explain_problems(
     request: HttpRequest, admin_site: AdminSite, site: Site | None, stored: Iterable[StoredProblem]
 ) -> list[ExplainedProblem]:
     """Name the object of each of a site's problems."""

@@ -26,9 +26,14 @@ from django.views.decorators.http import require_POST
 from pydantic import ValidationError
 
 from ..api import build_sitemaps
-from ..conf import ConfigurationError
+from ..common.pages import printable
+from ..conf.settings import ConfigurationError
 from ..core import SitemapCode, SitemapError
-from ..diagnosis import (
+from ..models import Build, Exclusion, Mark, PageChange, Section, Shard, SiteIndex
+from ..models.state import database_time
+from ..published.shard_file import ShardFile
+from ..published.site import PublishedSite
+from ..publishing.diagnosis import (
     MAX_AGE,
     UNPUBLISHED,
     WAIT_SECONDS,
@@ -37,20 +42,15 @@ from ..diagnosis import (
     running_watcher,
     stored_troubles,
 )
-from ..models import Build, Exclusion, Mark, PageChange, Section, Shard, SiteIndex
-from ..models.state import database_time
-from ..pages import printable
-from ..published import PublishedSite
 from ..publishing.falls import standing_falls
 from ..publishing.history import recent_builds
 from ..publishing.report import label_of
-from ..shard_file import ShardFile
 from .access import admin_url, is_from_a_tenant, may
 from .chart import charts_of
 from .display import Link, Pager
 from .entries import ENTRIES_PER_PAGE, Entry, Place
 from .lookup import Lookup
-from .problems import MAX_PAGED, explain, problems_of
+from .problems import MAX_PAGED, explain_problems, section_problems
 
 if TYPE_CHECKING:
     _ModelAdmin = admin.ModelAdmin[Section]
@@ -173,7 +173,7 @@ class StatusAdmin(_ModelAdmin):
         section = get_object_or_404(rows)
         published = _published_site(section.site)
         site = published.site if published else None
-        problems = Pager.of(request, "problems", problems_of(section), _ROWS_PER_PAGE)
+        problems = Pager.of(request, "problems", section_problems(section), _ROWS_PER_PAGE)
         shards = Shard.objects.filter(section=section).order_by("number")
         context = {
             "section": section,
@@ -182,7 +182,7 @@ class StatusAdmin(_ModelAdmin):
             "charts": charts_of([section], now),
             "shards": Pager.of(request, "shards", shards, _ROWS_PER_PAGE),
             "problem_pager": problems,
-            "problems": explain(request, self.admin_site, site, problems.page),
+            "problems": explain_problems(request, self.admin_site, site, problems.page),
             "max_paged": MAX_PAGED,
         }
         if published and published.site.base_url != section.base_url:

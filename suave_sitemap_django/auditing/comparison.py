@@ -12,16 +12,16 @@ from django.conf import settings
 from django.utils import timezone
 
 from ..coercion import URL_FIELDS, is_signed, latest_lastmod
-from ..conf import Site
+from ..common.pages import DETAILS
+from ..conf.settings import Site
 from ..core import SitemapCode, SitemapError, SitemapUrl
 from ..core.errors import excerpt
 from ..core.fields import check_plausible
 from ..core.rewriting import WholeEntry
 from ..core.urls import address_of
-from ..pages import DETAILS
-from ..published import PublishedSite
+from ..published.shard_file import ShardFile, parse_line, url_in
+from ..published.site import PublishedSite
 from ..publishing.exclusions import StoredExclusions
-from ..shard_file import ShardFile, parse_line, url_in
 from . import Finding
 from .crawler import Crawler
 from .old_views import OldFile, OldViews

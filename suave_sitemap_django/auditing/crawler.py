@@ -12,13 +12,13 @@ from urllib.parse import urlsplit
 from django.http import HttpRequest
 from django.urls import ResolverMatch, get_script_prefix
 
+from ..common.database import forget_queries
+from ..common.pages import Failure, guarded
 from ..compat.requests import force_host, steered_client
-from ..conf import Site
-from ..context import site_context
+from ..conf.context import site_context
+from ..conf.settings import Site
 from ..core.compression import MAX_INFLATED_BYTES
 from ..core.errors import describe
-from ..database import forget_queries
-from ..pages import Failure, guarded
 
 USER_AGENT = "suave-sitemap-django (check_sitemaps)"
 

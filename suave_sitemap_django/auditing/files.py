@@ -10,14 +10,14 @@ from datetime import timedelta
 from functools import partial
 from pathlib import Path
 
-from ..conf import Site
+from ..conf.settings import Site
 from ..core import SitemapCode, SitemapError, SitemapUrl, metrics
 from ..core.compression import GZIP_MAGIC, check_readable_size, inflate, inflated_size
 from ..core.errors import describe
 from ..core.protocol import MAX_BYTES, MAX_ENTRIES, MAX_NEWS_ENTRIES
 from ..core.urls import host_of
 from ..models import Shard
-from ..published import PublishedSite, export_folder, shard_name
+from ..published.site import PublishedSite, export_folder, shard_name
 from ..storage.shards import read_file, read_shard_xml, using_storage
 from . import Finding
 from .entries import Entry, EntryReader

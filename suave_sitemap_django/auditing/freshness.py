@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
-from ..conf import slug_of
+from ..common.pages import Failure, guarded
+from ..conf.settings import slug_of
+from ..conf.sites import project
 from ..core import SitemapCode
 from ..models import Section, SiteIndex
 from ..models.state import database_time
-from ..pages import Failure, guarded
 from ..publishing.report import Outcome, label_of
 from ..publishing.site import sections_of
-from ..sites import project
 from . import Finding, unreadable_site
 
 

@@ -16,15 +16,15 @@ from django.urls import ResolverMatch, get_script_prefix
 from django.utils import timezone, translation
 from django.utils.cache import add_never_cache_headers
 
+from ..common.pages import Failure, guarded
 from ..compat.routed_views import OLD_VIEWS_ROBOTS_TAG, RoutedView, routed_views, with_view
-from ..conf import ConfigurationError
-from ..context import site_context
+from ..conf.context import site_context
+from ..conf.settings import ConfigurationError
 from ..core import SitemapCode, SitemapError
 from ..core.parser import iter_index
 from ..core.rewriting import WholeEntry, iter_whole_entries
 from ..core.urls import address_of
-from ..pages import Failure, guarded
-from ..published import PublishedSite
+from ..published.site import PublishedSite
 from . import Finding, unreadable_site
 from .crawler import Crawler, Reply
 

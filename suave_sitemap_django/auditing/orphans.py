@@ -6,7 +6,7 @@ from django.contrib.contenttypes.models import ContentType
 from django.core.exceptions import ValidationError
 from django.db.models import Model
 
-from ..database import forget_queries
+from ..common.database import forget_queries
 from ..models import AttachedImage, AttachedVideo
 
 _BATCH = 900

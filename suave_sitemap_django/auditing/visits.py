@@ -14,13 +14,13 @@ from django.utils import timezone
 from protego import Protego
 from selectolax.lexbor import LexborHTMLParser
 
-from ..conf import ConfigurationError, Site
+from ..conf.settings import ConfigurationError, Site
 from ..core import SitemapCode, SitemapError, SitemapUrl
 from ..core.fields import parse_moment
 from ..core.urls import host_of, is_same_page, normalize_url
 from ..models import Shard
-from ..published import PublishedSite
-from ..shard_file import ShardFile, parse_line
+from ..published.shard_file import ShardFile, parse_line
+from ..published.site import PublishedSite
 from . import Finding, unreadable_site
 from .crawler import Crawler, Reply
 

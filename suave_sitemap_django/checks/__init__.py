@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from django.core.checks import Error, Warning
 
-from ..conf import ConfigurationError, Mistake
+from ..conf.settings import ConfigurationError, Mistake
 
 TAG = "suave_sitemap"
 

@@ -9,11 +9,11 @@ from django.core.files.storage import FileSystemStorage, storages
 from django.db import connections
 from django.utils.module_loading import import_string
 
-from ..conf import ConfigurationError, Mistake, Site, unloadable
+from ..conf.settings import ConfigurationError, Mistake, Site, unloadable
+from ..conf.sites import project
 from ..core.errors import describe
 from ..live.receivers import watch_rules
 from ..models.state import state_database
-from ..sites import project
 from . import TAG, error, errors_of, warning
 from .routing import check_old_views, check_urls
 from .sections import check_override, check_sections

@@ -9,11 +9,11 @@ from django.core.checks import CheckMessage
 from django.urls import NoReverseMatch, get_script_prefix, reverse
 from django.utils import translation
 
+from ..common.pages import Failure, guarded
 from ..compat.routed_views import RoutedView, routed_views
-from ..conf import MAIN_SITE, Site, slug_of
-from ..context import urls_of
-from ..pages import Failure, guarded
-from ..published import INDEX_NAME, PublishedSite, section_index_name
+from ..conf.context import urls_of
+from ..conf.settings import MAIN_SITE, Site, slug_of
+from ..published.site import INDEX_NAME, PublishedSite, section_index_name
 from ..reading.declarations import InLanguage
 from ..reading.description import is_of_a_cms
 from ..reading.news import NewsSitemap

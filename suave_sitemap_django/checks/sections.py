@@ -7,10 +7,10 @@ from typing import Any, NoReturn
 from django.core.checks import CheckMessage
 from django.db import connections
 
-from ..conf import ConfigurationError, Mistake, Site
-from ..context import NoCurrentSite, urls_of
+from ..common.pages import guarded
+from ..conf.context import NoCurrentSite, urls_of
+from ..conf.settings import ConfigurationError, Mistake, Site
 from ..core.errors import describe
-from ..pages import guarded
 from ..reading.declarations import InLanguage
 from ..reading.opening import check_declarations
 from ..reading.templates import is_written_by_hand, projects_override

@@ -8,7 +8,7 @@ from django.urls import URLResolver, base, get_resolver, get_urlconf, resolvers
 
 
 @dataclass(frozen=True)
-class Pattern:
+class RoutePattern:
     """One way in which reverse() can spell a view's path, with the includes that lead to it."""
 
     template: str
@@ -22,7 +22,7 @@ class Pattern:
         return set(keywords) ^ set(self.names) <= self.defaults.keys()
 
 
-def patterns_of(view: object) -> list[Pattern]:
+def patterns_of(view: object) -> list[RoutePattern]:
     """List the patterns that reverse() tries for a name or a view function, in its order."""
     resolver: Any = get_resolver(get_urlconf())
     prefix, converters = "", {}
@@ -39,7 +39,7 @@ def patterns_of(view: object) -> list[Pattern]:
     if prefix:
         resolver = resolvers.get_ns_resolver(prefix, resolver, tuple(converters.items()))
     return [
-        Pattern(template, names, *rest)
+        RoutePattern(template, names, *rest)
         for spellings, *rest in resolver.reverse_dict.getlist(view)
         for template, names in spellings
     ]

@@ -8,7 +8,7 @@ from django import db
 from django.db import connections
 from django.db.models import Model
 
-from ..database import delete_where_in
+from ..common.database import delete_where_in
 from ..models.state import state_database
 
 SQLITE_WAIT_SECONDS = 60

@@ -6,8 +6,8 @@ from typing import Self
 
 from django.db.models import Q
 
+from ..common.database import reconnecting, update_where_in
 from ..compat.vendors import delete_by_id
-from ..database import reconnecting, update_where_in
 from ..models import Exclusion, Mark, Section
 
 

@@ -11,11 +11,11 @@ from django.db import router, transaction
 from django.db.models import ForeignKey, Model, signals
 from django.dispatch import receiver
 
-from ..conf import ConfigurationError
+from ..conf.settings import ConfigurationError
+from ..conf.sites import project
 from ..models import AttachedImage, AttachedVideo, Exclusion
 from ..models.family import root_of
 from ..models.media import Attachment
-from ..sites import project
 from .recording import Change, collect, follow_now, never_failing
 from .relations import KeyPath, WatchRules, is_kind_of
 

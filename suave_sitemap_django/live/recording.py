@@ -15,9 +15,9 @@ from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.models import Model
 from django.utils.module_loading import import_string
 
+from ..common.database import fatal_errors, open_transactions
 from ..compat.transactions import CommitHook, after_commit, before_rows_change
 from ..core.errors import SitemapCode, SitemapError, describe, excerpt
-from ..database import fatal_errors, open_transactions
 from ..models import Mark
 from ..models.family import key_as_text, root_of
 from ..models.media import Attachment

@@ -9,7 +9,7 @@ from django.apps import apps
 from django.db import models
 from django.db.models import Field, ForeignKey, ForeignObjectRel, ManyToManyField, Model
 
-from ..conf import Mistake, mistake_in
+from ..conf.settings import Mistake, mistake_in
 from ..models.family import root_of
 
 Relation: TypeAlias = "Field[Any, Any] | ForeignObjectRel"

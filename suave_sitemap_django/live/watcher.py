@@ -15,14 +15,15 @@ from functools import partial
 
 from django.db import connections
 
-from ..conf import slug_of
+from ..common.database import forget_queries
+from ..common.pages import Problem
+from ..conf.settings import slug_of
+from ..conf.sites import Sites, project
 from ..core.errors import SitemapCode
-from ..database import forget_queries
 from ..models import KeyRange, Mark, Section
 from ..models.state import database_time, state_schema
 from ..outputs.export import Exporter
 from ..outputs.indexnow import post_changes
-from ..pages import Problem
 from ..publishing import lease
 from ..publishing import plan as plans
 from ..publishing.build import build
@@ -34,7 +35,6 @@ from ..publishing.report import BuildReport, Outcome, label_of
 from ..publishing.runners.local import LocalRunner
 from ..publishing.running import send_signal
 from ..publishing.section import Options
-from ..sites import Sites, project
 from .marks import Marks
 
 logger = logging.getLogger(__name__)

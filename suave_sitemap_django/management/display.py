@@ -10,8 +10,8 @@ from django.core.management.base import OutputWrapper
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TimeElapsedColumn
 
+from ..common.pages import Problem
 from ..live import watcher as watch
-from ..pages import Problem
 from ..publishing import section
 from ..publishing.report import BuildReport, Outcome, SectionReport, label_of
 

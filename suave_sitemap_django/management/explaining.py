@@ -2,17 +2,17 @@
 
 from collections.abc import Collection, Iterator
 
-from ..conf import Site
-from ..context import site_context
+from ..common.database import savepoints
+from ..common.pages import Failure, guarded, printable
+from ..conf.context import site_context
+from ..conf.settings import Site
+from ..conf.sites import Sites, project
 from ..core.errors import SitemapCode, SitemapError
-from ..database import savepoints
-from ..pages import Failure, guarded, printable
 from ..publishing.report import label_of
 from ..publishing.running import check_names
 from ..publishing.site import sections_of
 from ..reading.explaining import Explanation, explain
 from ..reading.opening import open_reader
-from ..sites import Sites, project
 
 
 def explanations(site: str | None, sections: list[str] | None) -> Iterator[str]:

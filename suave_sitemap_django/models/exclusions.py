@@ -10,9 +10,9 @@ from django.db.models.functions import Now
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
+from ..conf.patterns import parse_pattern
 from ..core.errors import SitemapCode, SitemapError
 from ..core.protocol import MAX_URL_LENGTH
-from ..patterns import parse_pattern
 from .state import tenant_of_shared_tables
 
 _SHARED_BY_TENANTS = (

@@ -10,9 +10,9 @@ from contextlib import suppress
 from django.apps import apps
 
 from ..coercion import URL_FIELDS, media_values
-from ..conf import ConfigurationError, Site
+from ..conf.settings import ConfigurationError, Site
+from ..conf.sites import project
 from ..core.urls import host_of, normalize_url
-from ..sites import project
 from .family import root_of
 
 # A path is checked under this origin, and stored without it: each site adds its own.

@@ -19,11 +19,11 @@ from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
 from ..coercion import URL_FIELDS, is_signed
+from ..common.database import savepoints
 from ..core.errors import SitemapCode, SitemapError, excerpt
 from ..core.fields import clean_moment
 from ..core.protocol import MAX_URL_LENGTH, MAX_VIDEO_LENGTHS, MAX_VIDEO_SECONDS, VIDEO_PLATFORMS
 from ..core.values import SitemapImage, SitemapVideo, Value
-from ..database import savepoints
 from .family import content_types_of
 from .fields import IdentityField, MomentField
 from .locations import ANY_SITE, identity_of, library_values, location_of, own_sites

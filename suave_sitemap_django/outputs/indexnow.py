@@ -12,14 +12,14 @@ from typing import Any
 from django.utils.http import parse_http_date_safe
 
 from .. import __version__
-from ..conf import IndexNowConfig, Site
+from ..common.database import update_where_in
+from ..common.pages import printable
+from ..conf.settings import IndexNowConfig, Site
 from ..core.errors import describe
 from ..core.urls import host_of
-from ..database import update_where_in
 from ..models import PageChange, SiteIndex
 from ..models.state import database_time
-from ..pages import printable
-from ..published import PublishedSite
+from ..published.site import PublishedSite
 from ..publishing.report import BuildReport, IndexNowReport
 
 URLS_PER_REQUEST = 10_000

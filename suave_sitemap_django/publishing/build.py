@@ -7,11 +7,11 @@ from tempfile import TemporaryDirectory
 
 from django.db import transaction
 
-from ..database import update_where_in
+from ..common.database import update_where_in
+from ..common.pages import printable
 from ..models import Section, SharpFall
 from ..models.state import database_time, state_database
 from ..outputs.export import Exporter
-from ..pages import printable
 from . import falls
 from .changes import SiteChanges
 from .commit import write_site

@@ -9,13 +9,13 @@ from dataclasses import dataclass, field
 from itertools import chain, islice
 from typing import NamedTuple
 
+from ..common.database import insert_many
+from ..common.pages import MAX_LISTED
 from ..core.errors import SitemapError
-from ..database import insert_many
 from ..models import PageChange
 from ..models.state import as_datetime
-from ..pages import MAX_LISTED
+from ..published.shard_file import ShardFile, parse_line, url_of, without_hints
 from ..reading.news import has_expired
-from ..shard_file import ShardFile, parse_line, url_of, without_hints
 from .ranges import ShardData, shards_of
 from .report import ChangedPage, SectionReport, label_of
 from .results import Action, SectionResult, SiteResult

@@ -7,12 +7,12 @@ from typing import Any
 
 from django.db.models import QuerySet
 
-from ..conf import Site
-from ..database import ROWS_PER_QUERY, delete_where_in, update_where_in
+from ..common.database import ROWS_PER_QUERY, delete_where_in, update_where_in
+from ..common.pages import MAX_LISTED, printable
+from ..conf.settings import Site
 from ..models import KeyRange, RetiredFile, Section, Shard, SiteIndex
 from ..models.state import state_database
-from ..pages import MAX_LISTED, printable
-from ..published import listing
+from ..published.site import listing
 from . import falls
 from .ranges import RangeData, ShardData, shards_of
 from .report import Outcome

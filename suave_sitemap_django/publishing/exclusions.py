@@ -12,14 +12,14 @@ from django.core.exceptions import ValidationError
 from django.db.models import Field
 from django.utils import translation
 
-from ..conf import Site
+from ..common.database import reconnecting
+from ..common.pages import Failure, guarded
+from ..conf.patterns import Patterns, parse_pattern
+from ..conf.settings import Site
 from ..core.errors import SitemapError
-from ..database import reconnecting
 from ..models import Exclusion
 from ..models.family import root_of
 from ..models.state import state_database
-from ..pages import Failure, guarded
-from ..patterns import Patterns, parse_pattern
 from ..reading.base import Reader, Selection
 from ..reading.opening import open_reader
 from ..writing.exclusions import Exclusions

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from pydantic import PrivateAttr
 
+from ..common.pages import Failure, Problem
 from ..core.errors import SitemapCode, SitemapError
-from ..pages import Failure, Problem
 
 logger = logging.getLogger(__name__)
 # The command prints the cause itself. The log is for the project's own handlers, if it has any.

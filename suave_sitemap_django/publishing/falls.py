@@ -6,10 +6,10 @@ from datetime import date, datetime, timedelta
 from django.db.models import Max, QuerySet, Sum
 from django.utils import timezone
 
+from ..common.database import reconnecting
+from ..common.pages import NOTHING, Counts, Problem
 from ..core.errors import SitemapCode
-from ..database import reconnecting
 from ..models import DailyCount, Section, SharpFall
-from ..pages import NOTHING, Counts, Problem
 
 SMALLEST_FALL = 20
 DAYS_KEPT = 90

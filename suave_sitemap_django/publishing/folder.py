@@ -11,13 +11,13 @@ from functools import cached_property
 from django.db import connections, transaction
 from django.utils.text import slugify
 
+from ..common.database import delete_where_in, reconnecting
 from ..compat.vendors import waiting_for_writers
-from ..conf import ConfigurationError, Site
+from ..conf.settings import ConfigurationError, Site
+from ..conf.sites import Sites
 from ..core.errors import SitemapError, describe
-from ..database import delete_where_in, reconnecting
 from ..models import PageChange, RetiredFile, Shard
 from ..models.state import as_datetime, database_time, state_database
-from ..sites import Sites
 from ..storage.adapter import DjangoStorageAdapter
 from ..storage.shards import DATABASE, StoredShard, using_storage
 

@@ -6,11 +6,11 @@ from contextlib import contextmanager, suppress
 
 from django import db
 
+from ..common.database import reconnecting, savepoints
+from ..common.pages import printable
 from ..core.errors import describe
-from ..database import reconnecting, savepoints
 from ..models import Build
 from ..models.state import database_time
-from ..pages import printable
 from .lease import running_token
 from .report import BuildReport
 

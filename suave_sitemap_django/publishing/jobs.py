@@ -9,11 +9,11 @@ from datetime import datetime
 from django.utils import timezone
 from pydantic import BaseModel
 
-from ..conf import STARTED
-from ..context import site_context
+from ..common.database import forget_queries, reconnecting, savepoints
+from ..common.pages import PageBatch, Same, TimeTexts, guarded
+from ..conf.context import site_context
+from ..conf.settings import STARTED
 from ..core.compression import compress_sitemap
-from ..database import forget_queries, reconnecting, savepoints
-from ..pages import PageBatch, Same, TimeTexts, guarded
 from ..reading.base import Reader, Selection
 from ..writing.exclusions import Exclusions
 from .folder import Folder

@@ -12,9 +12,9 @@ from contextlib import contextmanager, nullcontext, suppress
 from django import db
 from django.db import connections, transaction
 
+from ..common.database import reconnecting
 from ..compat.vendors import dropped_when_idle, is_locked, waiting_for_writers
 from ..core.errors import SitemapCode, SitemapError
-from ..database import reconnecting
 from ..models import Lease
 from ..models.state import database_time, state_database, state_schema
 

@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from ..conf import ConfigurationError
-from ..database import reconnecting
+from ..common.database import reconnecting
+from ..conf.settings import ConfigurationError
+from ..conf.sites import Sites, project
 from ..live.marks import Marks
 from ..models import Section, SiteIndex
-from ..sites import Sites, project
 from .history import start_of_unfinished_build
 from .report import Outcome
 

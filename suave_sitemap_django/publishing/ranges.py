@@ -10,10 +10,10 @@ from typing import Any
 from django.db.models import IntegerField, Q, QuerySet
 from pydantic import BaseModel, ConfigDict
 
-from ..database import reconnecting
+from ..common.database import reconnecting
+from ..common.pages import NOTHING, Counts, Problem
 from ..models import KeyRange, Section, Shard
 from ..models.family import root_of
-from ..pages import NOTHING, Counts, Problem
 from ..reading.base import Reader, Selection
 from ..reading.keys import Keys
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from django.urls import get_script_prefix
 
-from ..pages import PageBatch
+from ..common.pages import PageBatch
 from ..reading.base import Reader, Selection
 from ..writing.documents import Cuts, Document, Documents
 from ..writing.exclusions import Exclusions

@@ -7,9 +7,9 @@ from typing import Literal
 
 from pydantic import BaseModel, Field, computed_field
 
-from ..conf import MAIN_SITE
+from ..common.pages import MAX_LISTED, Problem
+from ..conf.settings import MAIN_SITE
 from ..core.errors import SitemapCode
-from ..pages import MAX_LISTED, Problem
 
 _SUMMED = (
     *("added", "removed", "modified", "unrecorded"),

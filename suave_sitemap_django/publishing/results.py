@@ -8,9 +8,9 @@ from functools import cached_property, partial
 from itertools import chain, islice
 from typing import Self
 
-from ..conf import Site
+from ..common.pages import MAX_LISTED, Counts, Problem, printable
+from ..conf.settings import Site
 from ..models import Section, SharpFall
-from ..pages import MAX_LISTED, Counts, Problem, printable
 from .falls import CountChange, as_alarm
 from .plan import StoredSite
 from .ranges import RangeData, load_ranges, problems_of, shards_of

@@ -8,18 +8,18 @@ from functools import partial
 from django import db
 from django.db.models import Q
 
-from ..conf import MAIN_SITE, ConfigurationError, Site, slug_of
+from ..common.database import open_transactions, savepoints
+from ..common.pages import guarded
+from ..conf.settings import MAIN_SITE, ConfigurationError, Site, slug_of
+from ..conf.sites import Sites, check_known, project
 from ..core.errors import SitemapCode, SitemapError, describe
-from ..database import open_transactions, savepoints
 from ..live import recording
 from ..live.marks import Marks
 from ..live.recording import Objects
 from ..models import Build, Mark, PageChange, Section
 from ..models.state import database_time, state_database
 from ..outputs.indexnow import post_changes
-from ..pages import guarded
 from ..signals import sitemaps_published
-from ..sites import Sites, check_known, project
 from . import plan as plans
 from .build import build, on_commit
 from .failures import exception_of, log_error, logger

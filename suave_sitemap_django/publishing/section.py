@@ -7,13 +7,13 @@ from typing import NamedTuple, TypeVar
 
 from django.utils import timezone
 
-from ..conf import Site
-from ..context import site_context
+from ..common.database import forget_queries, noting_models, reconnecting, savepoints
+from ..common.pages import Problem
+from ..conf.context import site_context
+from ..conf.settings import Site
 from ..core.errors import SitemapCode, SitemapError
-from ..database import forget_queries, noting_models, reconnecting, savepoints
 from ..models import Section
 from ..models.family import root_of
-from ..pages import Problem
 from ..reading.base import Reader
 from ..reading.opening import open_reader
 from ..writing.exclusions import Exclusions

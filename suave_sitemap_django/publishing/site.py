@@ -6,15 +6,15 @@ from dataclasses import dataclass
 
 from django.db import connections, transaction
 
-from ..conf import MAIN_SITE, ConfigurationError, Site, mistake_in, slug_of
-from ..context import site_context
+from ..common.database import forget_queries, reconnecting, savepoints
+from ..common.pages import Problem, printable
+from ..conf.context import site_context
+from ..conf.settings import MAIN_SITE, ConfigurationError, Site, mistake_in, slug_of
+from ..conf.sites import Sites, project, taken_name
 from ..core.errors import SitemapCode, SitemapError
 from ..core.protocol import MAX_ENTRIES
-from ..database import forget_queries, reconnecting, savepoints
 from ..models import Section, SiteIndex
 from ..models.state import state_database
-from ..pages import Problem, printable
-from ..sites import Sites, project, taken_name
 from .failures import as_problem
 from .plan import StoredSite
 from .ranges import shards_of

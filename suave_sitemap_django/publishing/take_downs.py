@@ -7,13 +7,13 @@ import hashlib
 from collections.abc import Callable
 from dataclasses import replace
 
-from ..conf import Site
+from ..common.pages import Counts
+from ..conf.settings import Site
 from ..core.compression import compress_sitemap
 from ..core.errors import SitemapError
 from ..models import Section
-from ..pages import Counts
-from ..published import PublishedSite
-from ..shard_file import ShardFile
+from ..published.shard_file import ShardFile
+from ..published.site import PublishedSite
 from ..writing.exclusions import without_pages
 from .ranges import RangeData, ShardData
 from .results import SectionResult, SiteResult

@@ -13,8 +13,8 @@ from django.core.paginator import EmptyPage
 from django.utils import translation
 from django.utils.functional import Promise
 
-from ..context import django_site
-from ..pages import DETAILS, PAGES_PER_BATCH, Failure, Location, PageBatch, Tags, guarded
+from ..common.pages import DETAILS, PAGES_PER_BATCH, Failure, Location, PageBatch, Tags, guarded
+from ..conf.context import django_site
 from .base import Reader
 from .media.section import Owners, SectionMedia, plain_media
 from .media.sources import KINDS

@@ -13,8 +13,7 @@ from django.conf import settings
 from django.urls import reverse
 from django.utils import translation
 
-from ..context import django_site
-from ..pages import (
+from ..common.pages import (
     BYTES_PER_BATCH,
     DETAILS,
     PAGES_PER_BATCH,
@@ -30,6 +29,7 @@ from ..pages import (
     TimeTexts,
     guarded,
 )
+from ..conf.context import django_site
 from .columns import Columns, LanguageColumns, Selected, in_language, is_expression, time_as_text
 from .declarations import Route, is_declaration, model_rows, possible_languages
 from .description import Description

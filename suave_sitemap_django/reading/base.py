@@ -10,10 +10,10 @@ from django.conf import settings
 from django.db.models import Model
 from django.utils import translation
 
+from ..common.pages import PageBatch
 from ..compat.querysets import without_server_side_cursors
-from ..conf import Site
-from ..pages import PageBatch
-from .description import describe
+from ..conf.settings import Site
+from .description import description_of
 from .inference.sections import Inference
 from .keys import Key, Keys
 
@@ -42,7 +42,7 @@ class Reader(ABC):
     def __init__(self, sitemap: Any, site: Site, is_own_host: Callable[[str], bool]) -> None:
         """Call this after items(), which may activate a language or set an attribute."""
         self.sitemap = sitemap
-        self.description = describe(sitemap)
+        self.description = description_of(sitemap)
         self.inference = Inference()
         self.site = site
         self.is_own_host = is_own_host

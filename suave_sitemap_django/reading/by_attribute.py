@@ -15,16 +15,16 @@ from django.utils import timezone
 
 from .. import __version__
 from ..coercion import in_project_zone, latest_lastmod
-from ..conf import Site
+from ..common.database import savepoints
+from ..common.pages import Detail, Failure, PageBatch, RowFailure, RowRef, Same, TimeTexts, guarded
+from ..conf.settings import Site
 from ..core.errors import excerpt
 from ..core.urls import host_of, normalize_url
-from ..database import savepoints
-from ..pages import Detail, Failure, PageBatch, RowFailure, RowRef, Same, TimeTexts, guarded
 from .attributes import PageMaker, RowBatch, attributes_of
 from .base import Reader, Selection
 from .columns import Selected, digest_of
 from .declarations import with_methods
-from .description import describe
+from .description import description_of
 from .inference.functions import Obstacle
 from .inference.sections import NO_KEY, Inference, infer
 from .keys import Head, Key, Keys, has_usable_key, keys_of
@@ -38,12 +38,12 @@ ROWS_TRIED = 3
 def attribute_reader(sitemap: Any, site: Site, is_own_host: Callable[[str], bool]) -> Reader:
     """Choose columns where they are sure to give what instances would."""
     items: Any
-    if describe(sitemap).has_own_paginator:
+    if description_of(sitemap).has_own_paginator:
         sitemap = with_methods(sitemap)
         items = getattr(sitemap.paginator, "object_list", None)
     else:
         items = items_of(sitemap)
-    inference = infer(sitemap, describe(sitemap), attributes_of(sitemap), items)
+    inference = infer(sitemap, description_of(sitemap), attributes_of(sitemap), items)
     if not inference.obstacle:
         reader = ColumnReader(sitemap, site, is_own_host, items, inference)
         if not (instead := reader.reason_to_read_instances()):

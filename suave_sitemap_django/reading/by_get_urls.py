@@ -7,16 +7,16 @@ from typing import Any
 from django.contrib.sitemaps import Sitemap
 from django.db.models import Model
 
+from ..common.database import fatal_errors
+from ..common.pages import PAGES_PER_BATCH, Failure, PageBatch, RowFailure, RowRef, guarded
 from ..compat.querysets import paging_of
-from ..conf import Site
+from ..conf.settings import Site
 from ..core.protocol import MAX_ENTRIES
-from ..database import fatal_errors
-from ..pages import PAGES_PER_BATCH, Failure, PageBatch, RowFailure, RowRef, guarded
 from .answers import Answer, ToBatches, each_page, no_caches
 from .attributes import PageMaker
 from .base import Reader, Selection
 from .declarations import limited_to, possible_languages, with_members, with_methods
-from .description import describe
+from .description import description_of
 from .inference.sections import Inference
 from .keys import Key, keys_of
 from .media.section import SectionMedia
@@ -36,7 +36,7 @@ def get_urls_reader(
 ) -> Reader:
     """Choose batches where the class allows them. `around` may change each answer."""
     to_batches: ToBatches = Answer.batches
-    description = describe(sitemap)
+    description = description_of(sitemap)
     is_batched = description.treats_rows_alone
     if found := template_of(sitemap, site):
         template = SectionTemplate(found, site)
@@ -225,7 +225,9 @@ class PagedReader(Reader):
         unloaded = [failure for loaded in pieces for failure in loaded.failures]
         bad: dict[int, Failure] = {}
         if isinstance(sitemap, Sitemap):
-            maker = PageMaker(sitemap, describe(sitemap), None, self.site.protocol, Inference())
+            maker = PageMaker(
+                sitemap, description_of(sitemap), None, self.site.protocol, Inference()
+            )
             batch, versions = maker.pages(maker.batch_of(rows, finder))
             pages = zip(versions.rows, batch.locations, strict=True)
             bad = {row: location for row, location in pages if isinstance(location, Failure)}

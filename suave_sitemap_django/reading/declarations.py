@@ -16,8 +16,8 @@ from django.utils import translation
 from django.utils.functional import Promise
 from django.utils.functional import cached_property as django_cached_property
 
+from ..common.pages import DETAILS
 from ..compat.querysets import is_union, is_values
-from ..pages import DETAILS
 from .columns import Columns, LanguageColumns, is_expression
 from .routes import with_one_host
 from .rows import Rows

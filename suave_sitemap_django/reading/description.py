@@ -21,8 +21,8 @@ from django.utils.functional import SimpleLazyObject
 from django.utils.module_loading import import_string
 
 from ..compat.querysets import LISTING_HOOKS, PAGING_HOOKS, ROW_HOOKS
-from ..conf import Site
-from ..context import django_site
+from ..conf.context import django_site
+from ..conf.settings import Site
 from ..core.protocol import MAX_ENTRIES
 from .declarations import QuerySetSitemap, StaticSitemap
 from .site_filters import follow_this_site
@@ -80,7 +80,7 @@ class Description:
         return max(1, min(self.limit, MAX_ENTRIES))
 
 
-def describe(sitemap: object) -> Description:
+def description_of(sitemap: object) -> Description:
     def given(name: str, default: object = None) -> Any:
         return getattr(sitemap, name, default)
 

@@ -10,6 +10,7 @@ from typing import Any
 from django.db.models import DateField, DateTimeField, F, Model
 from django.utils import timezone, translation
 
+from ..common.pages import PageBatch
 from ..compat.querysets import (
     annotation_field,
     as_evaluated,
@@ -18,10 +19,9 @@ from ..compat.querysets import (
     is_sliced,
     unsliced,
 )
-from ..conf import Site
+from ..conf.settings import Site
 from ..core.fields import clean_news_language
 from ..core.protocol import MAX_NEWS_ENTRIES
-from ..pages import PageBatch
 from .answers import Answer, ToBatches, UrlInfo
 from .base import Reader, Selection
 from .by_get_urls import get_urls_reader

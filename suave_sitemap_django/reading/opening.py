@@ -6,12 +6,12 @@ from typing import Any
 from django.utils import translation
 
 from ..compat.querysets import without_server_side_cursors
-from ..conf import Site
+from ..conf.settings import Site
 from .base import Reader
 from .by_attribute import attribute_reader
 from .by_get_urls import get_urls_reader
 from .declarations import InLanguage, QuerySetSitemap, Route, with_methods
-from .description import describe, instantiate
+from .description import description_of, instantiate
 from .media.sources import declared_sources
 from .news import NewsReader, NewsSitemap, dated_rows
 from .routes import check_route
@@ -29,7 +29,7 @@ def open_reader(site: Site, section: Any, is_own_host: Callable[[str], bool]) ->
     reader: Reader
     if isinstance(sitemap, NewsSitemap):
         reader = NewsReader(sitemap, site, is_own_host)
-    elif has_template or describe(sitemap).needs_get_urls:
+    elif has_template or description_of(sitemap).needs_get_urls:
         reader = get_urls_reader(sitemap, site, is_own_host, lambda: instantiate(section, site))
     else:
         return attribute_reader(sitemap, site, is_own_host)
@@ -44,4 +44,4 @@ def check_declarations(sitemap: QuerySetSitemap, items: Any) -> None:
     if isinstance(sitemap, NewsSitemap):
         dated_rows(sitemap, items)
     with_methods(sitemap).items()
-    declared_sources(describe(sitemap).media, items, ())
+    declared_sources(description_of(sitemap).media, items, ())

@@ -17,10 +17,10 @@ from django.utils import translation
 from django.utils.http import RFC3986_SUBDELIMS
 from pydantic_core import to_json
 
-from ..compat.urlconf import Pattern, is_reverse_patched, patterns_of
+from ..common.pages import Failure, Location, guarded
+from ..compat.urlconf import RoutePattern, is_reverse_patched, patterns_of
 from ..core.markup import interleave
 from ..core.values import SitemapUrl
-from ..pages import Failure, Location, guarded
 from .rows import Column, each_guarded
 
 _UNQUOTED = f"{string.ascii_letters}{string.digits}_.-~/:@{RFC3986_SUBDELIMS}"
@@ -39,7 +39,7 @@ Arguments = tuple[str, ...] | int
 """The keywords that reverse() is given, or the number of its positional arguments."""
 
 
-def custom_converters(pattern: Pattern) -> dict[str, Callable[[Any], object]]:
+def custom_converters(pattern: RoutePattern) -> dict[str, Callable[[Any], object]]:
     """Return the to_url() of each converter that may do more than str()."""
     plain = [kind.to_url for kind in _BUILT_IN]
     own = pattern.converters.items()
@@ -62,7 +62,7 @@ class RouteFiller:
     Values that this pattern refuses are left to reverse(), which tries the others, or raises.
     """
 
-    def __init__(self, pattern: Pattern, keywords: Sequence[str]) -> None:
+    def __init__(self, pattern: RoutePattern, keywords: Sequence[str]) -> None:
         prefix = get_script_prefix()
         self._keywords = keywords or pattern.names
         self._names = pattern.names

@@ -9,10 +9,10 @@ from django.core.paginator import Paginator
 from django.db import OperationalError
 from django.db.models import Model, QuerySet
 
+from ..common.pages import Failure, RowFailure, RowRef, guarded
 from ..compat import querysets
 from ..compat.querysets import is_evaluated, loads_its_own_way, models_of
 from ..models.family import root_of
-from ..pages import Failure, RowFailure, RowRef, guarded
 
 T = TypeVar("T")
 Rows = QuerySet[Any]

@@ -12,12 +12,7 @@ from django.template import TemplateDoesNotExist, loader
 from django.utils import timezone
 from django.utils.functional import SimpleLazyObject
 
-from ..conf import Site
-from ..core.errors import SitemapCode, SitemapError
-from ..core.fields import clean_loc, clean_text
-from ..core.markup import URLSET_END, URLSET_START
-from ..core.rewriting import WholeEntry, iter_whole_entries
-from ..pages import (
+from ..common.pages import (
     DETAILS,
     PAGES_PER_BATCH,
     Failure,
@@ -29,6 +24,11 @@ from ..pages import (
     Tags,
     guarded,
 )
+from ..conf.settings import Site
+from ..core.errors import SitemapCode, SitemapError
+from ..core.fields import clean_loc, clean_text
+from ..core.markup import URLSET_END, URLSET_START
+from ..core.rewriting import WholeEntry, iter_whole_entries
 from .answers import Answer, UrlInfo, no_caches
 from .declarations import QuerySetSitemap
 from .description import SiteRequest

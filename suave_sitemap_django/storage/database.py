@@ -11,8 +11,8 @@ from django.db.models.functions import Length
 from django.utils.deconstruct import deconstructible
 from django.utils.encoding import force_bytes
 
+from ..common.database import reconnecting, reconnecting_transaction
 from ..compat.vendors import binding_cursor
-from ..database import reconnecting, reconnecting_transaction
 from ..models import FileChunk
 from ..models.state import state_database
 

@@ -13,7 +13,7 @@ from django.utils.cache import add_never_cache_headers, get_conditional_response
 from django.utils.http import http_date, parse_http_date_safe
 from django.views.decorators.http import require_safe
 
-from ..sites import project
+from ..conf.sites import project
 
 View = Callable[..., HttpResponseBase]
 

@@ -6,8 +6,8 @@ from contextlib import suppress
 from django import db
 
 from ..api import build_sitemaps
-from ..conf import ConfigurationError
-from ..database import savepoints
+from ..common.database import savepoints
+from ..conf.settings import ConfigurationError
 from ..models import RequestedBuild
 from ..models.state import database_time
 from ..publishing.lease import BuildInProgress, running_token

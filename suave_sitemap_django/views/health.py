@@ -14,7 +14,10 @@ logger = logging.getLogger(__name__)
 @for_crawlers
 def health(request: HttpRequest, max_age: float | None = None) -> JsonResponse:
     """Answer 503 if the status page would say failing or stale, and otherwise 200."""
-    from ..diagnosis import MAX_AGE, Diagnosis  # a project that does not route this never loads it
+    from ..publishing.diagnosis import (  # a project that does not route this never loads it
+        MAX_AGE,
+        Diagnosis,
+    )
 
     try:
         diagnosis = Diagnosis(MAX_AGE if max_age is None else max_age)

@@ -12,18 +12,18 @@ from django.template.loader import get_template
 from django.utils.cache import add_never_cache_headers
 
 from ..compat.requests import keep_out_of_the_site_cache
+from ..conf.sites import project
 from ..core.compression import compress_sitemap_index, generate_compression_headers
 from ..core.errors import SitemapError
 from ..core.urls import host_of
 from ..models import Section, Shard
-from ..published import (
+from ..published.site import (
     PublishedFile,
     PublishedSite,
     ShardName,
     site_known_without_a_query,
     slug_in_url,
 )
-from ..sites import project
 from ..storage.shards import read_shard, read_shard_xml
 from .access import (
     Version,

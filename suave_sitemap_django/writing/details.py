@@ -12,11 +12,11 @@ from django.utils.dateparse import parse_datetime
 from pydantic_core import to_json
 
 from ..coercion import in_project_zone, latest_lastmod
+from ..common.pages import Detail, Same, TimeTexts
 from ..core import fields, markup
 from ..core.errors import SitemapError
 from ..core.salvage import with_outcome
 from ..core.values import SitemapUrl
-from ..pages import Detail, Same, TimeTexts
 
 Report = Callable[[int, SitemapError], None]
 """Takes the position of a page in its batch, and what is wrong with it."""

@@ -9,10 +9,10 @@ from itertools import chain
 from operator import itemgetter, sub
 from typing import Any
 
+from ..common.pages import Table, Tags
 from ..core import markup
 from ..core.errors import Reporter
 from ..core.protocol import MAX_MEDIA_PER_URL
-from ..pages import Table, Tags
 from .details import Report
 from .locations import Locations
 

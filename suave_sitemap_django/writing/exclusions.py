@@ -10,10 +10,10 @@ from xml.sax.saxutils import unescape
 
 from django.apps import apps
 
+from ..common.pages import Counts, PageBatch, RowRef, guarded
+from ..conf.patterns import Patterns
 from ..core.urls import normalize_url
 from ..models.family import root_of
-from ..pages import Counts, PageBatch, RowRef, guarded
-from ..patterns import Patterns
 
 _LINK = re.compile(r'<xhtml:link rel="alternate" hreflang="[^"]*+" href="([^"]*+)"/>')
 

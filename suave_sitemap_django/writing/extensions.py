@@ -1,9 +1,9 @@
 """The table of extensions: every tag of a page beyond the protocol's own four."""
 
+from ..common.pages import Story
 from ..core import markup
 from ..core.errors import Reporter
 from ..core.values import SitemapImage, SitemapNews, SitemapVideo
-from ..pages import Story
 from .elements import Element, Extension
 from .links import Links
 from .locations import Locations

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
+from ..common.pages import Failure, Location, Table
 from ..core import markup
 from ..core.errors import Reporter, SitemapError
 from ..core.fields import clean_hreflang
 from ..core.salvage import with_outcome
 from ..core.urls import host_of
 from ..core.values import Alternate
-from ..pages import Failure, Location, Table
 from .elements import Element, Elements, Extension
 from .locations import Locations, checked
 from .media_columns import escaped_urls

@@ -6,12 +6,12 @@ from itertools import compress, count
 from operator import not_
 from typing import cast
 
+from ..common.pages import Failure, Location
 from ..core.errors import SitemapCode, SitemapError, excerpt
 from ..core.fields import clean_loc
 from ..core.protocol import MAX_URL_LENGTH, MIN_LOC_LENGTH
 from ..core.urls import host_of, is_encoded
 from ..core.values import SitemapUrl
-from ..pages import Failure, Location
 
 _UNQUOTED = "[A-Za-z0-9._~!$&'()*+,;=:@/?-]"
 

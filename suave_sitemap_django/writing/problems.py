@@ -3,8 +3,8 @@
 from collections import Counter
 from dataclasses import dataclass
 
+from ..common.pages import MAX_STORED, NOTHING, Counts, Problem, RowRef
 from ..core.errors import SitemapError
-from ..pages import MAX_STORED, NOTHING, Counts, Problem, RowRef
 
 
 @dataclass(frozen=True)

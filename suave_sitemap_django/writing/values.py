@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..coercion import URL_FIELDS, is_signed, media_values
+from ..common.pages import Failure, Table, guarded
 from ..core import markup
 from ..core.errors import Reporter, SitemapCode, SitemapError, excerpt
 from ..core.protocol import MAX_VIDEO_LENGTHS, VIDEO_ELEMENTS
 from ..core.salvage import salvage, salvage_video, usable_media, with_outcome
 from ..core.values import SitemapVideo, Value
-from ..pages import Failure, Table, guarded
 from . import media_columns
 from .elements import Element, Elements, Extension
 from .locations import Locations

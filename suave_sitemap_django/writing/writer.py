@@ -7,10 +7,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 from itertools import compress, count
 
+from ..common.pages import DETAILS, Counts, Location, PageBatch, RowRef
 from ..core import markup
 from ..core.errors import SitemapCode, SitemapError
 from ..core.salvage import with_outcome
-from ..pages import DETAILS, Counts, Location, PageBatch, RowRef
 from .details import Report, detail_columns
 from .documents import Documents
 from .exclusions import Exclusions, without_pages

@@ -16,11 +16,11 @@ from django.urls import include, path
 from django.utils import translation
 
 from example_project.shop.models import Product as Ware
-from suave_sitemap_django import diagnosis
 from suave_sitemap_django.admin import problems
 from suave_sitemap_django.api import build_sitemaps, mark_changed
 from suave_sitemap_django.live.watcher import Watcher
 from suave_sitemap_django.models import Build, FileChunk, Lease, Section, SiteIndex
+from suave_sitemap_django.publishing import diagnosis
 from suave_sitemap_django.publishing.history import WatcherRecord
 from suave_sitemap_django.templatetags.suave_sitemap_admin import when
 from suave_sitemap_django.views import health

@@ -10,10 +10,10 @@ from django.utils import timezone
 
 from suave_sitemap_django.api import build_sitemaps
 from suave_sitemap_django.compat import querysets
-from suave_sitemap_django.context import site_context
+from suave_sitemap_django.conf.context import site_context
+from suave_sitemap_django.conf.sites import project
 from suave_sitemap_django.reading.opening import open_reader
 from suave_sitemap_django.sitemaps import NewsSitemap, QuerySetSitemap, Route
-from suave_sitemap_django.sites import project
 from tests.support.shop import HOST, add_products, entries, locs, problems, section, use
 from tests.support.templates import LOC, install, looping
 from tests.testapp.models import Maker, Photo, Product

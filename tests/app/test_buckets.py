@@ -8,8 +8,8 @@ from django.core.files.storage import storages
 
 from suave_sitemap_django.api import build_sitemaps
 from suave_sitemap_django.core import IncrementalSitemapBuilder, parse_sitemap, parse_sitemap_index
-from suave_sitemap_django.diagnosis import search_stored_files
 from suave_sitemap_django.models import Shard
+from suave_sitemap_django.publishing.diagnosis import search_stored_files
 from suave_sitemap_django.storage import DjangoStorageAdapter
 from suave_sitemap_django.storage.shards import read_file
 from tests.core.samples import pages

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from suave_sitemap_django.api import build_sitemaps
-from suave_sitemap_django.pages import PageBatch
+from suave_sitemap_django.common.pages import PageBatch
 from suave_sitemap_django.writing.documents import Cuts, Documents
 from suave_sitemap_django.writing.exclusions import Exclusions
 from suave_sitemap_django.writing.locations import Locations

@@ -27,8 +27,8 @@ from django.urls import ResolverMatch
 
 from suave_sitemap_django.compat import patches, requests, urlconf, vendors
 from suave_sitemap_django.compat import querysets as internals
-from suave_sitemap_django.context import site_context
-from suave_sitemap_django.sites import project
+from suave_sitemap_django.conf.context import site_context
+from suave_sitemap_django.conf.sites import project
 from tests.support.shop import add_products
 from tests.testapp.models import Maker, Photo, Product
 

@@ -14,10 +14,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from suave_sitemap_django.api import build_sitemaps
+from suave_sitemap_django.conf.patterns import Patterns, parse_pattern
 from suave_sitemap_django.core import parse_sitemap
 from suave_sitemap_django.live.watcher import Watcher
 from suave_sitemap_django.models import Exclusion, PageChange, SharpFall
-from suave_sitemap_django.patterns import Patterns, parse_pattern
 from suave_sitemap_django.sitemaps import Media, NewsSitemap
 from tests.support.needs import assert_valid
 from tests.support.shop import (

@@ -16,7 +16,7 @@ from suave_sitemap_django.live import watcher as watch
 from suave_sitemap_django.models import Build, Export, ExportedFile, Lease, Shard
 from suave_sitemap_django.outputs import indexnow as posting
 from suave_sitemap_django.outputs.export import folder as export_folder
-from suave_sitemap_django.published import PublishedSite
+from suave_sitemap_django.published.site import PublishedSite
 from tests.support.needs import assert_valid
 from tests.support.shop import (
     HOST,

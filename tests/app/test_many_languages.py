@@ -11,6 +11,7 @@ from django.utils.translation import get_language
 from suave_sitemap_django import api
 from suave_sitemap_django.models import Shard
 from suave_sitemap_django.publishing import ranges as plan
+from suave_sitemap_django.publishing import running
 from suave_sitemap_django.publishing.runners import remote
 from suave_sitemap_django.publishing.runners.local import LocalRunner
 from suave_sitemap_django.sitemaps import QuerySetSitemap, Route
@@ -91,7 +92,7 @@ def test_a_worker_shows_progress_after_at_most_2000_urls(sitemap):
     remote._open.cache_clear()  # each test's first build has the same token
     remote._sites.cache_clear()
     with (
-        mock.patch.object(api, "choose_runner", return_value=Worker),
+        mock.patch.object(running, "choose_runner", return_value=Worker),
         mock.patch.object(Writer, "write", counting),
     ):
         assert api.build_sitemaps().sections[0].urls == sum(between_signs) == 2400

@@ -12,8 +12,8 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from suave_sitemap_django.api import build_sitemaps
+from suave_sitemap_django.common.pages import guarded
 from suave_sitemap_django.models import AttachedImage
-from suave_sitemap_django.pages import guarded
 from suave_sitemap_django.publishing import jobs
 from suave_sitemap_django.reading.columns import digest_of
 from suave_sitemap_django.reading.media import sources as rows

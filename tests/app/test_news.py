@@ -224,7 +224,7 @@ def test_a_bad_row_or_story_costs_only_itself():
 )
 def test_a_mistake_in_the_class_is_named(members, text):
     latest(**members)
-    (message,) = checks.run_checks(tags=["suave_sitemap"])
+    (message,) = filter(checks.CheckMessage.is_serious, checks.run_checks(tags=["suave_sitemap"]))
     assert (message.id, text in message.msg) == ("suave_sitemap.E010", True)
     assert text in build_sitemaps().sections[0].problems[0].reason
 

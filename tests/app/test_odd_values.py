@@ -8,9 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from suave_sitemap_django.api import build_sitemaps
+from suave_sitemap_django.common.pages import Same
 from suave_sitemap_django.core import markup
 from suave_sitemap_django.core.urls import normalize_url
-from suave_sitemap_django.pages import Same
 from suave_sitemap_django.writing.details import detail_columns
 from suave_sitemap_django.writing.locations import split_final
 from tests.support.shop import HOST, add_products, section, use

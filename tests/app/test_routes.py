@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from suave_sitemap_django.api import build_sitemaps
-from suave_sitemap_django.pages import guarded
+from suave_sitemap_django.common.pages import guarded
 from suave_sitemap_django.reading.routes import QuickReverse
 from suave_sitemap_django.sitemaps import QuerySetSitemap, Route
 from tests.support.shop import HOST, add_products, locs, problems, section, use

@@ -7,7 +7,7 @@ from django.urls import include, path, reverse
 
 from suave_sitemap_django.api import build_sitemaps
 from suave_sitemap_django.core import parse_sitemap, parse_sitemap_index
-from suave_sitemap_django.published import PublishedSite
+from suave_sitemap_django.published.site import PublishedSite
 from tests.support.needs import assert_valid
 from tests.support.shop import HOST, add_products, let_time_pass, section, use
 from tests.testapp import sitemaps

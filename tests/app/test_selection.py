@@ -11,12 +11,12 @@ from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
 from suave_sitemap_django.api import build_sitemaps
-from suave_sitemap_django.context import site_context
-from suave_sitemap_django.pages import BYTES_PER_BATCH
+from suave_sitemap_django.common.pages import BYTES_PER_BATCH
+from suave_sitemap_django.conf.context import site_context
+from suave_sitemap_django.conf.sites import project
 from suave_sitemap_django.publishing.render import render
 from suave_sitemap_django.reading import by_attribute
 from suave_sitemap_django.reading.opening import open_reader
-from suave_sitemap_django.sites import project
 from suave_sitemap_django.writing.exclusions import Exclusions
 from tests.support.shop import add_products, entries, problems, section
 from tests.testapp.models import Photo, Product

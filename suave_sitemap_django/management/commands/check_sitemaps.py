@@ -13,11 +13,11 @@ from ...auditing.files import FileAudit
 from ...auditing.freshness import Freshness, failed_sites
 from ...auditing.orphans import count_orphans
 from ...auditing.visits import Visits
-from ...conf import ConfigurationError
+from ...common.pages import printable
+from ...conf.settings import ConfigurationError
+from ...conf.sites import project
 from ...core.errors import describe
-from ...pages import printable
-from ...published import PublishedSite
-from ...sites import project
+from ...published.site import PublishedSite
 
 Counts = dict[str, int]
 """What was looked at, by its word in the summary."""

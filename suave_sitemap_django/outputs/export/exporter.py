@@ -9,12 +9,12 @@ from django.conf import settings
 from django.db import connections
 from django.db.models import F, QuerySet
 
-from ...conf import Site
+from ...common.database import reconnecting
+from ...conf.settings import Site
 from ...core.errors import SitemapCode, SitemapError
-from ...database import reconnecting
 from ...models import Export, Shard, SiteIndex
 from ...models.state import state_database
-from ...published import PublishedSite, export_folder, shard_name
+from ...published.site import PublishedSite, export_folder, shard_name
 from ...publishing.lease import BuildInProgress, HeldLease, is_current, lease
 from ...storage.shards import read_shard
 from .folder import ExportFolder, LeaseLost, WantedFile

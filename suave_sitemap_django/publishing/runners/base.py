@@ -6,7 +6,7 @@ from typing import Protocol
 
 from pydantic import BaseModel
 
-from ...pages import Problem
+from ...common.pages import Problem
 from ...reading.base import Reader
 from ...writing.exclusions import Exclusions
 from ..jobs import Job

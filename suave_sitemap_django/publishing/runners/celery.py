@@ -12,8 +12,8 @@ from celery.backends.base import DisabledBackend
 from celery.backends.rpc import RPCBackend
 from celery.exceptions import Ignore
 
+from ...common.pages import Problem
 from ...core.errors import SitemapCode, SitemapError, describe
-from ...pages import Problem
 from . import remote
 from .base import Work
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 
-from ...database import reconnecting_transaction
+from ...common.database import reconnecting_transaction
 from ...reading.base import Reader
 from ...writing.exclusions import Exclusions
 from ..failures import as_problem

@@ -7,9 +7,8 @@ from concurrent import futures
 from concurrent.futures.process import BrokenProcessPool
 from ctypes import c_long
 
-from ... import worker_process
-from ...pages import Problem
-from . import remote
+from ...common.pages import Problem
+from . import remote, worker_process
 from .base import Built, Work
 
 # A fork would share the parent's database and storage connections.

@@ -14,14 +14,14 @@ from django.urls import URLResolver, get_resolver
 from pydantic import BaseModel
 
 from ... import __version__
+from ...common.database import reconnecting
+from ...common.pages import Problem
 from ...compat.vendors import waiting_for_writers
-from ...context import site_context
+from ...conf.context import site_context
+from ...conf.sites import Sites, project
 from ...core.errors import SitemapCode, SitemapError
-from ...database import reconnecting
-from ...pages import Problem
 from ...reading.base import Reader
 from ...reading.opening import open_reader
-from ...sites import Sites, project
 from ...writing.exclusions import Exclusions
 from .. import lease
 from ..exclusions import StoredExclusions
@@ -45,22 +45,22 @@ _ATTRIBUTES = (
 )
 
 
-class _Request(BaseModel):
+class _JobRequest(BaseModel):
     job: Job
     signature: dict[str, str]
 
 
-class _Response(BaseModel):
+class _JobResponse(BaseModel):
     result: Built | Problem
 
 
 def requests_for(work: Work) -> list[str]:
     ours = signature(work.reader)
-    return [_Request(job=job, signature=ours).model_dump_json() for job in work.jobs]
+    return [_JobRequest(job=job, signature=ours).model_dump_json() for job in work.jobs]
 
 
 def result_of(response: str) -> Built | Problem:
-    return _Response.model_validate_json(response).result
+    return _JobResponse.model_validate_json(response).result
 
 
 def worker_failure(reason: str) -> Problem:
@@ -69,7 +69,7 @@ def worker_failure(reason: str) -> Problem:
 
 def serve(text: str, on_batch: Callable[[], None]) -> str:
     """Run a job in a worker. This is safe to repeat, since only the build commits."""
-    request = _Request.model_validate_json(text)
+    request = _JobRequest.model_validate_json(text)
     job = request.job
     try:
         reader, exclusions, own = _open(job.token, job.site, job.section, job.from_primary)
@@ -81,9 +81,9 @@ def serve(text: str, on_batch: Callable[[], None]) -> str:
         with waiting_for_writers():
             ranges = [each for _, each in run_jobs(reader, exclusions, [job], on_batch)]
         built = Built(ranges=ranges, warning=reader.inference.warning)
-        return _Response(result=built).model_dump_json()
+        return _JobResponse(result=built).model_dump_json()
     except Exception as error:
-        return _Response(result=as_problem(error)).model_dump_json()
+        return _JobResponse(result=as_problem(error)).model_dump_json()
 
 
 # All take the token so that each build asks anew.

@@ -12,8 +12,8 @@ from django.db import connections, models, router
 from django.db.models import F, ForeignKey, Model, OneToOneField, QuerySet
 from django.utils.functional import cached_property
 
+from ...common.pages import Failure
 from ...compat import querysets
-from ...pages import Failure
 from ..columns import Columns, Selected, time_as_text
 from ..rows import Column, Rows, each_guarded, in_groups, load
 from .functions import Copies, Obstacle

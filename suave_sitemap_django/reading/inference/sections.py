@@ -8,10 +8,10 @@ from typing import Any
 from django.contrib.sitemaps import GenericSitemap
 from django.db.models import F, QuerySet
 
+from ...common.database import fatal_errors
+from ...common.pages import guarded
 from ...compat.querysets import is_values
 from ...core.errors import describe
-from ...database import fatal_errors
-from ...pages import guarded
 from ..columns import is_expression
 from ..declarations import Route
 from ..description import Description

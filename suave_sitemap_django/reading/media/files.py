@@ -10,7 +10,7 @@ from urllib.parse import quote
 
 from django.core.files.storage import Storage
 
-from ...pages import guarded
+from ...common.pages import guarded
 
 # Classes whose unsigned URL is a root and then the name, and the methods that see the name.
 _KNOWN = {

@@ -14,9 +14,9 @@ from django.utils import translation
 from django.utils.functional import Promise
 
 from ...coercion import has_url, media_values
+from ...common.pages import BYTES_PER_BATCH, PageBatch, Tags, guarded
 from ...compat.querysets import unsliced
 from ...core.values import Value
-from ...pages import BYTES_PER_BATCH, PageBatch, Tags, guarded
 from ..keys import Key
 from ..rows import RowFinder, model_of
 from .sources import (

@@ -13,11 +13,11 @@ from django.db.models.constants import LOOKUP_SEP
 from django.utils import translation
 from django.utils.functional import Promise
 
+from ...common.pages import Table
 from ...compat.querysets import annotation_field, annotation_has_many_values, is_sliced, ordering_of
 from ...core.values import SitemapImage, SitemapVideo, Value
 from ...models.family import content_types_of
 from ...models.media import AttachedImage, AttachedVideo, Attachment
-from ...pages import Table
 from ..columns import Columns, Selected, in_language, is_expression
 from ..declarations import Media
 from ..keys import Key

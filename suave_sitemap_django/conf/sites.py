@@ -12,7 +12,8 @@ from django.core.signals import setting_changed
 from django.dispatch import receiver
 from django.utils.module_loading import import_string
 
-from .conf import (
+from ..core.errors import SitemapCode, SitemapError
+from .settings import (
     MAIN_SITE,
     ConfigurationError,
     Mistake,
@@ -22,7 +23,6 @@ from .conf import (
     unloadable,
     validated,
 )
-from .core.errors import SitemapCode, SitemapError
 
 _MAIN_ONLY = ("SITES", "WATCH")
 _NAMES_SHOWN = 20

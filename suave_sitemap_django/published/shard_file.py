@@ -6,9 +6,9 @@ from functools import cached_property
 from typing import Self
 from xml.sax.saxutils import unescape
 
-from .core.markup import NEWS_URLSET_START, URLSET_END, escape
-from .core.rewriting import WholeEntry, iter_whole_entries
-from .storage.shards import StoredShard, read_shard_xml
+from ..core.markup import NEWS_URLSET_START, URLSET_END, escape
+from ..core.rewriting import WholeEntry, iter_whole_entries
+from ..storage.shards import StoredShard, read_shard_xml
 
 ENTRY_START = b"<url><loc>"
 _LOC = re.compile(rb"\n<url><loc>([^<]*+)")

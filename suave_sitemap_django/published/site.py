@@ -17,13 +17,13 @@ from django.conf import settings
 from django.db.models import FilteredRelation, Q, QuerySet, Subquery
 from django.urls import NoReverseMatch, reverse
 
-from .conf import MAIN_SITE, SLUG_PATTERN, Site, slug_of
-from .context import urls_of
-from .core import markup
-from .core.fields import clean_loc
-from .models import Section, Shard, SiteIndex
-from .models.state import database_clock
-from .sites import project
+from ..conf.context import urls_of
+from ..conf.settings import MAIN_SITE, SLUG_PATTERN, Site, slug_of
+from ..conf.sites import project
+from ..core import markup
+from ..core.fields import clean_loc
+from ..models import Section, Shard, SiteIndex
+from ..models.state import database_clock
 
 INDEX_NAME = "sitemap.xml"
 _RETIRED = "retired"  # Outcome.RETIRED, whose module a web process need not load

@@ -22,10 +22,10 @@ from django.urls import get_script_prefix, get_urlconf, set_script_prefix, set_u
 from django.utils import timezone, translation
 from django.utils.module_loading import import_string
 
-from .compat import patches
-from .conf import MAIN_SITE, Site, unloadable
-from .core.errors import SitemapCode, SitemapError
-from .database import savepoints
+from ..common.database import savepoints
+from ..compat import patches
+from ..core.errors import SitemapCode, SitemapError
+from .settings import MAIN_SITE, Site, unloadable
 
 
 class NoCurrentSite(SitemapError):

@@ -12,8 +12,8 @@ from typing import Annotated, Any, NamedTuple, Self, TypeVar
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
-from .core.errors import SitemapCode, SitemapError, describe
-from .core.values import SitemapNews
+from ..core.errors import SitemapCode, SitemapError, describe
+from ..core.values import SitemapNews
 from .database import fatal_errors
 
 T = TypeVar("T")

@@ -6,9 +6,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from .core.errors import excerpt
-from .core.protocol import MAX_URL_LENGTH
-from .core.urls import host_of, normalize_url
+from ..core.errors import excerpt
+from ..core.protocol import MAX_URL_LENGTH
+from ..core.urls import host_of, normalize_url
 
 _FULL_URL = re.compile(r"(https?)://([^/?#]*)(.*)", re.IGNORECASE)
 _ANY_ORIGIN = "https://a.b"

@@ -15,19 +15,19 @@ from typing import Literal, NamedTuple
 from django.db.models import Min, QuerySet
 from django.utils.translation import gettext, ngettext
 
-from .conf import ConfigurationError, Site, slug_of
-from .context import site_context
-from .core.errors import SitemapCode, SitemapError
-from .database import savepoints
-from .models import Build, Mark, Section, Shard, SharpFall, SiteIndex
-from .models.state import database_time
-from .pages import Failure, guarded, printable
-from .publishing.falls import standing_falls
-from .publishing.folder import Folder
-from .publishing.history import recent_builds
-from .publishing.report import Outcome, label_of
-from .sites import project
-from .storage.shards import read_shard
+from ..common.database import savepoints
+from ..common.pages import Failure, guarded, printable
+from ..conf.context import site_context
+from ..conf.settings import ConfigurationError, Site, slug_of
+from ..conf.sites import project
+from ..core.errors import SitemapCode, SitemapError
+from ..models import Build, Mark, Section, Shard, SharpFall, SiteIndex
+from ..models.state import database_time
+from ..storage.shards import read_shard
+from .falls import standing_falls
+from .folder import Folder
+from .history import recent_builds
+from .report import Outcome, label_of
 
 MAX_AGE = 36 * 3600
 SITES_OPENED = 10

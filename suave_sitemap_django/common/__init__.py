@@ -1,0 +1,1 @@
+"""What several layers share: batches of pages, problems, and helpers for queries."""

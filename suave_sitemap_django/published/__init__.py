@@ -1,0 +1,1 @@
+"""Reads what is published: a site's indexes, and the lines of a shard."""
