@@ -1,8 +1,14 @@
 """What a project imports to write its sections."""
 
 from .conf.context import current_site
-from .reading.declarations import Media, QuerySetSitemap, Route, StaticSitemap, in_each_language
-from .reading.news import NewsSitemap
+from .reading.declarations import (
+    Media,
+    NewsSitemap,
+    QuerySetSitemap,
+    Route,
+    StaticSitemap,
+    in_each_language,
+)
 
 __all__ = [
     "Media",

@@ -29,9 +29,10 @@ from ..publishing.ranges import RangeData, load_ranges, positions_holding, selec
 from ..publishing.render import Document, render
 from ..publishing.report import label_of
 from ..reading.base import Reader, Selection
-from ..reading.declarations import InLanguage, is_declaration, limited_to, with_methods
+from ..reading.declarations import InLanguage
 from ..reading.description import instantiate
 from ..reading.opening import open_reader
+from ..reading.variants import is_declaration, limited_to, with_methods
 from ..writing.exclusions import Exclusions
 from .entries import Entry, Place, entries_in, with_key
 from .exclusions import exclusions_of

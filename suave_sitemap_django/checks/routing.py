@@ -14,9 +14,8 @@ from ..compat.routed_views import RoutedView, routed_views
 from ..conf.context import urls_of
 from ..conf.settings import MAIN_SITE, Site, slug_of
 from ..published.site import INDEX_NAME, PublishedSite, section_index_name
-from ..reading.declarations import InLanguage
+from ..reading.declarations import InLanguage, NewsSitemap
 from ..reading.description import is_of_a_cms
-from ..reading.news import NewsSitemap
 from ..reading.templates import DEFAULT_NAME
 from . import warning
 from .sections import _until_a_query, known_sections

@@ -31,13 +31,14 @@ from ..common.pages import (
 )
 from ..conf.context import django_site
 from .columns import Columns, LanguageColumns, Selected, in_language, is_expression, time_as_text
-from .declarations import Route, is_declaration, model_rows, possible_languages
+from .declarations import Route
 from .description import Description
 from .inference.analysis import FieldRead, ReverseCall
 from .inference.light_rows import LightRows
 from .inference.sections import Inference
 from .routes import absolute, all_absolute, check_route, x_defaults
 from .rows import Column, RowFinder, each_guarded
+from .variants import is_declaration, model_rows, possible_languages
 
 T = TypeVar("T")
 

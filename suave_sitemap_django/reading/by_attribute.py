@@ -23,7 +23,6 @@ from ..core.urls import host_of, normalize_url
 from .attributes import PageMaker, RowBatch, attributes_of
 from .base import Reader, Selection
 from .columns import Selected, digest_of
-from .declarations import with_methods
 from .description import description_of
 from .inference.functions import Obstacle
 from .inference.sections import NO_KEY, Inference, infer
@@ -31,6 +30,7 @@ from .keys import Head, Key, Keys, has_usable_key, keys_of
 from .media.section import Owners, SectionMedia
 from .media.sources import Allowance, MediaRows, TooManyRows
 from .rows import Column, Loaded, RowFinder, items_of, load, load_in_pieces, load_pages, models_in
+from .variants import with_methods
 
 ROWS_TRIED = 3
 

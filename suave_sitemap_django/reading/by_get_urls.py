@@ -15,13 +15,13 @@ from ..core.protocol import MAX_ENTRIES
 from .answers import Answer, ToBatches, each_page, no_caches
 from .attributes import PageMaker
 from .base import Reader, Selection
-from .declarations import limited_to, possible_languages, with_members, with_methods
 from .description import description_of
 from .inference.sections import Inference
 from .keys import Key, keys_of
 from .media.section import SectionMedia
 from .rows import Loaded, RowFinder, items_of, load_in_pieces, models_in, narrow
 from .templates import SectionTemplate, rendered_batches, template_of
+from .variants import limited_to, possible_languages, with_members, with_methods
 
 # A composite key is looked up with a chain of ORs, and SQLite stops at 1,000.
 ROWS_PER_CALL = 500

@@ -1,10 +1,10 @@
-"""The classes with which a project writes its sections, and changed copies of a section."""
+"""The classes with which a project writes its sections.
 
-import copy
-import inspect
-from collections.abc import Callable, Iterable, Mapping
+A web process imports them, so the code that reads a section is imported only where it is called.
+"""
+
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from functools import cache, cached_property, lru_cache, partial
 from typing import Any
 
 from django.conf import settings
@@ -14,17 +14,10 @@ from django.db.models.constants import LOOKUP_SEP
 from django.urls import reverse
 from django.utils import translation
 from django.utils.functional import Promise
-from django.utils.functional import cached_property as django_cached_property
-
-from ..common.pages import DETAILS
-from ..compat.querysets import is_union, is_values
-from .columns import Columns, LanguageColumns, is_expression
-from .routes import with_one_host
-from .rows import Rows
 
 _STATIC_ATTRIBUTES = (
-    *(*DETAILS, "images", "videos", "i18n", "languages", "alternates", "x_default"),
-    *("limit", "protocol", "cache_seconds", "template_name"),
+    *("lastmod", "changefreq", "priority", "images", "videos", "i18n", "languages"),
+    *("alternates", "x_default", "limit", "protocol", "cache_seconds", "template_name"),
 )
 
 
@@ -54,7 +47,7 @@ class Media:
         relation: str | None = None,
         /,
         *,
-        queryset: Rows | None = None,
+        queryset: QuerySet[Any] | None = None,
         **fields: Any,
     ) -> None:
         self.relation = relation
@@ -78,10 +71,28 @@ class QuerySetSitemap(Sitemap):  # type: ignore[type-arg]
 
     def get_urls(self, page: int | str = 1, site: Any = None, protocol: str | None = None) -> Any:
         # So that Django's own views can serve it too.
-        return super(QuerySetSitemap, with_methods(self)).get_urls(page, site, protocol)
+        return super(QuerySetSitemap, self._with_methods()).get_urls(page, site, protocol)
 
     def get_latest_lastmod(self) -> Any:
-        return super(QuerySetSitemap, with_methods(self)).get_latest_lastmod()
+        return super(QuerySetSitemap, self._with_methods()).get_latest_lastmod()
+
+    def _with_methods(self) -> Any:
+        from .variants import with_methods
+
+        return with_methods(self)
+
+
+class NewsSitemap(QuerySetSitemap):
+    """Lists the rows of items() whose `date_field` lies in the last 48 hours."""
+
+    date_field: str
+    # Each takes a constant or a method.
+    publication_name: Any
+    publication_language: Any = None
+    cache_seconds: int | None = 60
+
+    def title(self, item: Any) -> str:
+        return str(item)
 
 
 class StaticSitemap(Sitemap):  # type: ignore[type-arg]
@@ -105,6 +116,8 @@ class StaticSitemap(Sitemap):  # type: ignore[type-arg]
 
     def get_urls(self, page: int | str = 1, site: Any = None, protocol: str | None = None) -> Any:
         # For Django's own view, which puts the host in front of a full URL too.
+        from .routes import with_one_host
+
         urls = super().get_urls(page, site, protocol)
         for url in urls:
             for each in [url, *url["alternates"]]:
@@ -136,91 +149,3 @@ def in_each_language(
         for name, section in sitemaps.items()
         for code in codes
     }
-
-
-def model_rows(items: Any) -> Rows:
-    """Return what items() of a declared section gave. Raise unless columns can be selected."""
-    if not isinstance(items, QuerySet):
-        raise TypeError(f"items() must return a queryset, not a {type(items).__name__}")
-    if is_union(items) or is_values(items):
-        raise TypeError("items() must return a queryset of model rows, not values() or a union")
-    return items
-
-
-def possible_languages(sitemap: Any) -> list[str]:
-    """List the languages in which an i18n section may be asked for a page."""
-    if not getattr(sitemap, "i18n", False):
-        return []
-    return list(dict.fromkeys([*(sitemap.languages or ()), *dict(settings.LANGUAGES)]))
-
-
-def is_declaration(value: object) -> bool:
-    return isinstance(value, Route) or is_expression(value)
-
-
-def with_methods(sitemap: Any) -> Any:
-    """Return a copy with a method in place of each declared column, as get_urls() needs."""
-    declared = {
-        name: value
-        for name in ("location", *DETAILS)
-        if is_declaration(value := getattr(sitemap, name, None))
-    }
-    if not declared:
-        return sitemap
-    columns, languages = Columns(), possible_languages(sitemap)
-
-    @cache
-    def methods() -> dict[str, Callable[[Any], Any]]:
-        return {name: method(value) for name, value in declared.items()}
-
-    rows = cache(lambda: model_rows(own_items()))
-
-    def method(value: Any) -> Callable[[Any], Any]:
-        if isinstance(value, Route):
-            arguments = {name: method(each) for name, each in value.arguments.items()}
-            return lambda item: reverse(
-                value.name,
-                kwargs={n: value.check_present(n, read(item)) for n, read in arguments.items()},
-            )
-        if not is_expression(value):
-            return lambda item: value
-        column = LanguageColumns(value, columns, rows(), languages)
-        return lambda item: getattr(item, column.name(translation.get_language()))
-
-    def items() -> Rows:
-        methods()  # they name the columns
-        return columns.onto_instances(rows())
-
-    def call(name: str, item: object) -> object:
-        return methods()[name](item)
-
-    clone = with_members(sitemap, **{name: partial(call, name) for name in declared})
-    own_items, clone.items = clone.items, items
-    return clone
-
-
-def with_members(sitemap: Any, **members: object) -> Any:
-    """Copy a section, and give the copy other members.
-
-    A subclass is made only to hide a property, since a base class may register its subclasses.
-    """
-    kind: type = type(sitemap)
-    clone = copy.copy(sitemap)
-    if fixed := [name for name in members if inspect.isdatadescriptor(getattr(kind, name, None))]:
-        clone.__class__ = _without(kind, *fixed)
-    vars(clone).update(members)
-    return clone
-
-
-@lru_cache(maxsize=256)
-def _without(kind: type, *properties: str) -> type:
-    return type(kind.__name__, (kind,), dict.fromkeys(properties))
-
-
-def limited_to(sitemap: Any, items: Callable[[], object], **members: object) -> Any:
-    """Copy a section, and give the copy other items."""
-    clone = with_members(sitemap, items=items, **members)
-    paginator = getattr(type(clone), "paginator", None)
-    if isinstance(paginator, cached_property | django_cached_property):
-        vars(clone).pop("paginator", None)
-    return clone

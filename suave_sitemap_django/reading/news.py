@@ -5,7 +5,6 @@ from contextlib import nullcontext
 from dataclasses import replace
 from datetime import date, datetime, timedelta
 from functools import partial
-from typing import Any
 
 from django.db.models import DateField, DateTimeField, F, Model
 from django.utils import timezone, translation
@@ -25,26 +24,14 @@ from ..core.protocol import MAX_NEWS_ENTRIES
 from .answers import Answer, ToBatches, UrlInfo
 from .base import Reader, Selection
 from .by_get_urls import get_urls_reader
-from .declarations import QuerySetSitemap, limited_to, model_rows
+from .declarations import NewsSitemap
 from .keys import Key
 from .media.section import SectionMedia, plain_media
 from .rows import Rows
+from .variants import limited_to, model_rows
 
 WINDOW = timedelta(hours=48)
 _PUBLISHED = "sitemap_published"
-
-
-class NewsSitemap(QuerySetSitemap):
-    """Lists the rows of items() whose `date_field` lies in the last 48 hours."""
-
-    date_field: str
-    # Each takes a constant or a method.
-    publication_name: Any
-    publication_language: Any = None
-    cache_seconds: int | None = 60
-
-    def title(self, item: Any) -> str:
-        return str(item)
 
 
 def has_expired(published: date) -> bool:

@@ -10,12 +10,13 @@ from ..conf.settings import Site
 from .base import Reader
 from .by_attribute import attribute_reader
 from .by_get_urls import get_urls_reader
-from .declarations import InLanguage, QuerySetSitemap, Route, with_methods
+from .declarations import InLanguage, NewsSitemap, QuerySetSitemap, Route
 from .description import description_of, instantiate
 from .media.sources import declared_sources
-from .news import NewsReader, NewsSitemap, dated_rows
+from .news import NewsReader, dated_rows
 from .routes import check_route
 from .templates import template_of
+from .variants import with_methods
 
 
 @without_server_side_cursors()

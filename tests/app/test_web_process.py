@@ -13,7 +13,6 @@ FORBIDDEN = [
     "management",
     "outputs",
     "publishing",
-    "reading",
     "writing",
 ]
 PATHS = ["/sitemap.xml", "/sitemap-products.xml", "/sitemap-products-1.xml", "/robots.txt"]
@@ -21,13 +20,24 @@ WEB_PROCESS = f"""
 import json, sys
 import django
 django.setup()
+from django.db.models import F
 from django.test import Client
 from django.urls import include, path
 from suave_sitemap_django.api import build_sitemaps, mark_changed, scheduled_build
 from suave_sitemap_django.signals import sitemaps_published
+from suave_sitemap_django.sitemaps import Media, NewsSitemap, QuerySetSitemap, Route
 from suave_sitemap_django.views import robots_txt
 from tests.testapp.models import Product
 
+class Products(QuerySetSitemap):
+    location = Route("product", pk=F("pk"), slug=F("slug"))
+    images = Media("photos", loc=F("file"))
+
+class Latest(NewsSitemap):
+    publication_name = "Daily"
+    date_field = "updated"
+
+sitemaps = {{"products": Products(), "latest": Latest()}}
 urlpatterns = [path("", include("suave_sitemap_django.urls")), path("robots.txt", robots_txt)]
 mark_changed(Product.objects.create(slug="new"))
 assert {{Client().get(each).status_code for each in {PATHS}}} == {{200}}
@@ -49,5 +59,6 @@ def test_serving_saving_and_marking_load_at_most_59_modules(configure):
     assert done.status == 0, done.err
     loaded = {name.partition(".")[2] for name in json.loads(done.out)}
     assert loaded.intersection(FORBIDDEN) == set()
+    assert {name for name in loaded if name.startswith("reading.")} == {"reading.declarations"}
     assert "views" in loaded
     assert len(loaded) <= 59
