@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from django import urls
 from django.urls import URLResolver, base, get_resolver, get_urlconf, resolvers
 
 
@@ -48,5 +49,6 @@ def patterns_of(view: object) -> list[RoutePattern]:
 def is_reverse_patched() -> bool:
     """Whether the project has put code of its own in place of Django's reverse()."""
     # By their globals, since a wrapper copies the name of the module.
-    own = [(base.reverse, base), (vars(URLResolver)["_reverse_with_prefix"], resolvers)]
+    with_prefix = vars(URLResolver)["_reverse_with_prefix"]
+    own = [(urls.reverse, base), (base.reverse, base), (with_prefix, resolvers)]
     return any(getattr(each, "__globals__", None) is not vars(module) for each, module in own)

@@ -143,11 +143,11 @@ class PageMaker:
         routes = []
         for language in self.languages:
             with _in(language):
-                routes.append(analysis.routes())
-        arguments = [
-            [name, _describe(each) if isinstance(each, Same) else [*map(each.name, self.languages)]]
-            for name, each in self._arguments.items()
-        ]
+                arguments = [
+                    [name, _describe(each) if isinstance(each, Same) else each.name(language)]
+                    for name, each in self._arguments.items()
+                ]
+                routes.append([analysis.routes(), arguments])
         details = [
             self._details.get(name)
             or name in self._methods
@@ -156,7 +156,7 @@ class PageMaker:
         ]
         return [
             [self.origin, self.languages, bool(sitemap.alternates), bool(sitemap.x_default)],
-            [routes, arguments, details, str(self._zone_of_lastmod_text), analysis.facts],
+            [routes, details, str(self._zone_of_lastmod_text), analysis.facts],
             [self.light_rows and self.light_rows.names],
         ]
 

@@ -15,7 +15,7 @@ from datetime import timezone as fixed_timezone
 from decimal import Decimal
 from enum import Enum
 from importlib.util import resolve_name
-from types import FunctionType, MethodType
+from types import FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 from urllib import parse
 from uuid import UUID
@@ -29,7 +29,7 @@ from ...compat.querysets import FIELD_HOOKS, added_names
 from ...compat.urlconf import is_reverse_patched, patterns_of
 from ..routes import Arguments, custom_converters
 from .functions import Obstacle, definition_of, is_of_a_library
-from .hooks import member, own_hook, owner_of
+from .hooks import IMMUTABLE_FIELDS, member, own_hook, owner_of
 from .light_rows import CACHED_PROPERTIES, RowUse, function_of
 
 # Their results depend on their arguments, and on what is in the fingerprint anyway.
@@ -46,9 +46,18 @@ _HARMLESS: list[object] = [
     *(timezone.now, timezone.localtime, timezone.localdate, date.today, datetime.now),
     *(datetime.today, translation.gettext, translation.pgettext),
 ]
-_CLOCK_METHODS = {"now", "today", "utcnow"}
+_CLOCK_AND_LABEL = {"now", "today", "utcnow", "label"}  # that of a choice is translated
 _SEE_ALL_VARIABLES = (locals, vars, eval, exec)
-_CONSTANTS = (str, bytes, int, float, type(None), date, time, timedelta, fixed_timezone, Decimal)
+_CONSTANTS = (
+    *(str, bytes, bool, int, float, Decimal, UUID, type(None)),
+    *(date, datetime, time, timedelta, fixed_timezone),
+)
+_CONTAINERS = (list, dict, set, tuple, frozenset)
+# Any other attribute of a computed value is the project's, and cannot be followed.
+_DATA_ATTRIBUTES = {"name", "value", "week"}.union(
+    name for kind in (*_CONSTANTS, *_CONTAINERS) for name in dir(kind) if name[0] != "_"
+)
+_PLAIN_LOOKUP = (object, type, tuple, ModuleType, SimpleNamespace)
 _MUTATORS = {"append", "extend", "insert", "pop", "popitem", "remove", "clear", "add", "discard"}
 _MUTATORS |= {"update", "setdefault", "sort", "reverse"}
 _DEEPEST_CALL = 8
@@ -104,7 +113,13 @@ class Analysis:
     bound_methods: dict[str, MethodType] = field(default_factory=dict)
     """Those that they call on objects other than the row, by name."""
     reads_a_container: bool = False
-    """Whether they read a list, a dict or a set that exists already."""
+    """Whether they read what may be a list, a dict or a set that exists already."""
+    shared_container: str = ""
+    """One of those on a related row, which all the light rows that point at it share."""
+    cached_property: str = ""
+    """One that they read on a row."""
+    skips_a_related_row: bool = False
+    """Whether they read a constant through a foreign key, which raises if there is no such row."""
     changes_a_container: bool = False
     computes_a_name: bool = False
     """Whether getattr() gets a name that is no literal."""
@@ -127,6 +142,8 @@ class Analysis:
         """Draw the conclusions that need all the methods."""
         if self.reads_a_container and self.changes_a_container:
             self.note_unknown("a list or a dict that it may change")
+        if self.unknown_code and self.shared_container:
+            raise Obstacle(f"its methods may change {self.shared_container}")
         if self.unknown_code and self.computes_a_name:
             raise Obstacle("getattr() gets a name that may change", "Write the attribute out")
 
@@ -141,7 +158,7 @@ class Analysis:
         """Record the use of an object as data."""
         is_error = type(value) is type and issubclass(value, BaseException)
         if is_error or _is_among(value, _REPEATABLE) or self.is_constant(value):
-            self.facts.append(getattr(value, "__qualname__", None) or repr(value))
+            self.facts.append(_described(value))
         elif _is_among(value, _HARMLESS):
             self.note_unrepeatable(what)
         else:
@@ -151,9 +168,9 @@ class Analysis:
         # By its type, since isinstance() would evaluate a lazy object.
         if type(value) in (list, dict, set):
             self.reads_a_container = True
-        elif type(value) not in (tuple, frozenset):
-            return type(value) in (*_CONSTANTS, bool, datetime, UUID) or (
-                issubclass(type(value), Enum) and self.is_constant(value.value)
+        elif type(value) not in _CONTAINERS:
+            return type(value) in _CONSTANTS or (
+                _is_plain_enum(type(value)) and self.is_constant(value.value)
             )
         return all(map(self.is_constant, value.items() if type(value) is dict else value))
 
@@ -181,7 +198,9 @@ class Analysis:
         for view in self.views:
             for pattern in patterns_of(view):
                 defaults = {k: self.is_constant(v) and v for k, v in pattern.defaults.items()}
-                described.append([pattern.template, pattern.names, pattern.regex, repr(defaults)])
+                described.append(
+                    [pattern.template, pattern.names, pattern.regex, _described(defaults)]
+                )
         return described
 
     def add_view(self, view: Hashable) -> None:
@@ -189,9 +208,31 @@ class Analysis:
         if is_reverse_patched():
             self.note_unknown("a reverse() that has been patched")
         self.views[view] = None
+        self.facts.append(_described(view))
         for pattern in patterns_of(view):
             for name, to_url in custom_converters(pattern).items():
                 self.note_call(to_url, [None], {}, f"the converter of <{name}>", 0)
+
+
+def _described(value: Any) -> object:
+    """Describe a constant or a function, in the same way in every process."""
+    if type(value) in _CONTAINERS:
+        parts = list(map(_described, value.items() if type(value) is dict else value))
+        is_unordered = type(value) in (set, frozenset)
+        return [type(value).__name__, sorted(parts, key=repr) if is_unordered else parts]
+    if isinstance(value, Enum):  # the repr() of a choice leaves its value out
+        return [repr(value), str(value), _described(value.value)]
+    return getattr(value, "__qualname__", None) or repr(value)
+
+
+def _is_plain_enum(kind: type) -> bool:
+    """Whether it is an Enum in which no operator or usual attribute runs the project's code."""
+    return issubclass(kind, Enum) and not any(
+        type(each) is property or (type(each) is FunctionType and not is_of_a_library(each))
+        for base in kind.__mro__
+        for name, each in vars(base).items()
+        if name in _DATA_ATTRIBUTES or name.startswith("__")
+    )
 
 
 def _is_among(value: object, known: Sequence[object]) -> bool:
@@ -348,9 +389,9 @@ class _Function:
         self._as_data(owner, node)
         if name in _MUTATORS:
             self._analysis.changes_a_container = True
-        if name in _CLOCK_METHODS or name == "label":  # that of a choice is translated
+        if name in _CLOCK_AND_LABEL:
             self._analysis.note_unrepeatable(_quoted(node))
-        if name.startswith("_"):
+        elif name not in _DATA_ATTRIBUTES:
             self._analysis.note_unknown(_quoted(node))
         return None
 
@@ -360,11 +401,13 @@ class _Function:
                 column = column.target_field
             if own_hook(type(column), FIELD_HOOKS):
                 self._analysis.note_unknown(f"{_quoted(node)}, whose field converts its values")
+            if not isinstance(column, IMMUTABLE_FIELDS):
+                self._note_container(row, node)
             return FieldRead(".".join([*(key.name for key in row.keys), name]))
         if related := row.follow(name):
             return related
         if name == "__class__":
-            return Known(row.model)
+            return self._constant_of(row, row.model)
         found, title = member(row.model, name), f"{row.model.__name__}.{name}"
         if not owner_of(row.model, name):
             if may_lack and not (
@@ -379,20 +422,36 @@ class _Function:
             return Known(MethodType(found, row))
         elif type(found) in (property, *CACHED_PROPERTIES):
             row.members[name] = found
+            if type(found) is not property:
+                self._analysis.cached_property = _quoted(node)
+                self._note_container(row, node)
             return self._follow(function_of(found), [row], {}, title)
         elif type(found) in (classmethod, staticmethod) or not hasattr(type(found), "__get__"):
             row.members[name] = staticmethod(getattr(row.model, name))
-            return Known(getattr(row.model, name))
+            return self._constant_of(row, getattr(row.model, name))
         raise Obstacle(f"reads {name}, which is no column, foreign key or method", _PASS_FIELDS)
+
+    def _note_container(self, row: RowUse, node: ast.AST) -> None:
+        self._analysis.reads_a_container = True
+        if row.keys:
+            self._analysis.shared_container = _quoted(node)
+
+    def _constant_of(self, row: RowUse, value: object) -> Known:
+        self._analysis.skips_a_related_row |= bool(row.keys)
+        return Known(value)
 
     def _of_object(self, owner: Any, name: str, node: ast.AST, may_lack: bool) -> Value:
         """Read an attribute without running the project's code."""
         if owner is settings or issubclass(type(owner), type(Enum)):
-            return Known(getattr(owner, name, None if may_lack else _MISSING))
+            found = getattr(owner, name, _MISSING)
+            return None if found is _MISSING and may_lack else Known(found)
+        if owner is _MISSING or owner_of(type(owner), "__getattribute__") not in _PLAIN_LOOKUP:
+            return Known(_MISSING)  # a thread's local data, say
         found = inspect.getattr_static(owner, name, _MISSING)
         is_class = issubclass(type(owner), type)
-        if found is _MISSING and may_lack and not own_hook(type(owner), ["__getattr__"]):
-            return Known(owner if owner is _MISSING else None)
+        if found is _MISSING and may_lack:
+            is_absent = inspect.getattr_static(owner, "__getattr__", None) is None
+            return None if is_absent else Known(_MISSING)
         if type(found) is property and not is_class:
             self._analysis.note_call(found.fget, [Known(owner)], {}, _quoted(node), self._depth + 1)
             return None
@@ -429,7 +488,7 @@ class _Function:
                 found = self._attribute(owner, name, node, may_lack)
                 if not may_lack:
                     return found
-                self._analysis.facts.append([found is None, _known(found) is None])
+                self._analysis.facts.append(found is None)
                 if function is getattr or not isinstance(owner, RowUse):
                     self._as_data(found, node)
                 return None

@@ -87,6 +87,20 @@ def _codes_in(code: CodeType) -> Iterator[CodeType]:
             yield from _codes_in(constant)
 
 
+def _is_helper(value: object) -> bool:
+    return type(value) is FunctionType and not is_of_a_library(value)
+
+
+def _only_calls(function: FunctionType, name: str) -> bool:
+    """Whether a function is known to do nothing with a name but call it."""
+    try:
+        nodes = list(ast.walk(definition_of(function)))
+    except Obstacle:
+        return False
+    called = {node.func for node in nodes if isinstance(node, ast.Call)}
+    return all(node in called for node in nodes if isinstance(node, ast.Name) and node.id == name)
+
+
 class _Globals(dict[str, object]):
     """The globals of a copy. Those that it does not hold are read from the module."""
 
@@ -129,10 +143,12 @@ class Copies:
 
         def absolute_url(item: Any) -> object:
             method = item.get_absolute_url
-            is_of_its_class = getattr(method, "__func__", None) is getattr(
-                type(item), "get_absolute_url", False
+            is_its_own = (
+                type(method) is MethodType
+                and method.__self__ is item
+                and method.__func__ is getattr(type(item), "get_absolute_url", None)
             )
-            return copy_for(type(item))(item) if is_of_its_class else method()
+            return copy_for(type(item))(item) if is_its_own else method()
 
         return absolute_url
 
@@ -145,6 +161,10 @@ class Copies:
             for name, value in visible.items()
             if type(value) is ModuleType or callable(value)
         }
+        for name, value in visible.items():
+            # A copy would not do for a view that is reversed, or a function with attributes.
+            if _is_helper(value) and own[name] is not value and not _only_calls(function, name):
+                own[name] = value
         if "django.urls" not in names and all(own[name] is visible[name] for name in own):
             return function
         steps = (step.opname for code in codes for step in dis.get_instructions(code))
@@ -163,8 +183,7 @@ class Copies:
         for name in ("reverse", "reverse_lazy"):
             if value is getattr(urls.base, name):
                 return getattr(self._urls, name)
-        is_helper = type(value) is FunctionType and not is_of_a_library(value)
-        return self.of(value) if is_helper else value
+        return self.of(value) if _is_helper(value) else value
 
     def _import(self, name: str, *arguments: Any) -> object:
         is_from_urls = name == "django.urls" and arguments[2] and not arguments[3]

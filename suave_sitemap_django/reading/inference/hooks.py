@@ -14,9 +14,10 @@ from .functions import Obstacle, definition_of, module_of
 # They only remember values, under names of their own.
 _MODEL_UTILS = "model_utils.tracker"
 _HARMLESS = (_MODEL_UTILS, "imagekit.specs.sourcegroups")
-_IMMUTABLE = (
+IMMUTABLE_FIELDS = (
     *(models.CharField, models.TextField, models.IntegerField, models.BooleanField),
     *(models.DateField, models.DecimalField, models.FloatField, models.UUIDField),
+    *(models.TimeField, models.DurationField, models.GenericIPAddressField),
 )
 _ONLY_REMEMBER = "Let it only read fields, and assign to attributes that the sitemap does not use"
 _DEEPEST_CALL = 5
@@ -157,7 +158,7 @@ def _changed_by(
             found, is_read = member(model, name), isinstance(context, ast.Load)
             for field in model._meta.concrete_fields:
                 if name in (field.name, field.attname) or (name == "pk" and field.primary_key):
-                    is_immutable = isinstance(field, _IMMUTABLE) or name != field.name
+                    is_immutable = isinstance(field, IMMUTABLE_FIELDS) or name != field.name
                     names = {field.name, field.attname, *["pk"] * field.primary_key}
                     return set() if is_read and is_immutable else names
             if type(found) is property:

@@ -179,11 +179,12 @@ class LightRows:
             if Failure in set(map(type, times)):
                 odd.update(at for at, time in enumerate(times) if type(time) is Failure)
         for name, rows in self._related.items():
-            keys = columns[self.names[rows._use.keys[-1].attname]]
+            foreign_key = rows._use.keys[-1]
+            keys = columns[self.names[foreign_key.attname]]
             wanted = [key for key in dict.fromkeys(keys) if key is not None]
             found = rows._by_key(wanted, fetched)
             columns[f"{name}()"] = list(map(found.get, keys))
-            if missing := set(wanted) - found.keys():
+            if missing := set(wanted if foreign_key.null else keys) - found.keys():
                 odd.update(at for at, key in enumerate(keys) if key in missing)
         return columns, odd
 

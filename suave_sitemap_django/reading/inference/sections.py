@@ -96,6 +96,8 @@ def _analyzed(sitemap: Any, attributes: Mapping[str, Any], row: RowUse | None) -
     results = {name: _result(analysis, name, method, row) for name, method in methods.items()}
     if isinstance(route := attributes.get("location"), Route):
         analysis.add_view(route.name)
+    if analysis.cached_property and getattr(sitemap, "i18n", False):
+        analysis.note_unknown(f"{analysis.cached_property}, which is kept across languages")
     analysis.finish()
     if row:
         row.check_hooks()
@@ -103,13 +105,13 @@ def _analyzed(sitemap: Any, attributes: Mapping[str, Any], row: RowUse | None) -
     for name, method in analysis.bound_methods.items():
         if method.__self__ is sitemap:  # which is our own copy
             vars(sitemap)[name] = copies.of(method)
-    call = None
+    call, may_skip_calls = None, not (analysis.unknown_code or analysis.skips_a_related_row)
     for name, result in results.items():
         if name == "location":
-            call = result if isinstance(result, ReverseCall) and not analysis.unknown_code else None
+            call = result if isinstance(result, ReverseCall) and may_skip_calls else None
         elif isinstance(result, FieldRead) and row and result.path in row.columns:
             stand_ins[name] = F(row.columns[result.path])
-        elif isinstance(result, Known) and not analysis.unknown_code:
+        elif isinstance(result, Known) and may_skip_calls:
             stand_ins[name] = result.value
     if row:  # once more, without the columns that only a method that is now an F has read
         row = RowUse(row.items, row.model)
