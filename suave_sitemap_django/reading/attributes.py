@@ -90,6 +90,13 @@ class PageMaker:
         self._inference = inference
         self._attributes = {**attributes_of(sitemap), **inference.stand_ins}
         self._methods = {name: each for name, each in self._attributes.items() if callable(each)}
+        self._read_for_each_page = [
+            name
+            for name, each in self._attributes.items()
+            if callable(each)
+            or not (name == "location" or name in inference.stand_ins or is_declaration(each))
+        ]
+        """The methods, and the constants that one of them may set on the section."""
         self.origin = f"{sitemap.get_protocol(protocol)}://{sitemap.get_domain(django_site())}"
         self.languages: list[str | None] | None = [None]
         """Those of every row; None if each row has its own."""
@@ -233,14 +240,21 @@ class PageMaker:
             results["location"] = self._locations(rows, versions)
         pages = zip(versions.spread(rows.items()), versions.languages, strict=True)
         found = each_guarded(self._call_all, pages) if self._methods else []
-        for at, name in enumerate(self._methods):
-            results[name] = [each if isinstance(each, Failure) else each[at] for each in found]
+        for at, name in enumerate(self._read_for_each_page):
+            values = [each if isinstance(each, Failure) else each[at] for each in found]
+            usual = self._attributes[name]
+            if name in self._methods or any(
+                each is not usual and type(each) is not Failure for each in values
+            ):
+                results[name] = values
         return results
 
     def _call_all(self, page: tuple[object, str | None]) -> list[object]:
         (item, language), values = page, []
-        for name, method in self._methods.items():
-            if name != "location":
+        for name in self._read_for_each_page:
+            if (method := self._methods.get(name)) is None:
+                values.append(vars(self._sitemap).get(name, self._attributes[name]))
+            elif name != "location":
                 values.append(method(item))
             elif language is None:
                 values.append(absolute(method(item), self.origin))

@@ -46,6 +46,12 @@ def is_of_a_cms(kind: type) -> bool:
     return issubclass(kind, _cms_classes())
 
 
+def is_djangos_own(member: object) -> bool:
+    """Whether a method or a property is as django.contrib.sitemaps has it, and not patched."""
+    function = getattr(member, "fget", None) or getattr(member, "__func__", member)
+    return getattr(function, "__globals__", {}).get("__name__") == Sitemap.__module__
+
+
 @dataclass(frozen=True)
 class Description:
     """What a section's class overrides and sets, which decides how it is read."""
@@ -87,7 +93,9 @@ def description_of(sitemap: object) -> Description:
     def overrides(*names: str, besides: tuple[type, ...] = ()) -> bool:
         ours = (Sitemap, QuerySetSitemap, StaticSitemap, *besides)
         owners = [sitemap, *(kind for kind in type(sitemap).__mro__ if kind not in ours)]
-        return any(name in getattr(owner, "__dict__", ()) for owner in owners for name in names)
+        return not all(is_djangos_own(vars(Sitemap)[name]) for name in names) or any(
+            name in getattr(owner, "__dict__", ()) for owner in owners for name in names
+        )
 
     i18n, batched, cms = bool(given("i18n")), given("batched"), _cms_classes()
     treats_rows_alone = batched

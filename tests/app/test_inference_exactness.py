@@ -2,11 +2,13 @@
 
 import pytest
 from django import urls
+from django.contrib.sitemaps import GenericSitemap, Sitemap
 from django.urls import path
 
 from suave_sitemap_django.api import build_sitemaps
 from tests.support.generated import Project, add_rows
-from tests.support.shop import crawl, use
+from tests.support.shop import HOST, NOON, crawl, entries, locs, use
+from tests.testapp.models import Product
 
 from .test_selection import select
 
@@ -116,6 +118,14 @@ PROJECTS = {
         "    except ObjectDoesNotExist:\n        return f'/none/{self.pk}/'",
         before="from django.core.exceptions import ObjectDoesNotExist",
     ),
+    "cache on the model's class": Project(
+        photo="prefix = None\n@classmethod\ndef load(cls):\n    cls.prefix = 'shop'\n"
+        "def get_absolute_url(self):\n    self.load()\n    return f'/{self.prefix}/{self.pk}/'"
+    ),
+    "what Django keeps on an instance": Project(
+        url="f'/{self.pk}/' + str(hasattr(self, '_prefetched_objects_cache'))",
+        rows=".prefetch_related('maker')",
+    ),
     "attribute of a helper": Project(
         url="link(self.pk) + link.ending",
         before="def link(key):\n    return reverse('int', args=[key])\nlink.ending = '?a'",
@@ -149,3 +159,23 @@ def test_a_reverse_that_is_replaced_in_django_urls_is_called(monkeypatch):
 
     monkeypatch.setattr(urls, "reverse", reverse)
     assert b"?own" in build_both_ways(Project(url="urls.reverse('int', args=[self.pk])").load())
+
+
+def test_a_method_may_set_the_priority_of_its_page():
+    location = "def location(self, row):\n    self.priority = row.pk / 10\n    return f'/{row.pk}/'"
+    build_both_ways(Project(section=location, rows=".filter(pk__lte=2)").load())
+    assert [float(url.priority) for url in entries()] == [0.1, 0.2] * 2
+
+
+@pytest.mark.parametrize("rows", ["[:1]", ".filter(pk=1)"])
+@pytest.mark.parametrize("name", ["location", "_location"])
+def test_a_member_that_is_replaced_in_djangos_class_is_called(name, rows, monkeypatch):
+    monkeypatch.setattr(Sitemap, name, lambda self, row, language=None: f"/own/{row.pk}/")
+    use(photos=Project(rows=rows).load().Section)
+    assert (build_sitemaps().warnings, locs()) == ([], [f"{HOST}/own/1/"])
+
+
+def test_a_lastmod_that_is_replaced_in_generic_sitemap_is_called(monkeypatch):
+    monkeypatch.setattr(GenericSitemap, "lastmod", lambda self, row: NOON)
+    use(products=GenericSitemap({"queryset": Product.objects.filter(pk=1)}))
+    assert (build_sitemaps().warnings, entries()[0].lastmod) == ([], NOON)

@@ -411,7 +411,7 @@ class _Function:
         found, title = member(row.model, name), f"{row.model.__name__}.{name}"
         if not owner_of(row.model, name):
             if may_lack and not (
-                hasattr((), name) or name in added_names(row.items) or name == "_state"
+                hasattr((), name) or name in added_names(row.items) or name.startswith("_")
             ):
                 row.absent.add(name)
                 return None
@@ -427,7 +427,8 @@ class _Function:
                 self._note_container(row, node)
             return self._follow(function_of(found), [row], {}, title)
         elif type(found) in (classmethod, staticmethod) or not hasattr(type(found), "__get__"):
-            row.members[name] = staticmethod(getattr(row.model, name))
+            # It is looked up each time, since a method may fill a cache on the class.
+            row.members[name] = property(lambda _: getattr(row.model, name))
             return self._constant_of(row, getattr(row.model, name))
         raise Obstacle(f"reads {name}, which is no column, foreign key or method", _PASS_FIELDS)
 

@@ -11,10 +11,10 @@ from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespac
 from typing import Any
 
 from django import urls
-from django.contrib.sitemaps import Sitemap
 from django.utils.functional import lazy
 
 from ...compat.urlconf import is_reverse_patched
+from ..description import is_djangos_own
 from ..routes import QuickReverse
 
 Definition = ast.FunctionDef | ast.Lambda
@@ -135,7 +135,7 @@ class Copies:
 
     def of_location(self, location: Any) -> Any:
         """Copy a section's location(), for model instances. Django's own only passes them on."""
-        if getattr(location, "__func__", None) is not Sitemap.location:
+        if not (is_djangos_own(location) and location.__name__ == "location"):
             return self.of(location)
         copy_for: Callable[[type], Method] = cache(
             lambda kind: self.of(getattr(kind, "get_absolute_url", None))

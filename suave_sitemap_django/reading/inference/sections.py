@@ -14,7 +14,7 @@ from ...compat.querysets import is_values
 from ...core.errors import describe
 from ..columns import is_expression
 from ..declarations import Route
-from ..description import Description
+from ..description import Description, is_djangos_own
 from ..keys import has_usable_key
 from ..media.sources import declared_media
 from .analysis import Analysis, FieldRead, Known, ReverseCall, Value
@@ -122,7 +122,12 @@ def _analyzed(sitemap: Any, attributes: Mapping[str, Any], row: RowUse | None) -
 
 def _result(analysis: Analysis, name: str, method: Method, row: RowUse | None) -> Value:
     try:
-        if type(method) is MethodType and method.__func__ is GenericSitemap.lastmod and row:
+        if (
+            type(method) is MethodType
+            and method.__func__ is GenericSitemap.lastmod
+            and is_djangos_own(method)
+            and row
+        ):
             date_field = getattr(method.__self__, "date_field", None)
             if date_field is None:
                 return Known(None)
