@@ -22,6 +22,7 @@ from suave_sitemap_django.models import (
     Shard,
     SiteIndex,
 )
+from suave_sitemap_django.publishing import running  # noqa: F401 - no time includes an import
 
 from .sitemaps import SECTION, live_products
 

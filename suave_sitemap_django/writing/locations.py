@@ -23,11 +23,14 @@ def split_final(root: str, urls: Sequence[object]) -> tuple[list[str], list[int]
     """
     texts = cast(list[str], list(urls))
     odd = []
-    if set(map(type, texts)) != {str}:
-        odd = [at for at, url in enumerate(urls) if type(url) is not str]
+    try:
+        joined = "".join(texts)
+    except TypeError:
+        odd = [at for at, url in enumerate(urls) if not isinstance(url, str)]
         for at in odd:
             texts[at] = root
-    if texts and not _are_all_final(root, texts):
+        joined = "".join(texts)
+    if texts and not (is_encoded(joined) and _are_all_below(root, texts)):
         is_final = _final_below(root).fullmatch
         odd = sorted([*odd, *compress(count(), map(not_, map(is_final, texts)))])
     for at in odd:
@@ -35,12 +38,11 @@ def split_final(root: str, urls: Sequence[object]) -> tuple[list[str], list[int]
     return texts, odd
 
 
-def _are_all_final(root: str, urls: Sequence[str]) -> bool:
+def _are_all_below(root: str, urls: Sequence[str]) -> bool:
     return (
         # In sorted order, all that lies between two strings shares their common prefix.
         min(urls).startswith(root)
         and max(urls).startswith(root)
-        and is_encoded("".join(urls))
         and max(map(len, urls)) <= MAX_URL_LENGTH
     )
 

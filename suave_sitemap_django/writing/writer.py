@@ -63,15 +63,18 @@ class Writer:
                 locs[page] = self._site.page_url(locations[page]) or ""
             except SitemapError as error:
                 refuse(page, error)
-        distinct = set(locs) - {""} if odd else set(locs)
-        blanks = sum(not locs[page] for page in odd)
-        if len(distinct) + blanks == len(locs) and self._seen.isdisjoint(distinct):
-            self._seen |= distinct
-            return locs
+        if self._seen.isdisjoint(locs):
+            expected = len(self._seen) + len(locs) - sum(not locs[page] for page in odd)
+            self._seen.update(locs)
+            self._seen.discard("")
+            if len(self._seen) == expected:
+                return locs
+            self._seen.difference_update(locs)  # the batch repeats a URL
         for page, loc in enumerate(locs):
             if loc in self._seen:
                 locs[page] = ""
-            self._seen.add(loc)
+            elif loc:
+                self._seen.add(loc)
         return locs
 
     def _columns(self, batch: PageBatch, locs: list[str], report: Report) -> list[markup.Column]:
