@@ -40,7 +40,7 @@ def latest_lastmod() -> date:
 
 
 def is_signed(url: object) -> bool:
-    """Whether the URL carries a signature or an expiry, and so will stop working."""
+    """Tell whether the URL carries a signature or an expiry, and so will stop working."""
     if not isinstance(url, str) or "?" not in url:
         return False
     query = url.partition("?")[2].lower()
@@ -85,7 +85,7 @@ def media_values(data: Mapping[str, Any], origin: str) -> dict[str, Any]:
 
 
 def has_url(value: object) -> bool:
-    """Whether it is a file, a thumbnail or a rendition. A blank file's `url` raises."""
+    """Tell whether a value is a file, a thumbnail or a rendition. A blank file's `url` raises."""
     return hasattr(type(value), "url") or hasattr(value, "url")
 
 

@@ -17,6 +17,7 @@ from django.utils.text import Truncator, capfirst
 from ..common.pages import Failure, guarded
 from ..conf.settings import ConfigurationError, Site
 from ..conf.sites import project
+from ..models.family import parents_of
 from ..models.state import state_database, tenant_of_shared_tables
 from ..published.site import PublishedSite
 from ..publishing.diagnosis import SITES_OPENED
@@ -35,9 +36,7 @@ def name_object(
     """Name an object and link to it, if the user may open it."""
 
     def linked() -> NamedObject | None:
-        for each in filter(
-            None, [model, model._meta.concrete_model, *model._meta.get_parent_list()]
-        ):
+        for each in filter(None, [model, model._meta.concrete_model, *parents_of(model)]):
             if admin_site.is_registered(each):
                 model_admin = admin_site.get_model_admin(each)
                 found = model_admin.get_object(request, key)

@@ -91,7 +91,7 @@ def open_transactions() -> list[str]:
 
 @contextmanager
 def savepoints() -> Iterator[None]:
-    """Inside a caller's atomic(), keep one failed query from spoiling the whole transaction."""
+    """Keep one failed query from spoiling a caller's whole transaction, if there is one."""
     with ExitStack() as stack:
         for alias in open_transactions():
             stack.enter_context(transaction.atomic(alias))

@@ -143,7 +143,7 @@ class Site(_Keys):
         return self.base_url.partition("://")[2]
 
     def sections(self) -> dict[str, Any]:
-        """The project's Sitemap classes and instances, by name. The mapping may read a table."""
+        """Load the project's Sitemap classes and instances, by name. This may read a table."""
         try:
             given = import_string(self.sitemaps).items()
             sections = {str(name): sitemap for name, sitemap in given}
@@ -155,7 +155,7 @@ class Site(_Keys):
 
 
 def slug_of(section: str) -> str:
-    """A section's name in URLs. No plain name holds a dot, so the other kind never takes one."""
+    """Return a section's name in URLs. A stand-in has a dot, and so is never a plain name."""
     if _PLAIN_NAME.fullmatch(section):
         return section
     digest = hashlib.sha256(section.encode(errors="backslashreplace")).hexdigest()

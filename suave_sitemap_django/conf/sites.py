@@ -49,7 +49,7 @@ class Sites:
         return name == MAIN_SITE or name in self._entries
 
     def get(self, name: str) -> Site:
-        """Raises ConfigurationError for a bad entry."""
+        """Return a site's settings, or raise ConfigurationError if its entry is bad."""
         if name not in self._valid:
             self._valid[name] = self._validate(name)
         return self._valid[name]

@@ -19,7 +19,7 @@ from ..common.database import fatal_errors, open_transactions
 from ..compat.transactions import CommitHook, after_commit, before_rows_change
 from ..core.errors import SitemapCode, SitemapError, describe, excerpt
 from ..models import Mark
-from ..models.family import key_as_text, root_of
+from ..models.family import key_as_text, parents_of, root_of
 from ..models.media import Attachment
 from ..models.state import database_clock, state_database
 from .relations import MAX_KEYS, KeyPath
@@ -96,7 +96,7 @@ def _with_parents(objects: Objects) -> Iterator[object]:
     for given in objects:
         yield given
         if isinstance(given, Model):
-            for parent in given._meta.get_parent_list():
+            for parent in parents_of(given._meta.model):
                 yield parent, getattr(given, parent._meta.pk.attname)
 
 

@@ -9,11 +9,17 @@ from django.db.models import Model
 
 
 def root_of(model: type[Model]) -> type[Model]:
-    """The topmost concrete model that shares this model's primary key."""
+    """Return the topmost concrete model that shares this model's primary key."""
     link = model._meta.pk.remote_field
     if link and link.parent_link:
         return root_of(link.model)
     return model._meta.concrete_model or model
+
+
+def parents_of(model: type[Model]) -> list[type[Model]]:
+    """List the model's ancestors that have a table, nearest first."""
+    bases = (base for base in model.__mro__[1:] if issubclass(base, Model) and base is not Model)
+    return [base for base in bases if not (base._meta.abstract or base._meta.proxy)]
 
 
 def key_as_text(model: type[Model], key: object) -> str:

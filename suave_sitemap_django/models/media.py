@@ -24,7 +24,7 @@ from ..core.errors import SitemapCode, SitemapError, excerpt
 from ..core.fields import clean_moment
 from ..core.protocol import MAX_URL_LENGTH, MAX_VIDEO_LENGTHS, MAX_VIDEO_SECONDS, VIDEO_PLATFORMS
 from ..core.values import SitemapImage, SitemapVideo, Value
-from .family import content_types_of
+from .family import content_types_of, parents_of
 from .fields import IdentityField, MomentField
 from .locations import ANY_SITE, identity_of, library_values, location_of, own_sites
 from .state import tenant_of_shared_tables
@@ -292,7 +292,7 @@ def _delete_media_with_parents(sender: type[models.Model], **kwargs: object) -> 
     Deleting a child deletes its parent's row, but Django does not follow the parent's relations.
     """
     if issubclass(sender, SitemapMediaMixin) and not sender._meta.proxy:
-        for parent in sender._meta.get_parent_list():
+        for parent in parents_of(sender):
             post_delete.connect(_delete_media, parent)
 
 

@@ -53,7 +53,7 @@ def as_datetime(seconds: float) -> datetime:
 
 
 def state_schema() -> str | None:
-    """The PostgreSQL schema of the tables that this connection sees as ours, if it sees any."""
+    """Return the PostgreSQL schema in which this connection finds our tables, if it does."""
     connection = connections[state_database()]
     if connection.vendor != "postgresql":
         return None
@@ -68,7 +68,7 @@ def state_schema() -> str | None:
 
 
 def tenant_of_shared_tables() -> str | None:
-    """The schema that django-tenants has chosen, if our tables stand in another and serve all."""
+    """Return the schema that django-tenants has chosen, if our tables stand in another."""
     tenant: str | None = getattr(connections[state_database()], "schema_name", None)
     return tenant if tenant and state_schema() not in (tenant, None) else None
 

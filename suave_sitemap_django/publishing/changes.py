@@ -134,7 +134,7 @@ class SiteChanges:
                     self._compare(section, None, shard)
 
     def _look_for_the_removed(self, site: SiteResult) -> None:
-        """A section may have been built under its new name before its old one is removed."""
+        """Search all the site's shards, since a renamed section may have been built earlier."""
         others = map(SectionResult.as_published, site.other_sections)
         for result in chain((each.result for each in self.sections if each.is_logged), others):
             for shard in shards_of(result.after):

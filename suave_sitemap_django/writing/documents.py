@@ -31,7 +31,7 @@ class Cuts:
         return held + len(locs) > self._capacity(first_url) or not self._ahead.isdisjoint(locs)
 
     def falls_before(self, loc: str, first_url: str, held: int, may_merge: bool) -> bool:
-        """Whether `loc` ends the open file, which starts with `first_url` and has `held` URLs."""
+        """Tell whether `loc` ends the open file, which has `held` URLs from `first_url` on."""
         if loc not in self._ahead:
             return held >= self._capacity(first_url)
         self._ahead.remove(loc)
@@ -64,7 +64,7 @@ class Documents:
         return self._closed_size + self._rollover.size
 
     def add_if_all_fit(self, locs: Sequence[str], entries: str) -> bool:
-        """False, with nothing added, if a file may end among them."""
+        """Add all the entries, or none and return False if a file may end among them."""
         first_url = self._first_url or locs[0]
         if self._cuts and self._cuts.may_fall_among(locs, first_url, self._rollover.urls):
             return False
@@ -73,7 +73,7 @@ class Documents:
         return fit
 
     def add(self, loc: str, entry: str) -> None:
-        """Raises SitemapError for an entry that no file can hold."""
+        """Add one entry, or raise SitemapError if no file can hold it."""
         # What spilled from a full file would, if merged, spill from the next one too.
         held, may_merge = self._rollover.urls, not self._follows_full_file
         if self._cuts and self._cuts.falls_before(loc, self._first_url, held, may_merge):
