@@ -165,7 +165,7 @@ def slug_of(section: str) -> str:
 _SHARE = "Give a share from 0 to 1, such as 0.5."
 HINTS = {
     "BASE_URL": (3, 'Give the scheme and host of the site, such as "https://shop.example".'),
-    "SITEMAPS": (4, 'Give the dotted path of a dict, such as "shop.sitemaps.sitemaps".'),
+    "SITEMAPS": (4, '"shop.sitemaps.sitemaps" would be the dict `sitemaps` in shop/sitemaps.py.'),
     "STORAGE": (5, "Name an alias in STORAGES, or give None for the database."),
     "PREFIX": (6, 'Give a relative folder, such as "sitemaps".'),
     "ROWS_PER_SHARD": (6, "Give a whole number from 1 to 50,000."),

@@ -1,4 +1,9 @@
-"""One round of a build, from top to bottom: lease, plan, read, commit, export, clean up."""
+"""One round of a build, from top to bottom: lease, plan, read, commit, export, clean up.
+
+`running.start_build` and the watcher call it. A round is one pass under the lease, the lock that
+lets one build run at a time. A mark notes that an object has changed. A range is a span of primary
+keys, with its shards. A stray is a stored file that no row refers to.
+"""
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -40,20 +45,21 @@ def build(
     """Carry out a plan, and fill in `report` as each site is committed.
 
     Raise BuildInProgress if it is another build's turn; a `full` one first waits for a partial one.
-    `will_follow_up` promises others that the caller goes on to publish the marks they leave.
+    `will_follow_up` says that the caller runs another round afterwards, so that a build that finds
+    the lease taken can leave its marks and return.
     """
     started = time.perf_counter()
-    with ExitStack() as afterwards, ExitStack() as stack:
+    with ExitStack() as after_lease, ExitStack() as during_lease:
         scratch = None
         if options.dry_run:
-            held, scratch = HeldLease(), stack.enter_context(TemporaryDirectory())
-            held.token = -time.time_ns()  # workers tell builds apart by it
+            held, scratch = HeldLease(), during_lease.enter_context(TemporaryDirectory())
+            held.token = -time.time_ns()  # workers need a unique one, and no lease has this
         else:
-            held = stack.enter_context(
+            held = during_lease.enter_context(
                 lease(full=full, will_follow_up=will_follow_up, on_progress=options.on_batch)
             )
-            stack.enter_context(record.running(held.token, report))
-        runner = stack.enter_context(closing(options.make_runner(held.note_progress)))
+            during_lease.enter_context(record.running(held.token, report))
+        runner = during_lease.enter_context(closing(options.make_runner(held.note_progress)))
 
         plan = make_plan()  # under the lease, so that no other build changes what it goes by
         folders = Folders(plan.sites.main, held.schema, scratch)
@@ -63,7 +69,7 @@ def build(
             plan, options, runner, folders, exclusions, held.token, held.schema, database_time()
         )
         publisher = _Publisher(this_round, held, report)
-        afterwards.callback(on_commit, publisher.clean_up)
+        after_lease.callback(on_commit, publisher.clean_up)
 
         results: Iterable[SiteResult] = build_sites(this_round)
         if options.strict:  # all or nothing, so in one commit
@@ -76,12 +82,12 @@ def build(
 
 
 def on_commit(action: Callable[[], object]) -> None:
-    """Wait for a caller's atomic(), which may yet roll back and make the old files live again."""
+    """Run `action` once the caller's transaction has committed, or now if there is none."""
     transaction.on_commit(action, state_database())
 
 
-def _total_with(results: Iterable[SiteResult], round: Round, total: Total | None = None) -> Total:
-    """Add the results to the sum over all sites, which is what is published unless it is given."""
+def _add_to_total(results: Iterable[SiteResult], round: Round, total: Total | None = None) -> Total:
+    """Add the results' counts to `total`, in place. Without one, start from what is published."""
     total = total or Total(round.plan.sites.main.max_shrink, round.started)
     for section in (each for result in results for each in result.sections if not each.is_news):
         total.add(section.count_change, has_its_own_alarm=section.fall is not None)
@@ -96,13 +102,16 @@ def _as_error(fall: SharpFall) -> str:
 def _withheld_if_faulty(
     results: list[SiteResult], round: Round, report: BuildReport
 ) -> list[SiteResult]:
-    """Apply --strict. Sites that have left go all the same, unless that alone is a sharp fall."""
-    if fall := _total_with(results, round).find_fall():
+    """Apply --strict: publish nothing if there is a problem or a sharp fall.
+
+    Sites that have left the settings are still removed, unless that itself is a sharp fall.
+    """
+    if fall := _add_to_total(results, round).find_fall():
         report.errors.append(_as_error(fall))
     elif not any(each.problem_count for result in results for each in result.reports()):
         return results
-    may_leave = not _total_with([each for each in results if each.has_left], round).find_fall()
-    return [each if each.has_left and may_leave else each.kept() for each in results]
+    may_leave = not _add_to_total([each for each in results if each.has_left], round).find_fall()
+    return [each if each.has_left and may_leave else each.left_as_published() for each in results]
 
 
 class _Publisher:
@@ -113,9 +122,11 @@ class _Publisher:
         self._held = held
         self._report = report
         self._exporter = Exporter(
-            round.folders.installation, force=round.options.force, verifies=round.plan.checks_sites
+            round.folders.installation,
+            force=round.options.force,
+            verifies=round.plan.follows_the_settings,
         )
-        self._total = _total_with([], round)
+        self._total = _add_to_total([], round)
         self._built: set[int] = set()
         self._has_finished = False
 
@@ -125,7 +136,7 @@ class _Publisher:
         results = list(self._worth_committing(results))
         changes = [SiteChanges(result, self._held.note_progress) for result in results]
         reports = [result.reports() for result in results]
-        _total_with(results, self._round, self._total)
+        _add_to_total(results, self._round, self._total)
         if results and not self._round.options.dry_run:
             with self._held.committing():
                 now = database_time()
@@ -137,7 +148,7 @@ class _Publisher:
             self._report.warnings += changed.warnings
         for result in results:
             for section in result.sections:
-                if section.action is not Action.FILTER:
+                if section.action is not Action.NOT_READ:
                     self._built.add(section.row.pk)
                 label = label_of(result.stored.name, section.row.label)
                 self._report.warnings += [printable(f"{label}: {w}") for w in section.warnings]
@@ -154,11 +165,11 @@ class _Publisher:
     def _worth_committing(self, results: Iterable[SiteResult]) -> Iterator[SiteResult]:
         # A partial build that found nothing to read in a site has nothing to say of it.
         for each in results:
-            if each.sections or each.failure or self._round.plan.checks_sites:
+            if each.sections or each.failure or self._round.plan.follows_the_settings:
                 yield each
 
     def finish(self) -> None:
-        """Judge the sum over all sites, use up the marks, and finish the exports."""
+        """Check the sum of all sites for a sharp fall, delete the marks, and finish the exports."""
         plan, total, report = self._round.plan, self._total, self._report
         if (fall := total.find_fall()) and _as_error(fall) not in report.errors:
             report.errors.append(_as_error(fall))
@@ -187,7 +198,8 @@ class _Publisher:
         strays_up_to = None
         # Looking for strays lists whole folders, which a small build does only with a reason.
         if plan.visits_every_site or folders.have_strays or not went_well:
-            folders.of(plan.sites.main)
-            # A COMMIT whose answer was lost may yet land. Whoever next gets the lease knows.
+            folders.of(plan.sites.main)  # so that the sweep looks there too
+            # If the connection dropped during a COMMIT, it may have succeeded. So this build's
+            # files stay, and the next build decides.
             strays_up_to = held.token - 1 if held.commit_is_in_doubt else held.token
         self._report.warnings += sweep(plan.sites, folders, strays_up_to)

@@ -77,7 +77,7 @@ def _changes_of_index(
 def _write_section(result: SectionResult, site: Site | None, now: float) -> bool:
     """Store a section's result, and tell whether its part of the index has changed."""
     row, facts, was_built_for = result.row, result.facts, result.row.base_url
-    if result.action is not Action.FILTER:
+    if result.action is not Action.NOT_READ:
         _note_outcome(result, now)
     if result.patterns_digest is not None:
         row.patterns_digest = result.patterns_digest

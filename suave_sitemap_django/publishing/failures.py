@@ -9,8 +9,6 @@ from ..common.pages import Failure, Problem
 from ..core.errors import SitemapCode, SitemapError
 
 logger = logging.getLogger(__name__)
-# The command prints the cause itself. The log is for the project's own handlers, if it has any.
-logger.addHandler(logging.NullHandler())
 
 
 class _RaisedProblem(Problem):

@@ -1,4 +1,4 @@
-"""One build at a time. A lease only saves work; its token is what makes a commit safe.
+"""One build at a time. A commit checks the token, so a build that lost the lease fails there.
 
 A full build first takes a lease of its own. That turns other full builds away, and makes partial
 builds queue their work, so that it has only the running one to wait for.

@@ -44,17 +44,19 @@ class Plan:
     marks: Marks = field(default_factory=Marks)
     """Of the other sections, the ranges that hold these objects are read."""
     scanned: Mapping[SectionId, Collection[str | None]] = field(default_factory=dict)
-    """And so are the ranges with these upper bounds."""
+    """Further ranges to read, by section. Each is named by its upper bound."""
     marked_sections: Sequence[Section] = ()
     """The stored sections that the marks concern, also those that this process cannot build."""
     to_remove: Sequence[StoredSite] = ()
     """The sites that have left the settings."""
     to_filter: Sequence[StoredSite] = ()
     """Sites that cannot be read, from which the excluded pages are taken all the same."""
-    checks_sites: bool = False
+    follows_the_settings: bool = False
     """Whether it removes the sections that have left the settings, and mends exports."""
     reads_whole_sites: bool = False
+    """Whether every section is read, so that each site's time is worth recording."""
     visits_every_site: bool = False
+    """Whether no site is left out, so that it is worth looking for stray files."""
 
 
 def for_everything(
@@ -77,7 +79,7 @@ def for_everything(
         lambda row: True,
         marks,
         to_remove=_departed(sites, stored) if site is None else (),
-        checks_sites=True,
+        follows_the_settings=True,
         reads_whole_sites=True,
         visits_every_site=is_every_site,
     )
@@ -91,7 +93,7 @@ def for_settings(sites: Sites) -> Plan:
         _slowest_last(_pick(stored, sites.names)),
         lambda row: row.needs_reading or not row.base_url or _has_moved(sites, row),
         to_remove=_departed(sites, stored),
-        checks_sites=True,
+        follows_the_settings=True,
         visits_every_site=True,
     )
 

@@ -24,8 +24,8 @@ class Action(Enum):
     KEEP = auto()
     """It has failed, or --strict withholds it. Only excluded pages may still go."""
     REMOVE = auto()
-    FILTER = auto()
-    """It was not read. Only excluded pages go."""
+    NOT_READ = auto()
+    """Only excluded pages may go."""
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class SectionResult:
     """What a kept section read. Its problems are the ones to report."""
     fall: SharpFall | None = None
     patterns_digest: str | None = None
-    """Of the patterns that `after` is free of, if that is known anew."""
+    """A hash of the exclusions' patterns that `after` follows. None keeps the stored one."""
     was_marked: bool = False
     seconds: float = 0
     warnings: Sequence[str] = ()
@@ -61,9 +61,9 @@ class SectionResult:
     def as_published(cls, row: Section) -> Self:
         """Make a result that holds what the section has now."""
         ranges = load_ranges(row)
-        return cls(Action.FILTER, row, ranges, ranges)
+        return cls(Action.NOT_READ, row, ranges, ranges)
 
-    def kept(self, failure: Problem | None = None) -> Self:
+    def left_as_published(self, failure: Problem | None = None) -> Self:
         """Return a result that leaves the section as it was."""
         if self.action is Action.KEEP:
             return self
@@ -172,9 +172,9 @@ class SiteResult:
     seconds: float | None = None
     """How long it took, if all of it was read."""
 
-    def kept(self, failure: Problem | None = None) -> Self:
+    def left_as_published(self, failure: Problem | None = None) -> Self:
         """Return a result that leaves its sections as they were, and publishes no new site."""
-        sections = [each.kept(failure) for each in self.sections]
+        sections = [each.left_as_published(failure) for each in self.sections]
         site = self.site if self.stored.index.host else None
         return replace(self, site=site, sections=sections, has_left=False)
 
@@ -186,7 +186,7 @@ class SiteResult:
 
     def reports(self) -> list[SectionReport]:
         if self.failure is None:
-            shown = (e for e in self.sections if e.action is not Action.FILTER or e.has_changed)
+            shown = (e for e in self.sections if e.action is not Action.NOT_READ or e.has_changed)
             return [each.report() for each in shown]
         name = printable(self.stored.name)  # which may be just what is wrong
         failed = SectionReport(site=name, section="", outcome=Outcome.FAILED, problem_count=1)

@@ -1,4 +1,4 @@
-"""A build as the command and the API run it: its plan, its round, a follow-up, and the news."""
+"""Where a build starts: choose the plan, run it, notify, and publish what came meanwhile."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -112,9 +112,9 @@ def _run(
     first_round = partial(build, make_plan, options, record, report, full=kind == Build.Kind.FULL)
     try:
         if kind == Build.Kind.FULL:
-            _tell_after(first_round, sites, report)
+            _run_then_notify(first_round, sites, report)
         else:
-            _run_or_queue(partial(_tell_after, first_round, sites, report), report)
+            _run_or_queue(partial(_run_then_notify, first_round, sites, report), report)
     finally:
         _log_errors(report)
     if report.ok or not options.strict:
@@ -143,7 +143,7 @@ def send_signal(report: BuildReport) -> None:
             report.warnings.append(f"A receiver of sitemaps_published failed: {error!r}")
 
 
-def _tell_after(round: Callable[[], None], sites: Sites, report: BuildReport) -> None:
+def _run_then_notify(round: Callable[[], None], sites: Sites, report: BuildReport) -> None:
     """Run the round that fills in `report`, and then send the signal and post to IndexNow."""
     has_published = False
     try:
@@ -202,7 +202,7 @@ def _follow_up(
     try:
         if Mark.objects.filter(late_marks).exists():
             round = partial(build, make_plan, options, record, later, will_follow_up=False)
-            _tell_after(round, sites, later)
+            _run_then_notify(round, sites, later)
     except BuildInProgress:
         pass  # that build will publish them
     except (SitemapError, db.Error) as error:

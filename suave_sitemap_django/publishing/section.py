@@ -17,7 +17,7 @@ from ..models.family import root_of
 from ..reading.base import Reader
 from ..reading.opening import open_reader
 from ..writing.exclusions import Exclusions
-from . import ranges as chain
+from . import ranges as key_ranges
 from .exclusions import StoredExclusions
 from .failures import as_problem
 from .falls import find_fall
@@ -113,11 +113,11 @@ class SectionBuild:
                 rest = [_Planned(each, not each.is_read) for each in ranges]
                 ranges = yield from self._read(reader, rest)
             if reader.keys:
-                ranges = yield from self._merge_thin(reader, chain.without_empty(ranges))
-            result = self._judge(replace(result, after=ranges))
+                ranges = yield from self._merge_thin(reader, key_ranges.without_empty(ranges))
+            result = self._check_bad_rows_and_fall(replace(result, after=ranges))
         except Exception as error:
             failure = error.problem if isinstance(error, _WorkFailed) else as_problem(error)
-            result = replace(result.kept(failure), unpublished=None)
+            result = replace(result.left_as_published(failure), unpublished=None)
         warnings = [self._warning] if self._warning else []
         warnings += [_LASTMOD_IS_THE_CLOCK] if result.lastmod_is_the_clock else []
         return replace(result, seconds=time.perf_counter() - started, warnings=warnings)
@@ -145,7 +145,7 @@ class SectionBuild:
         assert opened.facts
         with site_context(self._site, from_primary=self._from_primary), savepoints():
             are_bounds_valid = opened.facts.key_kind == row.key_kind and (
-                keys is None or chain.is_still_ordered(keys, stored)
+                keys is None or key_ranges.is_still_ordered(keys, stored)
             )
             ranges = list(stored) if stored and are_bounds_valid else [RangeData()]
             if keys is None:
@@ -154,12 +154,12 @@ class SectionBuild:
             is_built = are_bounds_valid and row.base_url == self._site.base_url
             if is_built and not self._in_full and None not in marked:
                 wanted = {at for at, each in enumerate(ranges) if each.upper in self._scanned}
-                wanted |= chain.positions_holding(
+                wanted |= key_ranges.positions_holding(
                     keys, ranges, {k for k in marked if k is not None}
                 )
             planned = [_Planned(each, at in wanted) for at, each in enumerate(ranges)]
             if self._round.runner.is_remote and planned[-1].is_to_be_read:
-                pieces = chain.cut_last_range(keys, ranges[-1], reader.rows_per_shard)
+                pieces = key_ranges.cut_last_range(keys, ranges[-1], reader.rows_per_shard)
                 planned[-1:] = map(_Planned, pieces)
         forget_queries()
         return planned
@@ -167,13 +167,13 @@ class SectionBuild:
     def _merge_thin(self, reader: Reader, ranges: list[RangeData]) -> Steps[list[RangeData]]:
         """Read each run of thin neighbours again, as one range."""
         planned = []
-        for run in chain.thin_runs(reader, ranges):
+        for run in key_ranges.thin_runs(reader, ranges):
             if len(run) > 1 and any(each.is_read for each in run):
-                planned.append(_Planned(chain.merged(run)))
+                planned.append(_Planned(key_ranges.merged(run)))
                 self._round.folders.have_strays = True  # what was just written for its parts
             else:
                 planned += [_Planned(each, is_to_be_read=False) for each in run]
-        return chain.without_empty((yield from self._read(reader, planned)))
+        return key_ranges.without_empty((yield from self._read(reader, planned)))
 
     def _read(self, reader: Reader, planned: list[_Planned]) -> Steps[list[RangeData]]:
         """Have the runner read the chosen ranges, and return the chain that results."""
@@ -237,14 +237,14 @@ class SectionBuild:
             traceback=next((each.traceback for each in problems if each.traceback), ""),
         )
 
-    def _judge(self, result: SectionResult) -> SectionResult:
+    def _check_bad_rows_and_fall(self, result: SectionResult) -> SectionResult:
         """Fail the section if most of its rows are bad, and otherwise look for a sharp fall.
 
         Both go by the whole section, so that a partial build and a full one agree.
         """
         site, change = self._site, result.count_change
         if not self._round.options.force and (failure := self._too_many_bad_rows(result.after)):
-            return result.kept(failure)
+            return result.left_as_published(failure)
         if result.is_news:
             return result
         fall = find_fall(self._row, change, site.max_shrink, self._round.started)

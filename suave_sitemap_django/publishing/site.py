@@ -63,7 +63,9 @@ def sections_of(site: Site) -> dict[str, object]:
 
 
 def _failed(stored: StoredSite, site: Site | None, failure: Problem, seconds: float) -> SiteResult:
-    sections = [SectionResult.as_published(row).kept(failure) for row in stored.live_sections]
+    sections = [
+        SectionResult.as_published(row).left_as_published(failure) for row in stored.live_sections
+    ]
     return SiteResult(stored, site, sections, failure, seconds=seconds)
 
 
@@ -123,7 +125,7 @@ class _SiteBuild:
         plan, force = self._round.plan, self._round.options.force
         sections = [each.result for each in self._running if each.result]
         # A section that has failed may be a departed one under a new name.
-        if plan.checks_sites and (force or not any(each.failure for each in sections)):
+        if plan.follows_the_settings and (force or not any(each.failure for each in sections)):
             sections += [SectionResult.as_published(row).removed() for row in self._departed]
         seconds = time.perf_counter() - self._started if plan.reads_whole_sites else None
         result = SiteResult(self._stored, self._site, sections, seconds=seconds)
@@ -138,7 +140,7 @@ class _SiteBuild:
             "so nothing of it was published. Raise ROWS_PER_SHARD."
         )
         too_large = Problem(code=SitemapCode.TOO_LARGE.value, reason=reason)
-        return result.kept(too_large)
+        return result.left_as_published(too_large)
 
 
 class _Claims:

@@ -12,7 +12,7 @@ from django.utils import translation
 from suave_sitemap_django.api import build_sitemaps
 from suave_sitemap_django.models import Build, FileChunk, Lease, Mark, SiteIndex
 from suave_sitemap_django.models.state import database_time
-from tests.support.shop import add_products, let_time_pass, locs, product_urls, use
+from tests.support.shop import add_products, finish, let_time_pass, locs, product_urls, start, use
 from tests.testapp.models import Product
 from tests.testapp.sitemaps import Products
 
@@ -246,3 +246,18 @@ def test_a_project_that_builds_only_on_request_cleans_up(configure):
     let_time_pass(601)
     assert locs() == product_urls(1, 11, 21)
     assert (FileChunk.objects.count(), Mark.objects.count()) == (1, 0)
+
+
+RELOAD = """
+import django
+django.setup()
+from django.test import Client
+from tests.support.shop import section, use
+
+use(products=section(None, items=lambda self: {}["publishd"]))
+Client().get("/sitemap.xml")
+"""
+
+
+def test_a_failure_reaches_the_console_of_a_project_that_has_not_set_up_logging():
+    assert "KeyError: 'publishd'" in finish(start("-c", RELOAD)).err

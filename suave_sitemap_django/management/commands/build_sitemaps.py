@@ -1,3 +1,4 @@
+import logging
 import math
 import signal
 from argparse import ArgumentParser
@@ -13,6 +14,7 @@ from ...checks import TAG
 from ...compat.vendors import is_locked
 from ...core.errors import SitemapCode, SitemapError, describe
 from ...live.watcher import Watcher
+from ...publishing import failures
 from ...publishing.lease import BuildInProgress
 from ...publishing.running import choose_runner, refuse_build
 from ...publishing.section import Options
@@ -58,12 +60,16 @@ class Command(BaseCommand):
         )
 
     def execute(self, *args: Any, **options: Any) -> str | None:
+        # The command prints each cause itself. Without a handler, Python would print it again.
+        failures.logger.addHandler(silence := logging.NullHandler())
         try:
             return super().execute(*args, **options)
         except SystemCheckError as error:
             if not (options.get("dry_run") or options.get("explain")):
                 refuse_build(error)
             raise
+        finally:
+            failures.logger.removeHandler(silence)
 
     def handle(self, *args: Any, **options: Any) -> None:
         with _failures_as_exit_status(), stopping.at_once():
@@ -111,7 +117,7 @@ class Command(BaseCommand):
 
 def _summary_of_failure(report: BuildReport) -> str:
     if any(each.outcome == Outcome.WITHHELD for each in report.sections):
-        return "Nothing was published: --strict allows no problems."
+        return "Nothing was published: --strict allows no problems. Omit it to accept them."
     if any(each.outcome == Outcome.FAILED for each in report.sections):
         return "A section failed, and keeps what it had published."
     done = "would be published" if report.dry_run else "are published"
