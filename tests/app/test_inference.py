@@ -362,7 +362,9 @@ def test_explain_names_the_first_obstacle_and_builds_nothing():
         "declared: columns, as declared",
         "off: instances, by key | infer_columns is False. Remove that line.",
         "pictured: instances, by key"
-        " | images is not declared with Media. Write images = Media(...).",
+        " | images is not declared with Media. Write images = "
+        'Media("<relation>", <field>=F("<column>"), ...), '
+        "with Media from suave_sitemap_django.sitemaps.",
         "ranked: columns, inferred from location(), priority()",
         "sliced: instances, whole"
         ' | it queries testapp_product for each row. Add select_related("product") to items().'

@@ -42,7 +42,9 @@ class RowUse:
     def of(cls, items: object) -> "RowUse":
         """Raise an Obstacle unless the instances of `items` are made of their columns alone."""
         if not isinstance(items, QuerySet):
-            raise Obstacle("items() returns no queryset", "Return the queryset itself")
+            raise Obstacle(
+                "items() returns no queryset", "If it lists many rows, return their queryset"
+            )
         if querysets.is_evaluated(items):
             raise Obstacle("items() has already read its queryset", "Do not loop over it there")
         if querysets.is_union(items):

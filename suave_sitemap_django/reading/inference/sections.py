@@ -74,7 +74,9 @@ def _check_columns_may_do(description: Description, location: object, items: obj
         raise Obstacle("get_languages_for_item() is called for every row", remedy)
     for kind, given in description.media.items():
         if declared_media(given) is None:
-            raise Obstacle(f"{kind} is not declared with Media", f"Write {kind} = Media(...)")
+            remedy = f'Write {kind} = Media("<relation>", <field>=F("<column>"), ...)'
+            remedy += ", with Media from suave_sitemap_django.sitemaps"
+            raise Obstacle(f"{kind} is not declared with Media", remedy)
 
 
 def _for_items(
