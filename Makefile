@@ -16,6 +16,7 @@ demo: $(VENV)/.package
 	trap 'kill $$watcher' EXIT; trap exit INT TERM; \
 	$(BIN)/python manage.py runserver 127.0.0.1:$(PORT)
 
+# `THOROUGH=1 make test` adds the slow tests and every generated example, as CI does.
 # Many tests start processes, which would each compile Django anew if bytecode were not kept.
 test: $(VENV)/.test
 	PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest --numprocesses=auto --maxprocesses=4 $(ARGS)

@@ -1,3 +1,6 @@
+import os
+
+import pytest
 from django.core.signals import setting_changed
 from django.db import connections, transaction
 from django.dispatch import receiver
@@ -5,14 +8,25 @@ from django.test import TransactionTestCase
 from django.urls import clear_url_caches
 from hypothesis import HealthCheck, settings
 
+from tests.support.effort import examples
+
 settings.register_profile(
     "seeded",
     derandomize=True,
+    max_examples=examples(100),
     database=None,
     deadline=None,
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _never_wait_for_the_disk():
+    """No test cuts the power. Child processes still sync, and one test pins what is synced."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "fsync", os.fstat)  # which still refuses a closed file
+        yield
 
 
 @receiver(setting_changed)

@@ -9,6 +9,7 @@ import pytest
 import redis
 
 from suave_sitemap_django.api import build_sitemaps
+from tests.support.effort import slow
 from tests.support.shop import (
     add_products,
     crawl,
@@ -126,6 +127,7 @@ def test_no_worker_is_a_clear_failure(start_worker, configure):
     assert done.err.count("no worker made progress for 1 seconds") == 3
 
 
+@slow
 def test_an_absent_broker_is_a_clear_failure(settings):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))

@@ -13,6 +13,7 @@ from suave_sitemap_django.writing.documents import Cuts, Documents
 from suave_sitemap_django.writing.exclusions import Exclusions
 from suave_sitemap_django.writing.locations import Locations
 from suave_sitemap_django.writing.writer import Writer
+from tests.support.effort import examples
 from tests.support.shop import HOST, crawl, section, use, written
 
 COUNT = 6
@@ -35,7 +36,7 @@ def cut(numbers, before, max_urls, batch_size):
 edits = st.tuples(st.sampled_from(["insert", "delete", "rename"]), st.integers(0, 40))
 
 
-@settings(max_examples=100, derandomize=True)
+@settings(max_examples=examples(100))
 @given(
     st.lists(edits, min_size=10, max_size=30), st.sampled_from([COUNT, 50_000]), st.integers(1, 9)
 )

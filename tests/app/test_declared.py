@@ -23,6 +23,7 @@ from suave_sitemap_django.models import AttachedImage
 from suave_sitemap_django.reading import attributes
 from suave_sitemap_django.sitemaps import Media, Route
 from suave_sitemap_django.writing import details, values, writer
+from tests.support.effort import examples
 from tests.support.shop import (
     HOST,
     NOON,
@@ -114,7 +115,7 @@ surroundings = st.fixed_dictionaries(
     ],
     ids=str,
 )
-@settings(max_examples=12)
+@settings(max_examples=examples(12))
 @given(
     rows=products(plain, st.floats(0, 1)) | products(plain | hostile, st.none() | st.floats(-1, 2)),
     environment=surroundings,
@@ -156,7 +157,7 @@ def test_byte_for_byte_and_problem_for_problem(route, arguments, rows, environme
         assert_same(as_declared, as_methods)
 
 
-@settings(max_examples=50)
+@settings(max_examples=examples(50))
 @given(
     paths=st.lists(hostile | plain, min_size=1, max_size=3)
     | st.lists(plain, min_size=1, max_size=3),

@@ -17,6 +17,7 @@ from suave_sitemap_django.models import Build, Export, ExportedFile, Lease, Shar
 from suave_sitemap_django.outputs import indexnow as posting
 from suave_sitemap_django.outputs.export import folder as export_folder
 from suave_sitemap_django.published.site import PublishedSite
+from tests.support.effort import slow
 from tests.support.needs import assert_valid
 from tests.support.shop import (
     HOST,
@@ -359,6 +360,7 @@ def test_shards_are_not_copied_if_no_page_moves(public):
     assert copies_among(build_and_check_each_step(public)) == []
 
 
+@slow
 @pytest.mark.parametrize("seed", range(3))
 def test_pages_stay_listed_at_each_step_of_any_edits_and_interruptions(public, configure, seed):
     configure(MAX_SHRINK=1)

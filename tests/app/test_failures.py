@@ -18,6 +18,7 @@ from suave_sitemap_django.models.state import database_time
 from suave_sitemap_django.publishing import lease
 from suave_sitemap_django.signals import sitemaps_published
 from tests.core.samples import refused
+from tests.support.effort import slow
 from tests.support.needs import need_module
 from tests.support.shop import (
     add_products,
@@ -115,6 +116,7 @@ with connection.execute_wrapper(while_swapping_shards):
 """
 
 
+@slow
 def test_sigkill_at_every_storage_call_and_around_the_commit(for_children):
     build_sitemaps(["products"])
     published = []
@@ -204,6 +206,7 @@ def test_a_long_build_renews_its_lease(monkeypatch):
     assert build_sitemaps().ok
 
 
+@slow
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 @pytest.mark.parametrize("workers", ["1", "2"])
 def test_an_interrupt_releases_the_lease_and_publishes_nothing(for_children, number, workers):
@@ -231,6 +234,7 @@ def test_a_build_in_a_transaction_that_rolls_back_loses_nothing(published_signal
     assert_the_next_build_finishes_the_job("stool")
 
 
+@slow
 def test_a_build_in_a_transaction_holds_the_lease_and_signals_after_the_commit(
     for_children, published_signals
 ):

@@ -10,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from suave_sitemap_django.api import build_sitemaps
+from tests.support.effort import examples
 from tests.support.shop import HOST, add_products, entries, problems, use
 from tests.testapp.models import Product
 
@@ -84,7 +85,7 @@ optional_members = st.fixed_dictionaries(
 )
 
 
-@settings(max_examples=60, derandomize=True)
+@settings(max_examples=examples(60))
 @given(
     items=st.sampled_from(list(ITEMS)),
     members=optional_members,

@@ -19,6 +19,7 @@ from django.utils import translation
 from suave_sitemap_django.api import build_sitemaps
 from suave_sitemap_django.core import parse_sitemap
 from suave_sitemap_django.models import Build, Section
+from tests.support.effort import slow
 from tests.support.generated import HARMLESS, TRAPS, UNREPEATABLE, Project, add_rows
 from tests.support.needs import need_module
 from tests.support.shop import (
@@ -168,6 +169,7 @@ def some_project(chance):
     return project + Project(rows="[1:8]") if chance.random() < 0.05 else project
 
 
+@slow
 @pytest.mark.parametrize("seed", range(2))
 def test_generated_models_and_methods(seed):
     chance = random.Random(seed)

@@ -10,6 +10,7 @@ from django.db import connection
 
 from suave_sitemap_django.api import build_sitemaps, mark_changed
 from suave_sitemap_django.models import FileChunk, Lease, Shard
+from tests.support.effort import slow
 from tests.support.needs import need_module
 from tests.support.proxy import database_proxy
 from tests.support.shop import (
@@ -133,6 +134,7 @@ class Saboteur:
         return bool(self.lasts and self.victim and self.victim[0] == kind)
 
 
+@slow
 @pytest.mark.parametrize(("storage", "pending"), [("shards", False), (None, True)])
 def test_a_failure_at_each_step_in_turn(configure, monkeypatch, storage, pending):
     configure(GRACE_SECONDS=0, STORAGE=storage)

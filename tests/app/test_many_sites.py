@@ -16,6 +16,7 @@ from suave_sitemap_django.live.watcher import Watcher
 from suave_sitemap_django.models import PageChange
 from suave_sitemap_django.sitemaps import current_site
 from tests.core.samples import refused
+from tests.support.effort import slow
 from tests.support.shop import (
     add_products,
     command,
@@ -66,6 +67,7 @@ def by_site(report):
     return {each.site: each.outcome for each in report.sections}
 
 
+@slow
 @pytest.mark.parametrize("runner", ["", "--workers=2", "--celery"])
 def test_no_page_image_or_indexnow_url_is_on_a_host_that_is_not_its_own(request, configure, runner):
     configure(INDEXNOW={"KEY": KEY, "ENDPOINT": "http://127.0.0.1:9/"})

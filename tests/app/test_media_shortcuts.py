@@ -20,6 +20,7 @@ from suave_sitemap_django.reading.media import sources as rows
 from suave_sitemap_django.reading.media.files import FileUrls
 from suave_sitemap_django.sitemaps import Media
 from suave_sitemap_django.writing import elements
+from tests.support.effort import examples
 from tests.support.needs import need, need_module
 from tests.support.shop import add_products, crawl, entries, problems, section, use, written
 from tests.testapp.models import Maker, Photo, Product
@@ -83,7 +84,7 @@ def test_file_urls_are_the_storages_own(name):
     urls = FileUrls(storage)
     assert urls.root
 
-    @settings(max_examples=40)
+    @settings(max_examples=examples(40))
     @given(st.lists(plain_names, max_size=3) | st.lists(plain_names | any_names, max_size=3))
     @example(["a.jpg", "a\nb"])
     @example(["é/茶².jpg", "a/../b", "a//b", "a.", "../a"])
@@ -136,7 +137,7 @@ def _built():
     return problems(report), [shard.xml for shard in crawl().values()]
 
 
-@settings(max_examples=15)
+@settings(max_examples=examples(15))
 @given(
     files=st.lists(
         st.lists(st.sampled_from(["a.jpg", "c.jpg", "d", "e", ""]), max_size=3),

@@ -13,6 +13,7 @@ from suave_sitemap_django.core import markup
 from suave_sitemap_django.core.urls import normalize_url
 from suave_sitemap_django.writing.details import detail_columns
 from suave_sitemap_django.writing.locations import split_final
+from tests.support.effort import examples
 from tests.support.shop import HOST, add_products, section, use
 from tests.testapp.models import Product
 
@@ -43,7 +44,7 @@ def mostly_of_one_kind(draw):
 def test_lastmods(zone, request):
     request.getfixturevalue("settings").TIME_ZONE = zone
 
-    @settings(max_examples=150, derandomize=True)
+    @settings(max_examples=examples(150))
     @given(mostly_of_one_kind())
     def check(values):
         alone = [lastmods(Same(value), 1) for value in values]
@@ -53,7 +54,7 @@ def test_lastmods(zone, request):
     check()
 
 
-@settings(max_examples=200, derandomize=True)
+@settings(max_examples=examples(200))
 @given(st.lists(st.text("a/%4fé &\n#", max_size=5) | st.sampled_from([None, "a" * 2040])))
 def test_only_a_url_that_needs_no_change_is_final(paths):
     urls = [path and f"{HOST}/{path}" for path in paths]

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from suave_sitemap_django.api import build_sitemaps
 from suave_sitemap_django.models import Build, Exclusion, PageChange, Section, SiteIndex
 from suave_sitemap_django.publishing import changes
+from tests.support.effort import examples
 from tests.support.shop import (
     HOST,
     NOON,
@@ -195,7 +196,7 @@ EDITS = st.one_of(
 )
 
 
-@settings(max_examples=15)
+@settings(max_examples=examples(15))
 @given(st.lists(st.lists(EDITS, min_size=1, max_size=4), min_size=2, max_size=4))
 def test_replaying_the_log_over_the_first_build_gives_what_is_published(rounds):
     for model in (Product, Exclusion, PageChange, Section, SiteIndex):

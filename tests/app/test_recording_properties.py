@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from suave_sitemap_django.api import build_sitemaps
 from suave_sitemap_django.models import Section
+from tests.support.effort import examples
 from tests.support.shop import locs, section, use
 from tests.watchapp.models import Aisle, Award, Item, Picture, Tag
 
@@ -116,4 +117,4 @@ def check(sequence):
 def test_pending_alone_publishes_what_a_first_build_would(configure):
     configure(WATCH=[f"watchapp.{entry}" for entry in WATCH], ROWS_PER_SHARD=1, STORAGE=None)
     use(items=section(Item.objects.order_by("pk"), location=location))
-    settings(max_examples=30)(given(st.lists(steps, min_size=1, max_size=4))(check))()
+    settings(max_examples=examples(30))(given(st.lists(steps, min_size=1, max_size=4))(check))()

@@ -15,6 +15,7 @@ from suave_sitemap_django.api import build_sitemaps
 from suave_sitemap_django.common.pages import guarded
 from suave_sitemap_django.reading.routes import QuickReverse
 from suave_sitemap_django.sitemaps import QuerySetSitemap, Route
+from tests.support.effort import examples
 from tests.support.shop import HOST, add_products, locs, problems, section, use
 from tests.testapp import urls
 from tests.testapp.models import Product
@@ -55,7 +56,7 @@ def _more_patterns(settings):
 
 
 @pytest.mark.parametrize("prefix", ["/", "/a 5%/"])
-@settings(max_examples=60, derandomize=True)
+@settings(max_examples=examples(60))
 @given(
     keywords=st.sampled_from([0, 1, 1, 2, ("value",), ("value",), ("other", "value"), ("other",)]),
     rows=st.lists(st.tuples(values, values), min_size=1, max_size=4),

@@ -16,6 +16,7 @@ from suave_sitemap_django.live.watcher import Watcher
 from suave_sitemap_django.models import Exclusion, PageChange, Section, Shard, SharpFall
 from suave_sitemap_django.outputs import indexnow
 from suave_sitemap_django.signals import sitemaps_published
+from tests.support.effort import slow
 from tests.support.shop import (
     HOST,
     add_products,
@@ -344,6 +345,7 @@ def test_take_down_while_failing_is_not_repeated_each_turn(configure):
     assert len([c for c in Watched.calls if "open" in str(c)]) == 0
 
 
+@slow
 @pytest.mark.parametrize("seed", range(2))
 def test_after_any_steps_a_dry_run_and_the_log_agree_with_what_is_published(seed, configure):
     r = random.Random(seed)

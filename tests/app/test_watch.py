@@ -15,6 +15,7 @@ from suave_sitemap_django.live import watcher as watch
 from suave_sitemap_django.live.watcher import Watcher
 from suave_sitemap_django.models import Build, FileChunk, KeyRange, Lease, Mark
 from suave_sitemap_django.publishing.history import recent_builds
+from tests.support.effort import slow
 from tests.support.proxy import database_proxy
 from tests.support.shop import (
     add_products,
@@ -269,6 +270,7 @@ def lines_of(name):
     return sorted(line for shard in shards for line in shard.xml.splitlines() if b"<url>" in line)
 
 
+@slow
 def test_editors_beside_two_watchers_one_of_which_is_killed(start_watcher, configure):
     configure(WATCH=["testapp.Product", "testapp.Photo.product"], STORAGE=None)
     add_products(*range(1, 41, 3))
@@ -357,6 +359,7 @@ call_command("build_sitemaps", watch=True)
 """
 
 
+@slow
 def test_a_watcher_that_hangs_says_where_and_exits_with_a_failure(for_children):
     add_products(1, slug="wait")
     done = finish(start("-c", IMPATIENT))

@@ -8,6 +8,7 @@ import pytest
 
 from suave_sitemap_django import core
 from suave_sitemap_django.core import SitemapIndexEntry, SitemapUrl, parse_sitemap
+from tests.support.effort import slow
 from tests.support.needs import reference
 
 from .samples import FULL, IMAGE, PAGE, refused
@@ -186,6 +187,7 @@ def test_a_document_past_a_stated_limit_is_refused(body, cause):
         parse_sitemap(f"<urlset>{body}")
 
 
+@slow
 @pytest.mark.parametrize(
     ("parse", "start", "entry"),
     [

@@ -7,6 +7,7 @@ from hypothesis import given, reject, settings
 from hypothesis import strategies as st
 
 from suave_sitemap_django import core
+from tests.support.effort import examples
 from tests.support.needs import assert_valid, official_schema
 
 from .samples import FULL, NEWS, Disk
@@ -134,7 +135,7 @@ splices = st.tuples(
 )
 
 
-@settings(max_examples=1000)
+@settings(max_examples=examples(1000))
 @given(st.sampled_from(DOCUMENTS), st.lists(splices, min_size=1, max_size=3))
 def test_a_mutated_document_parses_or_raises_sitemap_error(document, edits):
     for thousandths, removed, inserted in edits:

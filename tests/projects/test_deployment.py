@@ -12,9 +12,12 @@ from usp.tree import sitemap_tree_for_homepage
 
 from suave_sitemap_django.core import parse_sitemap_index
 from tests.support import buckets
+from tests.support.effort import slow
 from tests.support.needs import ROOT
 
 from .running import free_port, nginx_serving, run, serving
+
+pytestmark = slow
 
 # Each process gets a disk of its own, and all get one database.
 SETTINGS = """

@@ -10,6 +10,7 @@ import pytest
 from usp.tree import sitemap_tree_for_homepage
 
 from suave_sitemap_django.core import parse_sitemap_index
+from tests.support.effort import slow
 from tests.support.needs import assert_valid
 
 from .running import free_port, run, serving
@@ -123,9 +124,11 @@ assert not Exclusion.objects.exists()
 """
 
 
+@slow
 def test_the_demo_plays_its_history_once(tmp_path):
     run("manage.py", "shell", "--command", HISTORY, variables={"SHOP_DATA": str(tmp_path)})
 
 
+@slow
 def test_the_demo_starts_again_after_edits_and_keeps_them(tmp_path):
     run("manage.py", "shell", "--command", EDITS, variables={"SHOP_DATA": str(tmp_path)})

@@ -10,11 +10,14 @@ import django
 import pytest
 import redis
 
+from tests.support.effort import slow
 from tests.support.needs import need, need_module
 from tests.support.shop import wait_until
 
 from .fresh import Project, blocks_under, commands_in, pages_at
 from .running import free_port, nginx_serving, started
+
+pytestmark = slow
 
 STOOL = "https://shop.example/products/stool/"
 PRODUCTION = "# settings.py\nDEBUG = False\nALLOWED_HOSTS = ['127.0.0.1']\n"

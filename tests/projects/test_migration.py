@@ -7,6 +7,7 @@ from urllib.request import urlopen
 import pytest
 
 from suave_sitemap_django.core import parse_sitemap, parse_sitemap_index
+from tests.support.effort import slow
 from tests.support.needs import ROOT, assert_valid
 from tests.support.templates import LOC, looping
 
@@ -58,6 +59,7 @@ def block(containing):
     return next(code for code in blocks if containing in code)
 
 
+@slow
 def test_nothing_is_lost(tmp_path):
     port, package = free_port(), tmp_path / "shop"
     origin, variables = f"http://127.0.0.1:{port}", {"PYTHONPATH": str(ROOT)}

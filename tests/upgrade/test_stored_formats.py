@@ -11,6 +11,7 @@ import tarfile
 import pytest
 from django.conf import settings
 
+from tests.support.effort import slow
 from tests.support.needs import ROOT, need
 
 FORMATS = {1: "81b4c9c", 2: "727bb6d"}
@@ -66,6 +67,7 @@ def project(tmp_path):
         run(ROOT, "destroy", "")
 
 
+@slow
 @pytest.mark.parametrize(
     ("release", "media_root", "keys"),
     [
@@ -101,6 +103,7 @@ def test_everything_is_served_after_migrate_and_kept_by_the_next_build(
     assert edited["served"].keys() == old["served"].keys()
 
 
+@slow
 @pytest.mark.parametrize("release", [2], indirect=True)
 def test_a_held_section_waiting_marks_and_a_queue_lose_nothing(release, project):
     keys = {"ROWS_PER_SHARD": 600, "WATCH": ["stock.Random"]}
