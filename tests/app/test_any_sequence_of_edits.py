@@ -11,7 +11,7 @@ from hypothesis.stateful import RuleBasedStateMachine, rule, run_state_machine_a
 
 from suave_sitemap_django.api import build_sitemaps
 from suave_sitemap_django.sitemaps import QuerySetSitemap, Route
-from tests.support.effort import examples
+from tests.support.effort import slow
 from tests.support.shop import crawl, section, use, written
 from tests.testapp.models import PairPage, Product, TextPage, UuidPage
 
@@ -31,6 +31,7 @@ def lines_of(name):
     return sorted(line for shard in shards for line in shard.xml.splitlines() if b"<url>" in line)
 
 
+@slow
 @pytest.mark.parametrize("declared", [False, True], ids=["methods", "declared"])
 @pytest.mark.parametrize("model", KEYS)
 def test_an_incremental_build_equals_a_build_from_nothing(model, declared):
@@ -71,6 +72,4 @@ def test_an_incremental_build_equals_a_build_from_nothing(model, declared):
             assert len(incremental) == rows.count()
             assert written(report) == report.sections[1].shards_written
 
-    run_state_machine_as_test(
-        Edits, settings=settings(max_examples=examples(5), stateful_step_count=8)
-    )
+    run_state_machine_as_test(Edits, settings=settings(max_examples=5, stateful_step_count=8))

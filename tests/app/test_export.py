@@ -256,6 +256,7 @@ for step in sys.stdin:
 """
 
 
+@slow
 def test_a_kill_at_each_write_leaves_an_index_whose_shards_exist(public, configure, for_children):
     configure(GRACE_SECONDS=0)
     builder = start("-c", KILLED_EXPORT, stdin=subprocess.PIPE)

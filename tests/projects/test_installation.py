@@ -10,6 +10,7 @@ from urllib.request import urlopen
 import pytest
 
 from suave_sitemap_django.core import parse_sitemap, parse_sitemap_index
+from tests.support.effort import slow
 from tests.support.needs import ROOT
 
 from .running import free_port, run, serving
@@ -40,6 +41,7 @@ def test_the_wheel_holds_what_it_needs_and_nothing_else(wheel):
     }
 
 
+@slow
 def test_a_fresh_project_serves_its_flat_pages(wheel, tmp_path):
     port, project = free_port(), tmp_path / "site"
     origin = f"http://127.0.0.1:{port}"
