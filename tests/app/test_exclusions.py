@@ -7,7 +7,7 @@ import pytest
 from django.contrib.sitemaps import Sitemap
 from django.core import checks
 from django.core.exceptions import ValidationError
-from django.db import transaction
+from django.db import connection, transaction
 from django.db.models import F
 from django.utils.translation import get_language
 from hypothesis import given
@@ -182,9 +182,11 @@ def test_a_pattern_of_many_stars_gives_its_answer():
 def test_a_pattern_that_can_match_nothing_is_refused_with_the_reason(configure, pattern, reason):
     with pytest.raises(ValidationError, match=reason):
         Exclusion(pattern=pattern).full_clean()
-    exclude(pattern)
-    report = build_sitemaps()
-    assert (report.ok, len(locs()), "can match no page" in report.warnings[0]) == (True, 7, True)
+    if len(pattern) <= 2048 or connection.vendor == "sqlite":  # no other stores a longer one
+        exclude(pattern)
+        report = build_sitemaps()
+        assert (report.ok, len(locs())) == (True, 7)
+        assert "can match no page" in report.warnings[0]
     configure(EXCLUDE=["/fine/", pattern])
     (error,) = checks.run_checks(tags=["suave_sitemap"])
     assert (error.id, "['EXCLUDE'][1]" in error.msg) == ("suave_sitemap.E016", True)
