@@ -33,6 +33,7 @@ def run(*arguments, cwd=ROOT, variables=None, python=sys.executable):
         env=_environment(variables),
         capture_output=True,
         text=True,
+        timeout=300,
     )
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout

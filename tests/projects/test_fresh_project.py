@@ -99,7 +99,10 @@ def test_rq(deployed):
         deployed.python("-m", "rq.cli", *enqueue[1:], "--queue", name)
         (job,) = rq.Queue(name, connection).jobs
         try:
-            deployed.python("-m", "rq.cli", "worker", "--burst", name)
+            # Not to its own end, since RQ may then wait a minute for its listening thread.
+            worker = [sys.executable, "-m", "rq.cli", "worker", "--burst", name]
+            with started(worker, deployed.folder, deployed.variables):
+                wait_until(lambda: job.get_status() in ("finished", "failed"))
             return job.timeout, job.get_status(), job.return_value()
         finally:
             job.delete()
