@@ -79,4 +79,4 @@ def test_every_setting_code_and_option_is_documented():
     )
     own_options = re.findall(r"--[\w-]+", parser.format_usage().partition("--version")[0])
     assert own_options
-    assert [option for option in own_options if f"`{option}" not in text_of("operating.md")] == []
+    assert [option for option in own_options if f"`{option}" not in text_of("commands.md")] == []

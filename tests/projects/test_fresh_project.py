@@ -1,4 +1,4 @@
-"""The README's steps and the recipes of docs/deployment.md, run as they are printed."""
+"""The README's steps and the recipes of the docs, run as they are printed."""
 
 import json
 import os
@@ -41,8 +41,8 @@ def deployed(project):
     return project
 
 
-def recipe(heading):
-    return blocks_under("docs/deployment.md", heading)
+def recipe(heading, page="deployment"):
+    return blocks_under(f"docs/{page}.md", heading)
 
 
 def test_a_developer_follows_the_index_in_a_browser_and_sees_an_edit(project):
@@ -131,7 +131,7 @@ sentry_sdk.init = functools.partial(sentry_sdk.init, transport=ToAFile)
 def test_sentry_gets_one_event_with_the_line_that_failed(deployed):
     need_module("sentry_sdk")
     deployed.variables["SENTRY_DSN"] = f"http://key@127.0.0.1:{free_port()}/1"
-    for block in (MOCK_TRANSPORT, *recipe("Alerts in Sentry"), BROKEN_ROWS):
+    for block in (MOCK_TRANSPORT, *recipe("Sentry", "alerts"), BROKEN_ROWS):
         deployed.add(block)
     with pytest.raises(AssertionError, match="TOO_MANY_BAD_ROWS"):
         deployed.manage("build_sitemaps", "-v0")
@@ -212,7 +212,6 @@ def test_removing_the_app_leaves_no_table(project):
 
 
 def test_the_test_that_the_manual_suggests_passes(deployed):
-    (test,) = recipe("Testing your project")
-    row = "SitemapTest.setUp = lambda self: Product.objects.create(slug='stool')"
-    deployed.add(f"# tests.py\nfrom shop.models import Product\n{test}\n{row}")
+    (test,) = recipe("Test it", "getting-started")
+    deployed.add(f"# tests.py\n{test}")
     assert "Found 1 test" in deployed.manage("test")
