@@ -52,7 +52,7 @@ def as_evaluated(queryset: QuerySet[Any], rows: list[Any]) -> QuerySet[Any]:
 
 
 def loads_its_own_way(queryset: QuerySet[Any]) -> bool:
-    """Whether iterator() would skip what its class does to the rows, as django-parler's does."""
+    """Tell whether iterator() would skip what its class does to the rows, as in django-parler."""
     hooks = ("__iter__", "_fetch_all")
     return any(getattr(type(queryset), name) is not getattr(QuerySet, name) for name in hooks)
 
@@ -125,13 +125,13 @@ def is_reversed(queryset: QuerySet[Any]) -> bool:
 
 
 def merges_rows(queryset: QuerySet[Any]) -> bool:
-    """Whether one of its values() may stand for several rows of the table."""
+    """Tell whether one of its values() may stand for several rows of the table."""
     query = queryset.query
     return is_values(queryset) and (query.distinct or isinstance(query.group_by, tuple))
 
 
 def rows_depend_on_each_other(queryset: QuerySet[Any]) -> bool:
-    """Whether a further filter could change the rows that pass it, or is not allowed."""
+    """Tell whether a further filter could change the rows that pass it, or is not allowed."""
     query = queryset.query
     has_window = (
         query.where.contains_over_clause
@@ -175,7 +175,7 @@ def annotation_field(queryset: QuerySet[Any], name: str) -> "Field[Any, Any]":
 
 
 def annotation_has_many_values(queryset: QuerySet[Any], name: str) -> bool:
-    """Whether it joins a relation that has several rows for each of the queryset's."""
+    """Tell whether it joins a relation that has several rows for each of the queryset's."""
     resolved = queryset.query.annotations[name]
     columns = () if resolved.contains_aggregate else resolved.flatten()
     for alias in {column.alias for column in columns if isinstance(column, Col)}:
@@ -225,7 +225,7 @@ def is_distinct_by_more_than_its_row(queryset: QuerySet[Any]) -> bool:
 
 
 def may_replace_related(queryset: Any, name: str) -> bool:
-    """Whether a foreign key of that name may give an object that a plain query would not."""
+    """Tell whether a foreign key of that name may give an object that a plain query would not."""
     return bool(
         any(key.name == name for key in queryset._known_related_objects)
         or queryset.query._filtered_relations
@@ -283,7 +283,7 @@ def added_joins(before: QuerySet[Any], after: QuerySet[Any]) -> list[str]:
 
 
 def is_plain_attribute(descriptor: Any, field: "Field[Any, Any]") -> bool:
-    """Whether it gives the field's value as it was loaded."""
+    """Tell whether it gives the field's value as it was loaded."""
     kinds = DeferredAttribute, related_descriptors.ForeignKeyDeferredAttribute
     return type(descriptor) in kinds and descriptor.field is field
 
@@ -315,7 +315,7 @@ def _nodes_in(node: Any) -> Iterator[Any]:
 
 
 def filters_on(queryset: QuerySet[Any], label: str, key: object) -> bool:
-    """Whether it, or a subquery, asks for what belongs to that one row of that model."""
+    """Tell whether it, or a subquery, asks for what belongs to that one row of that model."""
     return any(_is_filter_on(node, label, key) for node in _nodes_in(queryset.query))
 
 

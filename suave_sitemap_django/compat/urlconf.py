@@ -47,7 +47,7 @@ def patterns_of(view: object) -> list[RoutePattern]:
 
 
 def is_reverse_patched() -> bool:
-    """Whether the project has put code of its own in place of Django's reverse()."""
+    """Tell whether the project has put code of its own in place of Django's reverse()."""
     # By their globals, since a wrapper copies the name of the module.
     with_prefix = vars(URLResolver)["_reverse_with_prefix"]
     own = [(urls.reverse, base), (base.reverse, base), (with_prefix, resolvers)]

@@ -42,12 +42,12 @@ def _cms_classes() -> tuple[type, ...]:
 
 
 def is_of_a_cms(kind: type) -> bool:
-    """Whether it is Wagtail's or django-cms's, which list the same pages in every language."""
+    """Tell whether it is Wagtail's or django-cms's, which list the same pages in every language."""
     return issubclass(kind, _cms_classes())
 
 
 def is_djangos_own(member: object) -> bool:
-    """Whether a method or a property is as django.contrib.sitemaps has it, and not patched."""
+    """Tell whether a method or a property is as django.contrib.sitemaps has it, and not patched."""
     function = getattr(member, "fget", None) or getattr(member, "__func__", member)
     return getattr(function, "__globals__", {}).get("__name__") == Sitemap.__module__
 

@@ -23,7 +23,7 @@ Key = Any
 
 
 def has_usable_key(items: object) -> TypeGuard[Rows]:
-    """Whether filtering by key gives the same rows as reading them all and picking some."""
+    """Tell whether filtering by key gives the same rows as reading them all and picking some."""
     return isinstance(items, QuerySet) and not rows_depend_on_each_other(items)
 
 

@@ -35,7 +35,7 @@ _PUBLISHED = "sitemap_published"
 
 
 def has_expired(published: date) -> bool:
-    """Whether a story has left the window. A date stands for the start of its day."""
+    """Tell whether a story has left the window. A date stands for the start of its day."""
     start = timezone.now() - WINDOW
     if isinstance(published, datetime):
         return published.timestamp() < start.timestamp()

@@ -96,7 +96,7 @@ class RouteFiller:
         return None
 
     def _depends_on_converters_alone(self, regex: str) -> bool:
-        """Whether the pattern takes any values that its converters take, as one of path() does."""
+        """Tell whether the pattern takes all that its converters take, as one of path() does."""
         kinds = [type(self._converters.get(name)) for name in self._names]
         may_start_with_two_slashes = self._pieces[0] == "/" and converters.PathConverter in kinds
         if may_start_with_two_slashes or not set(kinds) <= _BUILT_IN:

@@ -73,7 +73,7 @@ def projects_override() -> Any:
 
 
 def is_written_by_hand(template: Any, site: Site) -> bool:
-    """Whether it never looks at `urlset`, as a list for a TemplateView does not."""
+    """Tell whether it never looks at `urlset`, as a list for a TemplateView does not."""
     tags = _tags_in(template)
     if any(map(_URLSET.search, tags)):
         return False
@@ -128,7 +128,7 @@ class SectionTemplate:
         return Output(xml, self._site.base_url)
 
     def treats_rows_alone(self) -> bool:
-        """Whether it is one plain loop, so that any batch of rows may stand for a real page."""
+        """Tell whether it is one plain loop, so that any batch of rows may stand for a page."""
         tags = _tags_in(self._template)
         others = [tag for tag in tags if not _PLAIN_LOOP.fullmatch(tag)]
         if len(others) == len(tags) or any(map(_MAY_SEE_OTHER_ROWS.search, others)):

@@ -226,7 +226,7 @@ def _described(value: Any) -> object:
 
 
 def _is_plain_enum(kind: type) -> bool:
-    """Whether it is an Enum in which no operator or usual attribute runs the project's code."""
+    """Tell whether it is an Enum whose operators and usual attributes run no project code."""
     return issubclass(kind, Enum) and not any(
         type(each) is property or (type(each) is FunctionType and not is_of_a_library(each))
         for base in kind.__mro__

@@ -92,7 +92,7 @@ def _is_helper(value: object) -> bool:
 
 
 def _only_calls(function: FunctionType, name: str) -> bool:
-    """Whether a function is known to do nothing with a name but call it."""
+    """Tell whether a function is known to do nothing with a name but call it."""
     try:
         nodes = list(ast.walk(definition_of(function)))
     except Obstacle:

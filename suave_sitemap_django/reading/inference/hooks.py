@@ -131,7 +131,7 @@ def _changes(hook: Any, at: int | str | None, model: type[Model], depth: int) ->
 
 
 def _passes_on(call: ast.expr, method: str, arguments: list[str]) -> bool:
-    """Whether it is super().method(), given the function's own arguments as they are."""
+    """Tell whether it is super().method(), given the function's own arguments as they are."""
     match call:
         case ast.Call(ast.Attribute(ast.Call(ast.Name("super")), name), given, keywords):
             passed = [ast.unparse(getattr(each, "value", each)) for each in [*given, *keywords]]

@@ -73,7 +73,7 @@ def _is_known(storage: Storage) -> bool:
 
 
 def _are_plain_ascii(names: Sequence[Any]) -> bool:
-    """Whether all are words with one dot or slash between each two."""
+    """Tell whether all are words with one dot or slash between each two."""
     try:
         lines = "\n".join(["", *names, ""])
     except TypeError:

@@ -110,7 +110,7 @@ class SectionMedia:
         self._methods = {kind: each for kind, each in given.items() if declared_media(each) is None}
 
     def may_apply(self, items: Iterable[object] = ()) -> bool:
-        """Whether any of the section's rows, or of these further items, may have media."""
+        """Tell whether any of the section's rows, or of these further items, may have media."""
         if self._methods or self._declared(()) or self._model is None:
             return True
         others = [kind for kind in set(map(type, items)) if issubclass(kind, Model)]

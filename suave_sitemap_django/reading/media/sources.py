@@ -238,7 +238,7 @@ class DeclaredMedia:
         )
 
     def _has_location(self, row: Row) -> bool:
-        """Whether the row has such media. A blank column means that it has none."""
+        """Tell whether the row has such media. A blank column means that it has none."""
         given = {**self._constants, **dict(zip(self._selected, row, strict=False))}
         return any(map(given.get, _LOCATION_FIELDS))
 
