@@ -1,5 +1,6 @@
 """Helpers for queries in a long build: reconnecting, savepoints and writes in batches."""
 
+import json
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -21,6 +22,7 @@ M = TypeVar("M", bound=Model)
 # Keeps a write within SQLite's variables and MySQL's packet.
 ROWS_PER_QUERY = 200
 _VALUES_PER_QUERY = 999
+_ROWS_PER_JSON = 2000
 _SQL_NAME = re.compile(r"[\w$-]+")
 
 # A task queue raises these in whatever code is running.
@@ -154,14 +156,23 @@ def insert_many(
     fields = {field.name: field for field in meta.concrete_fields}
     same = [fields[name].get_db_prep_save(value, connection) for name, value in shared.items()]
     names = [connection.ops.quote_name(name) for name in (meta.db_table, *shared, *columns)]
-    one_row = f"({', '.join(['%s'] * len(names[1:]))})"
+    insert = f"INSERT INTO {names[0]} ({', '.join(names[1:])})"
     remaining = iter(rows)
     with connection.cursor() as cursor:
-        while some := list(islice(remaining, _VALUES_PER_QUERY // len(names))):
-            values = ", ".join([one_row] * len(some))
-            sql = f"INSERT INTO {names[0]} ({', '.join(names[1:])}) VALUES {values}"
-            cursor.execute(sql, [value for row in some for value in (*same, *row)])
-            forget_queries()
+        if connection.vendor == "postgresql":
+            # As one JSON value, since its drivers take longer to quote many than it to store them.
+            own = [f"(r ->> {at})::{fields[c].db_type(connection)}" for at, c in enumerate(columns)]
+            values = ", ".join([*["%s"] * len(same), *own])
+            sql = f"{insert} SELECT {values} FROM jsonb_array_elements(%s::jsonb) AS r"
+            while some := list(islice(remaining, _ROWS_PER_JSON)):
+                cursor.execute(sql, [*same, json.dumps(some)])
+                forget_queries()
+        else:
+            one_row = f"({', '.join(['%s'] * len(names[1:]))})"
+            while some := list(islice(remaining, _VALUES_PER_QUERY // len(names))):
+                sql = f"{insert} VALUES {', '.join([one_row] * len(some))}"
+                cursor.execute(sql, [value for row in some for value in (*same, *row)])
+                forget_queries()
 
 
 def _in_batches(

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import filterfalse
 from typing import Self
 from xml.sax.saxutils import unescape
 
@@ -14,6 +15,9 @@ ENTRY_START = b"<url><loc>"
 _LOC = re.compile(rb"\n<url><loc>([^<]*+)")
 _LASTMOD = re.compile(rb"</loc><lastmod>[^<]*+</lastmod>")
 _HINT = re.compile(rb"<(changefreq|priority)>[^<]*+</\1>")
+
+Lines = dict[bytes, bytes]
+"""Entries by their `<loc>`."""
 
 
 class ShardFile:
@@ -34,10 +38,6 @@ class ShardFile:
     def urls(self) -> list[str]:
         return list(map(url_of, _LOC.findall(self.xml)))
 
-    @cached_property
-    def _lines_by_loc(self) -> dict[bytes, bytes]:
-        return dict(zip(_LOC.findall(self.xml), self.lines, strict=True))
-
     def find(self, url: str) -> tuple[int, bytes] | None:
         """Return the position and the line of a URL's entry, if it has one."""
         return next(self.search(re.escape(escape(url)).encode()), None)
@@ -56,10 +56,15 @@ class ShardFile:
     def without_lastmod(self) -> "ShardFile":
         return ShardFile(_LASTMOD.sub(b"</loc>", self.xml))
 
-    def lines_not_in(self, other: "ShardFile") -> dict[bytes, bytes]:
-        """Return the lines that the other file lacks or has differently, by their `<loc>`."""
-        theirs = other._lines_by_loc.get
-        return {loc: line for loc, line in self._lines_by_loc.items() if theirs(loc) != line}
+    def diff(self, other: "ShardFile") -> tuple[Lines, Lines]:
+        """Return the lines that only this file has, and those that only the other has."""
+        same = set(self.lines).intersection(other.lines)
+        return self._lines_but(same), other._lines_but(same)
+
+    def _lines_but(self, same: set[bytes]) -> Lines:
+        lines = list(filterfalse(same.__contains__, self.lines)) if same else self.lines
+        xml = b"\n".join([b"", *lines]) if same else self.xml
+        return dict(zip(_LOC.findall(xml), lines, strict=True))
 
 
 def url_of(loc: bytes) -> str:

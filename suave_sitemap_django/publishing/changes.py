@@ -14,7 +14,7 @@ from ..common.pages import MAX_LISTED
 from ..core.errors import SitemapError
 from ..models import PageChange
 from ..models.state import as_datetime
-from ..published.shard_file import ShardFile, parse_line, url_of, without_hints
+from ..published.shard_file import Lines, ShardFile, parse_line, url_of, without_hints
 from ..reading.news import has_expired
 from .ranges import ShardData, shards_of
 from .report import ChangedPage, SectionReport, label_of
@@ -24,8 +24,6 @@ MAX_CHANGES = 100_000
 """The most rows that the log keeps for a site. It also bounds what a build holds in memory."""
 
 Kind = PageChange.Kind
-Lines = dict[bytes, bytes]
-"""Entries by their `<loc>`."""
 
 
 class Change(NamedTuple):
@@ -154,7 +152,7 @@ class SiteChanges:
             section.counts[Kind.ADDED if gain > 0 else Kind.REMOVED] += abs(gain)
             self.warnings[:] = [f"Some changed pages could not be told. {error.message}"]
             return
-        gone, come = before.lines_not_in(after), after.lines_not_in(before)
+        gone, come = before.diff(after)
         both = gone.keys() & come.keys()
         section.counts[Kind.MODIFIED] += len(both)
         for loc in islice(filter(both.__contains__, come), self._room_for_modified()):
