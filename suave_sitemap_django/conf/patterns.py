@@ -3,7 +3,8 @@
 import hashlib
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from ..core.errors import excerpt
@@ -55,10 +56,11 @@ class Patterns:
     def __init__(self, patterns: Iterable[Pattern] = ()) -> None:
         self.all = frozenset(patterns)
         self.digest = hashlib.sha256(repr(sorted(self.all)).encode()).hexdigest()
-        self._by_host: dict[str, _Paths] = defaultdict(_Paths)
+        self._paths_by_host: dict[str, list[str]] = defaultdict(list)
         for host, path in self.all:
-            self._by_host[host].add(path)
-        self._hosts_with_stars = [host for host in self._by_host if "*" in host]
+            self._paths_by_host[host].append(path)
+        self._hosts_with_stars = [host for host in self._paths_by_host if "*" in host]
+        self._on = lru_cache(maxsize=8)(self._spelt_out_on)
 
     def __bool__(self) -> bool:
         return bool(self.all)
@@ -67,53 +69,55 @@ class Patterns:
         """Return those of the normalized URLs that are matched."""
         if not (self.all and urls):
             return set()
-        origin = _origin_of(urls[0])
+        origin, first, last = _origin_of(urls[0]), min(urls), max(urls)
         # In sorted order, all that lies between two strings shares their common prefix.
-        if min(urls).startswith(f"{origin}/") and max(urls).startswith(f"{origin}/"):
-            start = len(origin)
-            paths = self._matching_paths(origin, [url[start:] for url in urls])
-            return {origin + path for path in paths}
+        if first.startswith(f"{origin}/") and last.startswith(f"{origin}/"):
+            return self._on(origin).matching(urls, first, last)
         by_origin: dict[str, dict[str, str]] = defaultdict(dict)
         for url in urls:
             origin = _origin_of(url)
-            by_origin[origin]["/" + url[len(origin) :].removeprefix("/")] = url
+            by_origin[origin][f"{origin}/{url[len(origin) :].removeprefix('/')}"] = url
         return {
-            by_path[path]
-            for origin, by_path in by_origin.items()
-            for path in self._matching_paths(origin, list(by_path))
+            given[url]
+            for origin, given in by_origin.items()
+            for url in self._on(origin).matching(given, min(given), max(given))
         }
 
-    def _matching_paths(self, origin: str, paths: list[str]) -> set[str]:
+    def _spelt_out_on(self, origin: str) -> "_UrlPatterns":
         host = host_of(origin)
         hosts = [each for each in self._hosts_with_stars if _fits(each.split("*"), host)]
-        hosts += [host] if host in self._by_host else []
-        return set().union(*(self._by_host[each].matching(paths) for each in hosts))
+        paths = (path for each in [*hosts, host] for path in self._paths_by_host.get(each, ()))
+        return _UrlPatterns(origin + path for path in paths)
 
 
-class _Paths:
-    """The paths of the patterns for one host."""
+class _UrlPatterns:
+    """The patterns for one origin, as whole URLs."""
 
-    def __init__(self) -> None:
+    def __init__(self, patterns: Iterable[str]) -> None:
         self._exact: set[str] = set()
         self._with_stars: list[list[str]] = []
+        for pattern in patterns:
+            if "*" in pattern:
+                self._with_stars.append(re.split(r"\*+", pattern))
+            else:
+                self._exact.add(pattern)
 
-    def add(self, path: str) -> None:
-        if "*" in path:
-            self._with_stars.append(re.split(r"\*+", path))
-        else:
-            self._exact.add(path)
-
-    def matching(self, paths: list[str]) -> set[str]:
-        found = self._exact.intersection(paths) if self._exact else set()
-        if self._with_stars:
-            first, last, joined = min(paths), max(paths), "\n".join(paths)
+    def matching(self, urls: Collection[str], first: str, last: str) -> set[str]:
+        """Return the URLs that are matched. `first` and `last` are their ends in sorted order."""
+        found = self._exact.intersection(urls) if self._exact else set()
+        joined = "\n".join(urls) if self._with_stars else ""
         for pieces in self._with_stars:
-            # Most patterns are ruled out for all the paths at once.
-            start = pieces[0]
-            if first[: len(start)] <= start <= last and all(each in joined for each in pieces[1:]):
-                longest = max(pieces[1:], key=len) or start
-                found.update(path for path in paths if longest in path and _fits(pieces, path))
+            # Most patterns are ruled out for all the URLs at once.
+            start, *rest = pieces
+            if first[: len(start)] <= start <= last and all(_may_hold(joined, p) for p in rest):
+                longest = max(rest, key=len) or start
+                found.update(url for url in urls if longest in url and _fits(pieces, url))
         return found
+
+
+def _may_hold(text: str, piece: str) -> bool:
+    # For a short piece in a long text, rfind() is three times as quick as `in`.
+    return text.rfind(piece[:20]) >= 0
 
 
 def _fits(pieces: list[str], text: str) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from itertools import compress
+from operator import not_
 from xml.sax.saxutils import unescape
 
 from django.apps import apps
@@ -68,10 +69,9 @@ def without_pages(
     urls: Sequence[str], entries: str, excluded: Collection[str]
 ) -> tuple[str, Counts]:
     """Remove the lines of the excluded URLs, and count what those held."""
-    lines = entries.split("\n")
-    removed = "".join(compress(lines, (url in excluded for url in urls)))
-    kept = compress(lines, [*(url not in excluded for url in urls), True])
-    return "\n".join(kept), Counts.in_xml(removed)
+    lines, is_excluded = entries.split("\n"), [*map(excluded.__contains__, urls), False]
+    kept = compress(lines, map(not_, is_excluded))
+    return "\n".join(kept), Counts.in_xml("".join(compress(lines, is_excluded)))
 
 
 def _unescaped(href: str) -> str:
