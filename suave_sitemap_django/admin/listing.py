@@ -153,7 +153,7 @@ def _render(
     """Return the entries of the selected rows, and those rows' problems."""
     documents: list[Document] = []
     faults = render(reader, exclusions, selection, {}, documents.append, lambda batch, tally: None)
-    lines = [line for document in documents for line in ShardFile(document.xml).lines]
+    lines = [line for each in documents for line in ShardFile(b"".join(each.pieces)).lines]
     return lines, [each for each in faults.problems if each.pk is not None]
 
 

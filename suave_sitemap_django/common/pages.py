@@ -192,6 +192,16 @@ class Same:
     value: object
 
 
+class RoutedUrls(list[Location]):
+    """URLs that were made from a route, so that the writer need only check their length.
+
+    All but those at the positions in `others` are `origin`, a slash and percent-encoded text.
+    """
+
+    origin: str
+    others: list[int]
+
+
 @dataclass(frozen=True)
 class TimeTexts:
     """Times as the database prints them."""

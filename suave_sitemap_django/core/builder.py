@@ -89,11 +89,11 @@ class IncrementalSitemapBuilder:
             metrics.BUILD.record(self._seconds())
         return self._index_path
 
-    def _write_file(self, xml: bytes, urls: int) -> None:
+    def _write_file(self, pieces: list[bytes], urls: int) -> None:
         number = len(self._files) + 1
         if number > MAX_ENTRIES:
             raise too_large("entries", number, MAX_ENTRIES)
-        name = f"{self._base_filename}-{number}.xml"
+        name, xml = f"{self._base_filename}-{number}.xml", b"".join(pieces)
         if self._compress:
             name, xml = f"{name}.gz", compress_sitemap(xml, clock=self._clock).bytes
         entry = self._index_entry(name)

@@ -12,14 +12,16 @@ _END = URLSET_END.encode()
 
 
 class Rollover:
-    """Gathers written entries into documents, and hands each to `emit` with its URL count.
+    """Gathers written entries into documents, and hands `emit` each one's pieces and URL count.
 
     A file is closed only when the next entry does not fit. If `emit` raises, the file stays open.
     Pass `news=True` with XML that holds news: its file then declares their namespace, and takes
     at most 1,000 URLs of any kind.
     """
 
-    def __init__(self, emit: Callable[[bytes, int], None], max_urls: int, max_bytes: int) -> None:
+    def __init__(
+        self, emit: Callable[[list[bytes], int], None], max_urls: int, max_bytes: int
+    ) -> None:
         self._emit = emit
         self._max_urls = max_urls
         self._max_bytes = max_bytes
@@ -60,7 +62,7 @@ class Rollover:
     def close_file(self) -> None:
         if self._urls:
             start = _NEWS_START if self._news else _START
-            self._emit(b"".join([start, *self._chunks, _END]), self._urls)
+            self._emit([start, *self._chunks, _END], self._urls)
             self._chunks, self._urls, self._size, self._news = [], 0, 0, False
 
     def _add_if_room(self, data: bytes, count: int, news: bool) -> bool:

@@ -9,11 +9,13 @@ from datetime import datetime
 from django.utils import timezone
 from pydantic import BaseModel
 
+from ..coercion import latest_lastmod
 from ..common.database import forget_queries, reconnecting, savepoints
 from ..common.pages import PageBatch, Same, TimeTexts, guarded
 from ..conf.context import site_context
 from ..conf.settings import STARTED
 from ..core.compression import compress_sitemap
+from ..core.errors import SitemapCode
 from ..reading.base import Reader, Selection
 from ..writing.exclusions import Exclusions
 from .folder import Folder
@@ -125,11 +127,10 @@ class RangeReading:
                 update={"upper": upper, "rows": selection.rows, "is_read": True}
             )
             is_intact = all(shard.path in job.reusable for shard in whole.shards)
-            fingerprint = selection.fingerprint
-            if fingerprint and self._exclusions:
-                parts = fingerprint + self._exclusions.digest
-                fingerprint = hashlib.sha256(parts.encode()).hexdigest()
-            if is_intact and fingerprint and fingerprint == whole.fingerprint:
+            exclusions = self._exclusions.digest if self._exclusions else ""
+            lasting = _combined(selection.fingerprint, exclusions)
+            for_today = _combined(lasting, str(latest_lastmod()))
+            if is_intact and lasting and whole.fingerprint in (lasting, for_today):
                 return Draft(job, read, None)
             packing: list[Future[_Packed]] = []
             self._lastmod_is_the_clock = None
@@ -144,7 +145,9 @@ class RangeReading:
                 # Its URL may have been submitted to a search engine.
                 needs_a_file=reader.is_news and bool(whole.shards),
             )
-        update = {**vars(faults), "fingerprint": fingerprint}
+        # A lastmod that is too far ahead will not be so for ever.
+        has_bad_date = SitemapCode.INVALID_DATE.value in faults.problem_counts
+        update = {**vars(faults), "fingerprint": for_today if has_bad_date else lasting}
         update["problem_count"] = faults.problem_counts.total()
         update["lastmod_is_the_clock"] = self._lastmod_is_the_clock
         return Draft(job, read.model_copy(update=update), packing, by_position)
@@ -191,8 +194,13 @@ class RangeReading:
         candidates = whole.shards
         if self._reader.keys or self._reader.is_news:
             candidates = candidates[position : position + 1]
-        # Hashing and gzip free the GIL, so the next rows are read meanwhile.
+        # Joining, hashing and gzip free the GIL, so the next rows are read meanwhile.
         return self._gzip_thread.submit(_pack, document, candidates, self._job)
+
+
+def _combined(fingerprint: str, more: str) -> str:
+    """Make a fingerprint cover something more. An empty one stays empty."""
+    return fingerprint and hashlib.sha256(f"{fingerprint} {more}".encode()).hexdigest()
 
 
 def _has_the_clock_as_lastmod(batch: PageBatch, reader: Reader, opened: float) -> bool | None:
@@ -218,14 +226,14 @@ def _has_the_clock_as_lastmod(batch: PageBatch, reader: Reader, opened: float) -
 
 
 def _pack(document: Document, candidates: Sequence[ShardData], job: Job) -> _Packed:
-    digest = hashlib.sha256(document.xml).hexdigest()
+    xml = b"".join(document.pieces)
+    digest = hashlib.sha256(xml).hexdigest()
     counts = {name: getattr(document, name) for name in ("urls", "images", "videos", "first_url")}
     for old in candidates:
         if old.digest == digest and old.path in job.reusable:
             return _Packed(old.model_copy(update=counts), b"")
-    size = len(document.xml)
-    shard = ShardData(number=None, storage=job.storage, digest=digest, xml_size=size, **counts)
-    return _Packed(shard, compress_sitemap(document.xml).bytes)
+    shard = ShardData(number=None, storage=job.storage, digest=digest, xml_size=len(xml), **counts)
+    return _Packed(shard, compress_sitemap(xml).bytes)
 
 
 def _numbered(

@@ -105,7 +105,9 @@ class PageMaker:
             self.languages = None if varies else list(sitemap.get_languages_for_item(None))
 
         self.columns = Columns()
-        self.light_rows = inference.row and LightRows(inference.row, self.columns, inference.copies)
+        self.light_rows = (
+            LightRows(inference.row, self.columns, inference.copies) if inference.row else None
+        )
         self._details: dict[str, str] = {}
         self._zone_of_lastmod_text: tzinfo | None = None
         self._arguments: dict[str, LanguageColumns | Same] = {}
@@ -177,12 +179,6 @@ class PageMaker:
             items.__getitem__,
             lambda at: finder.name_of(items[at]),
         )
-
-    def lastmods(self, rows: RowBatch) -> Column:
-        if "lastmod" in self._methods:
-            return each_guarded(self._methods["lastmod"], rows.items())
-        name = self._details.get("lastmod")
-        return rows.selected[name] if name else [self._attributes["lastmod"]]
 
     def pages(self, rows: RowBatch) -> tuple[PageBatch, Versions]:
         versions, failures = self._versions(rows)
@@ -323,10 +319,7 @@ class PageMaker:
         filler = self._inference.copies.quick.filler(route.name, tuple(arguments) or 0)
         if not filler:
             return each_guarded(reversed_alone, range(rows))
-        columns = [
-            each_guarded(partial(route.check_present, name), each) if None in each else each
-            for name, each in arguments.items()
-        ]
+        columns = list(arguments.values())
         return filler.urls(columns, rows, self.origin, partial(guarded, reversed_alone))
 
     def _links(self, locations: Sequence[Location], versions: Versions) -> list[Tags]:

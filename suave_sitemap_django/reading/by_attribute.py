@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from datetime import datetime, timedelta
+from datetime import datetime
 from functools import cache
 from typing import Any
 
@@ -14,7 +14,7 @@ from django.urls import get_script_prefix
 from django.utils import timezone
 
 from .. import __version__
-from ..coercion import in_project_zone, latest_lastmod
+from ..coercion import in_project_zone
 from ..common.database import savepoints
 from ..common.pages import Detail, Failure, PageBatch, RowFailure, RowRef, Same, TimeTexts, guarded
 from ..conf.settings import Site
@@ -22,7 +22,7 @@ from ..core.errors import excerpt
 from ..core.urls import host_of, normalize_url
 from .attributes import PageMaker, RowBatch, attributes_of
 from .base import Reader, Selection
-from .columns import Selected, digest_of
+from .columns import FetchedRows, digest_of
 from .description import description_of
 from .inference.functions import Obstacle
 from .inference.sections import NO_KEY, Inference, infer
@@ -135,51 +135,51 @@ class ColumnReader(AttributeReader):
 
     def _select(self, lower: Key, upper: Key, limit: int | None) -> Selection:
         head = self.keys.head(lower, upper, limit, self._maker.columns.select)
-        own = self._maker.columns.split(head.loaded.rows)
-        selected, related = self._completed(own)
+        selected, related = self._completed(self._maker.columns.split(head.loaded.rows))
         failures, media, fingerprint = head.loaded.failures, None, ""
         with suppress(TooManyRows):
-            media = self._fetch_media(own["pk"])
+            media = self._fetch_media(selected)
             if related is not None:
-                fingerprint = self._fingerprint(
-                    selected, [*own.values(), *related], failures, media
-                )
+                fingerprint = self._fingerprint(selected, related, failures, media)
         return Selection(
             head.count, head.last_key, fingerprint, lambda: self._batches(selected, failures, media)
         )
 
-    def _completed(self, selected: Selected) -> tuple[Selected, list[Column] | None]:
+    def _completed(self, selected: FetchedRows) -> tuple[FetchedRows, list[Column] | None]:
         light = self._maker.light_rows
         return light.complete(selected) if light else (selected, [])
 
-    def _rows(self, selected: Selected) -> RowBatch:
+    def _rows(self, selected: FetchedRows) -> RowBatch:
         keys, light, label = selected["pk"], self._maker.light_rows, self.keys.model._meta.label
 
-        def items(some: Selected = selected) -> Column:
+        def items(some: FetchedRows = selected) -> Column:
             return light.make(some) if light else some["pk"]
 
         def item_at(at: int) -> object:
-            return items({name: [each[at]] for name, each in selected.items()})[0]
+            return items(selected.part(at, at + 1))[0]
 
         return RowBatch(
             len(keys), selected, cache(items), item_at, lambda at: RowRef(label, str(keys[at]))
         )
 
-    def _fetch_media(self, keys: Sequence[Key]) -> list[MediaRows]:
-        if not (self._media.may_apply() and keys):
+    def _fetch_media(self, selected: FetchedRows) -> list[MediaRows]:
+        if not (self._media.may_apply() and (keys := selected["pk"])):
             return []
         languages = self._maker.languages or ()
         return self._media.fetch({self.keys.model: keys}, languages, Allowance(), is_a_range=True)
 
     def _batches(
-        self, selected: Selected, failures: Sequence[RowFailure], media: Sequence[MediaRows] | None
+        self,
+        selected: FetchedRows,
+        failures: Sequence[RowFailure],
+        media: Sequence[MediaRows] | None,
     ) -> Iterator[PageBatch]:
         """Make the pages. `media` is None if they are too many to hold at once."""
         size = self._maker.rows_per_batch
         if failures:
             yield PageBatch(len(failures), failures=failures)
-        for start in range(0, len(selected["pk"]), size):
-            some = {name: column[start : start + size] for name, column in selected.items()}
+        for start in range(0, len(selected.rows), size):
+            some = selected.part(start, start + size)
             batch, versions = self._maker.pages(self._rows(some))
             keys = versions.spread(some["pk"])
             owners = Owners([self.keys.model] * len(keys), keys, versions.languages, keys)
@@ -190,13 +190,13 @@ class ColumnReader(AttributeReader):
 
     def _fingerprint(
         self,
-        selected: Selected,
-        fetched: Sequence[Column],
+        selected: FetchedRows,
+        related: Sequence[Column],
         failures: Sequence[RowFailure],
         media: Sequence[MediaRows],
     ) -> str:
         """Hash the very rows that would be written, and all else that shapes the XML."""
-        attributes, rows = self._maker.fingerprint(), self._rows(selected)
+        attributes = self._maker.fingerprint()
         if attributes is None or any(each.fingerprint is None for each in media):
             return ""
         context = [
@@ -206,20 +206,20 @@ class ColumnReader(AttributeReader):
             [settings.LANGUAGE_CODE, settings.TIME_ZONE, settings.USE_TZ],
             [self.language, timezone.get_current_timezone_name()],
             [self.keys.model._meta.label, repr(failures)],
-            [self._linked_sites(rows), self._day_if_it_matters(rows)],
+            self._linked_sites(selected),
             attributes,
         ]
-        columns: list[Column] = [context, *fetched]
+        columns: list[Column] = [context, selected.rows, *related]
         for at, each in enumerate(media):
             if each.owners:
                 columns += [[at, each.kind, each.fingerprint], each.owners, *each.columns.values()]
         return digest_of(columns)
 
-    def _linked_sites(self, rows: RowBatch) -> list[str]:
+    def _linked_sites(self, selected: FetchedRows) -> list[str]:
         """List the project's other hosts that these rows name. Only those may be linked to."""
         if not self.multilingual:
             return []
-        root = f"{self._maker.origin}/"
+        root, rows = f"{self._maker.origin}/", self._rows(selected)
         urls = [root]
         for language in () if self._maker.is_routed else self._maker.languages or ():
             stored = self._maker.locations_in(language, rows)
@@ -229,15 +229,6 @@ class ColumnReader(AttributeReader):
             with suppress(ValueError):
                 hosts.add(host_of(normalize_url(url)))
         return sorted(filter(self.is_own_host, hosts - {self.site.host}))
-
-    def _day_if_it_matters(self, rows: RowBatch) -> str:
-        """Return today's limit if a lastmod may be past it, since that will not be so for ever."""
-        # A day early, since it may be in another zone.
-        horizon = str(latest_lastmod() - timedelta(days=1))
-        with suppress(TypeError):  # a method may give values that cannot be compared
-            if str(max(filter(None, self._maker.lastmods(rows)), default="")) < horizon:
-                return ""
-        return horizon
 
 
 def _shown(column: Detail, page: int) -> object:

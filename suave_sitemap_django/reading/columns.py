@@ -4,7 +4,7 @@ import copy
 import hashlib
 import marshal
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from datetime import tzinfo
 from operator import attrgetter, itemgetter
@@ -40,6 +40,40 @@ def _fields_in(expression: Expression) -> list[F]:
     return [field for source in sources for field in _fields_in(source)]
 
 
+class FetchedRows(Mapping[str, Column]):
+    """Rows from the database, read by column, with any columns that were `added` to them.
+
+    A column is taken out when it is first needed. An unchanged range needs none, and a batch's
+    own are quicker to take than the range's, which do not fit in the processor's cache.
+    """
+
+    def __init__(self, names: list[str], rows: Sequence[Sequence[Any]], added: Selected) -> None:
+        self.rows = rows
+        self._names = names
+        self._added = added
+        self._columns = dict(added)
+
+    def __getitem__(self, name: str) -> Column:
+        if name not in self._columns:
+            if name not in self._names:
+                raise KeyError(name)
+            self._columns[name] = list(map(itemgetter(self._names.index(name)), self.rows))
+        return self._columns[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter([*self._names, *self._added])
+
+    def __len__(self) -> int:
+        return len(self._names) + len(self._added)
+
+    def adding(self, columns: Selected) -> "FetchedRows":
+        return FetchedRows(self._names, self.rows, {**self._added, **columns})
+
+    def part(self, start: int, stop: int) -> "FetchedRows":
+        added = {name: column[start:stop] for name, column in self._added.items()}
+        return FetchedRows(self._names, self.rows[start:stop], added)
+
+
 class Columns:
     """Gives each distinct expression a name to select it by."""
 
@@ -60,13 +94,13 @@ class Columns:
         self._expressions[name] = expression
         return name
 
-    def split(self, rows: Sequence[Sequence[Any]]) -> dict[str, list[Any]]:
+    def split(self, rows: Sequence[Sequence[Any]]) -> FetchedRows:
         """Turn the rows that `select` gave into columns."""
-        # zip(*rows) would make an iterator for each row, and keep the garbage collector busy.
-        return {name: list(map(itemgetter(at), rows)) for at, name in enumerate(self.names)}
+        return FetchedRows(self.names, rows, {})
 
-    def of_instances(self, rows: Sequence[object]) -> dict[str, list[Any]]:
-        return {name: list(map(attrgetter(name), rows)) for name in self.names}
+    def of_instances(self, rows: Sequence[object]) -> FetchedRows:
+        columns = [list(map(attrgetter(name), rows)) for name in self.names]
+        return self.split(list(zip(*columns, strict=True)))
 
     def select(self, queryset: Rows) -> Rows:
         return self.annotate(queryset).values_list(*self.names)

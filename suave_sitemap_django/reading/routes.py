@@ -17,7 +17,7 @@ from django.utils import translation
 from django.utils.http import RFC3986_SUBDELIMS
 from pydantic_core import to_json
 
-from ..common.pages import Failure, Location, guarded
+from ..common.pages import Failure, Location, RoutedUrls, guarded
 from ..compat.urlconf import RoutePattern, is_reverse_patched, patterns_of
 from ..core.markup import interleave
 from ..core.values import SitemapUrl
@@ -30,6 +30,7 @@ _NEVER_QUOTED: set[Any] = {
     converters.UUIDConverter,
 }
 _BUILT_IN = {*_NEVER_QUOTED, converters.StringConverter, converters.PathConverter}
+_NO_VALUE = {Failure, type(None)}
 # Django puts the host in front of a location that already has one.
 _DOUBLED_HOST = re.compile(r"https?://[^/?#]*?(?=https?://)", re.IGNORECASE)
 # It does so in front of None, too.
@@ -138,8 +139,9 @@ class RouteFiller:
         first, *others = map(_quoted, self._pieces)
         if not (self._is_simple and set(map(type, self._converters.values())) <= _NEVER_QUOTED):
             texts = list(map(_all_quoted, texts))
-        found: list[Any] = _joined([origin + first, *others], texts, rows)
-        for at in sorted(refused):
+        found = RoutedUrls(_joined([origin + first, *others], texts, rows))
+        found.origin, found.others = origin, sorted(refused)
+        for at in found.others:
             found[at] = otherwise(at)
         return found
 
@@ -147,14 +149,14 @@ class RouteFiller:
         """Make text of one argument, and add the positions of its unusable values to `refused`."""
         if name in self._custom:
             to_url = self._custom[name]
-            values = each_guarded(lambda v: v if type(v) is Failure else to_url(v), values)
+            values = each_guarded(lambda v: v if type(v) in _NO_VALUE else to_url(v), values)
         kinds = set(map(type, values))
         if kinds == {int}:
             texts: Sequence[str] = to_json(values).decode()[1:-1].split(",")  # quicker than str()
         else:
             texts = values if kinds == {str} else list(map(str, values))
-        if Failure in kinds:
-            refused.update(at for at, value in enumerate(values) if type(value) is Failure)
+        if kinds & _NO_VALUE:
+            refused.update(compress(count(), map(_NO_VALUE.__contains__, map(type, values))))
         if "\0" in (joined := "".join(texts)):  # it parts the rows below
             refused.update(at for at, text in enumerate(texts) if "\0" in text)
             texts = [text.replace("\0", "") for text in texts]

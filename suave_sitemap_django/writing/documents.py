@@ -9,7 +9,8 @@ from ..core.rollover import Rollover
 
 @dataclass(frozen=True)
 class Document:
-    xml: bytes
+    pieces: Sequence[bytes]
+    """Its XML. No entry spans two of them."""
     urls: int
     images: int
     videos: int
@@ -88,10 +89,12 @@ class Documents:
     def _has_news(self, entries: str) -> bool:
         return "news" in self.extensions and "<news:news>" in entries
 
-    def _closed(self, xml: bytes, urls: int) -> None:
-        images = xml.count(b"<image:image>") if "images" in self.extensions else 0
-        videos = xml.count(b"<video:video>") if "videos" in self.extensions else 0
-        self._emit(Document(xml, urls, images, videos, self._first_url if self._cuts else ""))
+    def _closed(self, pieces: list[bytes], urls: int) -> None:
+        images, videos = (
+            sum(piece.count(tag) for piece in pieces) if extension in self.extensions else 0
+            for extension, tag in (("images", b"<image:image>"), ("videos", b"<video:video>"))
+        )
+        self._emit(Document(pieces, urls, images, videos, self._first_url if self._cuts else ""))
         self._closed_urls += urls
-        self._closed_size += len(xml)
+        self._closed_size += sum(map(len, pieces))
         self._first_url, self._follows_full_file = "", True

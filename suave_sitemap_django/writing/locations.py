@@ -6,7 +6,7 @@ from itertools import compress, count
 from operator import not_
 from typing import cast
 
-from ..common.pages import Failure, Location
+from ..common.pages import Failure, Location, RoutedUrls
 from ..core.errors import SitemapCode, SitemapError, excerpt
 from ..core.fields import clean_loc
 from ..core.protocol import MAX_URL_LENGTH, MIN_LOC_LENGTH
@@ -22,15 +22,12 @@ def split_final(root: str, urls: Sequence[object]) -> tuple[list[str], list[int]
     Also return the positions of the others. `root` is a normalized origin and a slash.
     """
     texts = cast(list[str], list(urls))
-    odd = []
-    try:
-        joined = "".join(texts)
-    except TypeError:
-        odd = [at for at, url in enumerate(urls) if not isinstance(url, str)]
-        for at in odd:
-            texts[at] = root
-        joined = "".join(texts)
-    if texts and not (is_encoded(joined) and _are_all_below(root, texts)):
+    routed = urls if isinstance(urls, RoutedUrls) and f"{urls.origin}/" == root else None
+    odd = _positions_without_text(texts) if routed is None else routed.others
+    for at in odd:
+        texts[at] = root
+    is_spelt_right = routed is not None or _are_encoded_below(root, texts)
+    if not is_spelt_right or max(map(len, texts), default=0) > MAX_URL_LENGTH:
         is_final = _final_below(root).fullmatch
         odd = sorted([*odd, *compress(count(), map(not_, map(is_final, texts)))])
     for at in odd:
@@ -38,13 +35,16 @@ def split_final(root: str, urls: Sequence[object]) -> tuple[list[str], list[int]
     return texts, odd
 
 
-def _are_all_below(root: str, urls: Sequence[str]) -> bool:
-    return (
-        # In sorted order, all that lies between two strings shares their common prefix.
-        min(urls).startswith(root)
-        and max(urls).startswith(root)
-        and max(map(len, urls)) <= MAX_URL_LENGTH
-    )
+def _positions_without_text(urls: Sequence[object]) -> list[int]:
+    if set(map(type, urls)) == {str}:
+        return []
+    return [at for at, url in enumerate(urls) if not isinstance(url, str)]
+
+
+def _are_encoded_below(root: str, urls: Sequence[str]) -> bool:
+    # In sorted order, all that lies between two strings shares their common prefix.
+    ends = min(urls, default=root), max(urls, default=root)
+    return all(url.startswith(root) for url in ends) and is_encoded("".join(urls))
 
 
 def _final_below(root: str) -> re.Pattern[str]:

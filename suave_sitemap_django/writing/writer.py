@@ -63,13 +63,12 @@ class Writer:
                 locs[page] = self._site.page_url(locations[page]) or ""
             except SitemapError as error:
                 refuse(page, error)
-        if self._seen.isdisjoint(locs):
-            expected = len(self._seen) + len(locs) - sum(not locs[page] for page in odd)
-            self._seen.update(locs)
-            self._seen.discard("")
-            if len(self._seen) == expected:
-                return locs
-            self._seen.difference_update(locs)  # the batch repeats a URL
+        distinct = set(locs)
+        distinct.discard("")
+        listed = len(locs) - sum(not locs[page] for page in odd)
+        if len(distinct) == listed and self._seen.isdisjoint(distinct):
+            self._seen |= distinct
+            return locs
         for page, loc in enumerate(locs):
             if loc in self._seen:
                 locs[page] = ""

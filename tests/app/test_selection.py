@@ -14,11 +14,12 @@ from suave_sitemap_django.api import build_sitemaps
 from suave_sitemap_django.common.pages import BYTES_PER_BATCH
 from suave_sitemap_django.conf.context import site_context
 from suave_sitemap_django.conf.sites import project
+from suave_sitemap_django.publishing import jobs
 from suave_sitemap_django.publishing.render import render
 from suave_sitemap_django.reading import by_attribute
 from suave_sitemap_django.reading.opening import open_reader
 from suave_sitemap_django.writing.exclusions import Exclusions
-from tests.support.shop import add_products, entries, problems, section
+from tests.support.shop import add_products, entries, problems, section, use
 from tests.testapp.models import Photo, Product
 from tests.testapp.sitemaps import DeclaredProducts
 
@@ -102,6 +103,19 @@ def test_a_lastmod_that_was_too_far_ahead_is_written_when_its_time_comes(either_
     assert entries()[0].lastmod == now + timedelta(days=370)
 
 
+def test_only_a_range_with_a_bad_date_is_rendered_again_on_a_later_day(clock, configure):
+    add_products(1, updated=clock.now)
+    add_products(2, updated=clock.now + timedelta(days=999))
+    use(products=DeclaredProducts)
+    configure(ROWS_PER_SHARD=1)
+    build_sitemaps()
+    for days, ranges in [(0, 0), (1, 1), (0, 0)]:
+        clock.now += timedelta(days=days)
+        with mock.patch.object(jobs, "render", wraps=render) as rendering:
+            assert problems(build_sitemaps()) == [("2", "INVALID_DATE")]
+        assert rendering.call_count == ranges
+
+
 def test_heavy_media_end_a_batch_early(either_kind):
     add_products(*range(1, 31))
     Photo.objects.bulk_create(
@@ -113,4 +127,4 @@ def test_heavy_media_end_a_batch_early(either_kind):
     sizes = [0, *(tally.size for tally in tallies)]
     assert max(b - a for a, b in pairwise(sizes)) < 1.2 * BYTES_PER_BATCH
     assert (tallies[-1].rows, document.urls, document.images) == (30, 30, 120)
-    assert document.xml.count(b"/3.jpg</image:loc>") == 30
+    assert b"".join(document.pieces).count(b"/3.jpg</image:loc>") == 30

@@ -119,7 +119,7 @@ def test_the_byte_limit_counts_the_declaration_of_the_namespace():
 
 def test_a_batch_with_news_fits_only_in_a_file_of_1000():
     emitted = []
-    rollover = Rollover(lambda xml, urls: emitted.append((len(xml), urls)), 50_000, 10**6)
+    rollover = Rollover(lambda xml, urls: emitted.append((sum(map(len, xml)), urls)), 50_000, 10**6)
     assert rollover.add_if_all_fit(url_xml(PLAIN) * 998, 998)
     assert not rollover.add_if_all_fit(url_xml(STORY) * 3, 3, news=True)
     assert rollover.add_if_all_fit(url_xml(STORY) * 2, 2, news=True)

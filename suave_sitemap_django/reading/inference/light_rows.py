@@ -14,7 +14,7 @@ from django.utils.functional import cached_property
 
 from ...common.pages import Failure
 from ...compat import querysets
-from ..columns import Columns, Selected, time_as_text
+from ..columns import Columns, FetchedRows, Selected, time_as_text
 from ..rows import Column, Rows, each_guarded, in_groups, load
 from .functions import Copies, Obstacle
 from .hooks import check_hooks, member, own_hook, owner_of
@@ -159,7 +159,7 @@ class LightRows:
                 rows[at] = instance
         return rows
 
-    def complete(self, selected: Selected) -> tuple[Selected, list[Column] | None]:
+    def complete(self, selected: FetchedRows) -> tuple[FetchedRows, list[Column] | None]:
         """Add the columns that are made here: parsed times, and the rows behind foreign keys.
 
         Also return all that was fetched for them, or None if a row is odd, as when its key
@@ -171,24 +171,26 @@ class LightRows:
             return selected, fetched
         groups = in_groups(self._use.items, "pk", [selected["pk"][at] for at in odd])
         instances = {row.pk: row for group in groups for row in load(group).rows}
-        return {**selected, _INSTANCES: list(map(instances.get, selected["pk"]))}, None
+        return selected.adding({_INSTANCES: list(map(instances.get, selected["pk"]))}), None
 
-    def _complete(self, selected: Selected, fetched: list[Column]) -> tuple[Selected, set[int]]:
-        columns = dict(selected)
+    def _complete(
+        self, selected: FetchedRows, fetched: list[Column]
+    ) -> tuple[FetchedRows, set[int]]:
+        made: dict[str, Column] = {}
         odd: set[int] = set()
         for name, parse in self._times.items():
-            columns[f"{name}()"] = times = each_guarded(parse, selected[name])
+            made[f"{name}()"] = times = each_guarded(parse, selected[name])
             if Failure in set(map(type, times)):
                 odd.update(at for at, time in enumerate(times) if type(time) is Failure)
         for name, rows in self._related.items():
             foreign_key = rows._use.keys[-1]
-            keys = columns[self.names[foreign_key.attname]]
+            keys = selected[self.names[foreign_key.attname]]
             wanted = [key for key in dict.fromkeys(keys) if key is not None]
             found = rows._by_key(wanted, fetched)
-            columns[f"{name}()"] = list(map(found.get, keys))
+            made[f"{name}()"] = list(map(found.get, keys))
             if missing := set(wanted if foreign_key.null else keys) - found.keys():
                 odd.update(at for at, key in enumerate(keys) if key in missing)
-        return columns, odd
+        return selected.adding(made), odd
 
     def _by_key(self, keys: Sequence[object], fetched: list[Column]) -> dict[object, object]:
         """Fetch the rows that a foreign key points at, without the odd ones."""
@@ -197,9 +199,8 @@ class LightRows:
         table = self._use.model._base_manager.using(self._use.items.db).order_by("pk")
         queries = map(self._columns.select, in_groups(table, target, keys))
         tuples = [row for query in queries for row in load(query, querysets.fetch_tuples).rows]
-        selected: Selected = self._columns.split(tuples)
-        fetched += selected.values()
-        selected, odd = self._complete(selected, fetched)
+        fetched.append(tuples)
+        selected, odd = self._complete(self._columns.split(tuples), fetched)
         pairs = zip(selected[name], self.make(selected), strict=True)
         return {key: row for at, (key, row) in enumerate(pairs) if at not in odd}
 
