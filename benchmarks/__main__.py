@@ -10,6 +10,7 @@ import time
 from functools import partial
 
 from . import output, plan
+from .awake import cores_kept_awake
 
 ON_REQUEST = "huge"
 VENDORS = {"sqlite": "SQLite", "postgres": "PostgreSQL", "postgresql": "PostgreSQL"}
@@ -102,7 +103,8 @@ def main():
     results = {}
     for vendor, url in {vendor_of(url): url for url in options.databases}.items():
         possible = [run for run in runs if vendor in run.vendors]
-        results[vendor] = measure_all(url, possible, options)
+        with cores_kept_awake():
+            results[vendor] = measure_all(url, possible, options)
     all_met = output.print_targets(groups, results)
     output.print_figures(runs, results)
     if options.chart:
