@@ -70,8 +70,7 @@ def listing(site: str, base_url: str, slug: str | None = None) -> list[ListedSha
 def _shards_of(site: str, base_url: str) -> QuerySet[Shard]:
     """Find the shards that are served. One that was built for another BASE_URL never is."""
     shards = Shard.objects.filter(section__site=site, section__base_url=base_url)
-    large_columns = ("section__traceback", "section__unpublished_problems")
-    return shards.select_related("section").defer(*large_columns).order_by("section", "number")
+    return shards.order_by("section_id", "number")
 
 
 @dataclass(frozen=True)
@@ -169,7 +168,8 @@ class PublishedSite:
 
     def shards(self) -> QuerySet[Shard]:
         """Find the shards, in the order of the index. `storage.shards` reads their bytes."""
-        return _shards_of(self.site.name, self.site.base_url)
+        shards = _shards_of(self.site.name, self.site.base_url).select_related("section")
+        return shards.defer("section__traceback", "section__unpublished_problems")
 
     def sections_with_shards(self) -> QuerySet[Section]:
         """Find the sections that have an index of their own."""
@@ -278,11 +278,9 @@ class PublishedFile:
 
         It takes both, since `sitemap-news-2024.xml` may be either.
         """
-        site = site_known_without_a_query(hosts)
+        names = [slug or "", shard.section if shard else ""]
         found = (
-            Section.objects.filter(site=site.name if site else _name_of_site_at(hosts))
-            .filter(name__in=[slug or "", shard.section if shard else ""])
-            .exclude(outcome=_RETIRED)
+            Section.objects.filter(_is_of_the_site_at(hosts), name__in=names)
             .annotate(
                 now=database_clock(),
                 shard=FilteredRelation(
@@ -291,7 +289,8 @@ class PublishedFile:
             )
             .select_related("site", "shard")  # type: ignore[misc]  # it takes a FilteredRelation
         )
-        sections = {section.name: section for section in found}  # MySQL has ignored case
+        # By name again, since MySQL has ignored case.
+        sections = {section.name: section for section in found if section.outcome != _RETIRED}
         if slug in sections:
             section, row = sections[slug], None
         elif shard and (row := getattr(sections.get(shard.section), "shard", None)):
@@ -322,9 +321,15 @@ def _site_in_settings(hosts: Sequence[str]) -> Site | None:
     return None if project().sites_callable else sites.get(MAIN_SITE)
 
 
-def _name_of_site_at(hosts: Sequence[str]) -> Subquery:
+def _is_of_the_site_at(hosts: Sequence[str]) -> Q:
+    """Return a filter for the sections of the site at the first of these hosts that has one."""
+    if site := site_known_without_a_query(hosts):
+        return Q(site=site.name)
+    if len(hosts) == 1:
+        return Q(site__host=hosts[0])
     # A host with its port sorts after the same without.
-    return Subquery(SiteIndex.objects.filter(host__in=hosts).order_by("-host").values("name")[:1])
+    holders = SiteIndex.objects.filter(host__in=hosts).order_by("-host")
+    return Q(site=Subquery(holders.values("name")[:1]))
 
 
 def _site_indexes() -> QuerySet[SiteIndex]:
