@@ -115,7 +115,7 @@ def _verdict_if_coming(coming: list[Entry], published: list[Entry]) -> str:
 
 def preview_of(instance: Model, site: Site, section: Section) -> Preview | None:
     """Read an object as a build would. Return None if the section has left the settings."""
-    ranges, stored = load_ranges(section), StoredExclusions()
+    (ranges,), stored = load_ranges([section]), StoredExclusions()
     with site_context(site, from_primary=True), savepoints():
         source = site.sections().get(section.label)
         if source is None:

@@ -171,14 +171,18 @@ class _Publisher:
     def finish(self) -> None:
         """Check the sum of all sites for a sharp fall, delete the marks, and finish the exports."""
         plan, total, report = self._round.plan, self._total, self._report
-        if (fall := total.find_fall()) and _as_error(fall) not in report.errors:
+        judges_the_sum = total.has_moved or plan.visits_every_site
+        fall = total.find_fall() if judges_the_sum else None
+        if fall and _as_error(fall) not in report.errors:
             report.errors.append(_as_error(fall))
         if not self._round.options.dry_run:
             missed = [row.pk for row in plan.marked_sections if row.pk not in self._built]
-            if plan.marks or any(total.change.loss):
+            records_the_sum = judges_the_sum and any(total.change.loss)
+            if plan.marks or records_the_sum:
                 with self._held.committing():
-                    max_shrink = plan.sites.main.max_shrink
-                    falls.record(None, total.change, fall, max_shrink, database_time())
+                    if records_the_sum:
+                        max_shrink = plan.sites.main.max_shrink
+                        falls.record(None, total.change, fall, max_shrink, database_time())
                     update_where_in(Section.objects.all(), "pk", missed, needs_reading=True)
                     if not any(each.outcome == Outcome.WITHHELD for each in report.sections):
                         plan.marks.delete()

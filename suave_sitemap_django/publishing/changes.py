@@ -133,7 +133,7 @@ class SiteChanges:
 
     def _look_for_the_removed(self, site: SiteResult) -> None:
         """Search all the site's shards, since a renamed section may have been built earlier."""
-        others = map(SectionResult.as_published, site.other_sections)
+        others = SectionResult.as_published(site.other_sections)
         for result in chain((each.result for each in self.sections if each.is_logged), others):
             for shard in shards_of(result.after):
                 if self._waiting(Kind.REMOVED):

@@ -76,7 +76,7 @@ def _changes_of_index(
 
 def _write_section(result: SectionResult, site: Site | None, now: float) -> bool:
     """Store a section's result, and tell whether its part of the index has changed."""
-    row, facts, was_built_for = result.row, result.facts, result.row.base_url
+    row, facts, loaded = result.row, result.facts, dict(vars(result.row))
     if result.action is not Action.NOT_READ:
         _note_outcome(result, now)
     if result.patterns_digest is not None:
@@ -90,12 +90,15 @@ def _write_section(result: SectionResult, site: Site | None, now: float) -> bool
         row.base_url = site.base_url if site and result.after else ""
     if row.pk is None:
         row.save(using=state_database())
+        loaded["id"] = row.pk
     moved = result.after is not result.before and _write_ranges(result, now)
-    row.save(using=state_database())
+    changed = {name: new for name, new in vars(row).items() if (name, new) not in loaded.items()}
+    # It got its label when it was planned.
+    Section.objects.filter(pk=row.pk).update(**changed, label=row.label)
     if result.action is not Action.REMOVE and not result.is_news:
         fall = result.fall if result.action is Action.PUBLISH else None
         falls.record(row, result.count_change, fall, site.max_shrink if site else 1, now)
-    return moved or row.base_url != was_built_for
+    return moved or row.base_url != loaded["base_url"]
 
 
 def _note_outcome(result: SectionResult, now: float) -> None:
@@ -119,7 +122,8 @@ def _write_ranges(result: SectionResult, now: float) -> bool:
     old = {shard.number: shard for shard in shards_of(result.before)}
     ranges = [_numbered(each, row, old, now) for each in result.after]
     new = {shard.number: shard for shard in shards_of(ranges)}
-    _replace_shards(row, old, new, now)
+    if old != new:
+        _replace_shards(row, old, new, now)
     _replace_ranges(row, result.before, ranges, now)
     row.shard_count = len(new)
     row.urls, row.images, row.videos = result.count_change.after

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from datetime import date, datetime, timedelta
+from functools import cached_property
 
 from django.db.models import Max, QuerySet, Sum
 from django.utils import timezone
@@ -81,12 +82,21 @@ class Total:
     def __init__(self, max_shrink: float, now: float) -> None:
         self._max_shrink = max_shrink
         self._now = now
+        self._lost_in_alarms = NOTHING
+        self.has_moved = False
+
+    @cached_property
+    def change(self) -> CountChange:
+        """It is loaded when first needed, since that takes longer the more sites there are."""
         # They differ if an earlier build was stopped before it could judge the sum.
         recorded, published = _load_totals()
-        self.change = CountChange(recorded or published, published)
-        self._lost_in_alarms = NOTHING
+        return CountChange(recorded or published, published)
 
     def add(self, section: CountChange, *, has_its_own_alarm: bool) -> None:
+        """Count a section's change. Call it before that is committed."""
+        if section.before == section.after:
+            return
+        self.has_moved = True
         total, intended = self.change, Counts.sum([self.change.intended, section.intended])
         self.change = CountChange(total.before, total.after.minus(section.loss), intended)
         if has_its_own_alarm:

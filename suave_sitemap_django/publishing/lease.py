@@ -16,7 +16,7 @@ from ..common.database import reconnecting
 from ..compat.vendors import dropped_when_idle, is_locked, waiting_for_writers
 from ..core.errors import SitemapCode, SitemapError
 from ..models import Lease
-from ..models.state import database_time, state_database, state_schema
+from ..models.state import database_clock, database_time, state_database, state_schema
 
 LEASE_SECONDS = 45
 RENEW_SECONDS = 10
@@ -60,7 +60,7 @@ class HeldLease:
         """Open a transaction that commits only while no other build has taken the lease."""
         alias = state_database()
         is_ours = not connections[alias].in_atomic_block
-        self._renew()  # outside the transaction, where a dropped connection can still be mended
+        reconnecting(database_time)()  # a lost connection can be mended only before a transaction
         with transaction.atomic(alias):
             with dropped_when_idle(LEASE_SECONDS) if is_ours else nullcontext():
                 self._renew()  # the row's lock now keeps the lease ours until the end
@@ -70,10 +70,9 @@ class HeldLease:
         self.commit_is_in_doubt = False
         self.note_progress()
 
-    @reconnecting
     def _renew(self) -> None:
         ours = Lease.objects.filter(pk=Lease.TO_COMMIT, token=self.token)
-        if not ours.update(expires=database_time() + LEASE_SECONDS):
+        if not ours.update(expires=database_clock() + LEASE_SECONDS):
             raise BuildInProgress(
                 "This build stalled and another took over, so it published nothing more."
             )

@@ -1,6 +1,7 @@
 """A section's chain of key ranges, as frozen values that can be compared and travel as JSON."""
 
 from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import reduce
 from itertools import pairwise
@@ -67,28 +68,34 @@ class RangeData(BaseModel):
     """Whether all its pages have the time of this build as `lastmod`. None if it wrote none."""
 
 
+_NOT_LOADED = {"shards", "problems", "is_read", "lastmod_is_the_clock"}
+_RANGE_COLUMNS = [
+    "shard_numbers",
+    *(name for name in RangeData.model_fields if name not in _NOT_LOADED),
+]
+
+
 def shards_of(ranges: Iterable[RangeData]) -> list[ShardData]:
     return [shard for each in ranges for shard in each.shards]
 
 
 @reconnecting
-def load_ranges(section: Section) -> list[RangeData]:
-    """Load the section's ranges with their shards, in key order."""
-    if section.pk is None:
-        return []
-    found = Shard.objects.filter(section=section).values(*ShardData.model_fields)
-    shards = {shard["number"]: shard for shard in found}
-    columns = RangeData.model_fields.keys() - {
-        "shards",
-        "problems",
-        "is_read",
-        "lastmod_is_the_clock",
-    }
-    by_lower = {}
-    for row in KeyRange.objects.filter(section=section).values("shard_numbers", *columns):
-        own = [shards[number] for number in row.pop("shard_numbers") if number in shards]
+def load_ranges(sections: Sequence[Section]) -> list[list[RangeData]]:
+    """Load each section's ranges with their shards, in key order. It takes two queries in all."""
+    keys = [section.pk for section in sections]
+    found = Shard.objects.filter(section__in=keys).values("section", *ShardData.model_fields)
+    shards = {(shard.pop("section"), shard["number"]): shard for shard in found}
+    rows = KeyRange.objects.filter(section__in=keys).values("section", *_RANGE_COLUMNS)
+    by_lower: dict[int, dict[str | None, RangeData]] = defaultdict(dict)
+    for row in rows:
+        key, numbers = row.pop("section"), row.pop("shard_numbers")
+        own = [shards[key, number] for number in numbers if (key, number) in shards]
         problems = None if row["problem_count"] else ()
-        by_lower[row["lower"]] = RangeData(**row, shards=own, problems=problems)  # type: ignore[arg-type]
+        by_lower[key][row["lower"]] = RangeData(**row, shards=own, problems=problems)  # type: ignore[arg-type]
+    return [_in_order(by_lower[key]) for key in keys]
+
+
+def _in_order(by_lower: dict[str | None, RangeData]) -> list[RangeData]:
     chain, lower = [], None
     while lower in by_lower:
         chain.append(by_lower.pop(lower))

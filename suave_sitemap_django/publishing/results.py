@@ -58,10 +58,10 @@ class SectionResult:
     warnings: Sequence[str] = ()
 
     @classmethod
-    def as_published(cls, row: Section) -> Self:
-        """Make a result that holds what the section has now."""
-        ranges = load_ranges(row)
-        return cls(Action.NOT_READ, row, ranges, ranges)
+    def as_published(cls, rows: Sequence[Section]) -> list[Self]:
+        """Make a result for each section, which holds what it has now."""
+        pairs = zip(rows, load_ranges(rows) if rows else (), strict=True)
+        return [cls(Action.NOT_READ, row, ranges, ranges) for row, ranges in pairs]
 
     def left_as_published(self, failure: Problem | None = None) -> Self:
         """Return a result that leaves the section as it was."""

@@ -85,7 +85,7 @@ class SectionBuild:
         plan = round.plan
         self._round = round
         self._site = site
-        self._row = row
+        self.row = row
         self._sitemap = sitemap
         self._in_full = plan.reads_in_full(row)
         self._scanned = plan.scanned.get((site.name, row.name), ())
@@ -97,14 +97,13 @@ class SectionBuild:
         self._exclusions = Exclusions()
         self._opened = 0.0
 
-    def steps(self) -> Steps[SectionResult | None]:
+    def steps(self, published: SectionResult) -> Steps[SectionResult | None]:
         """Build the section. Return None if it turns out to list no marked model."""
-        started = time.perf_counter()
-        result = SectionResult.as_published(self._row)
+        started, result = time.perf_counter(), published
         try:
             reader, facts = self._open()
             self._warning = reader.inference.warning
-            marked = self._round.plan.marks.keys_for(self._row, facts.model_labels)
+            marked = self._round.plan.marks.keys_for(self.row, facts.model_labels)
             if not (self._in_full or self._scanned or marked):
                 return None
             result = replace(result, action=Action.PUBLISH, facts=facts, was_marked=bool(marked))
@@ -131,7 +130,7 @@ class SectionBuild:
                 labels = {root_of(model)._meta.label for model in reader.models()}
             if not reader.keys:  # a list may have no row of a model just now
                 labels.update(root_of(model)._meta.label for model in queried)
-                labels.update(self._row.model_labels)
+                labels.update(self.row.model_labels)
             key_kind = reader.keys.kind if reader.keys else ""
             self._exclusions = self._round.exclusions.of_section(reader)
         return reader, SectionFacts(key_kind, sorted(labels), reader.cache_seconds, reader.is_news)
@@ -141,7 +140,7 @@ class SectionBuild:
         self, reader: Reader, opened: SectionResult, marked: set[str | None]
     ) -> list[_Planned]:
         """List the section's ranges in key order, and say of each whether to read it."""
-        row, keys, stored = self._row, reader.keys, opened.before
+        row, keys, stored = self.row, reader.keys, opened.before
         assert opened.facts
         with site_context(self._site, from_primary=self._from_primary), savepoints():
             are_bounds_valid = opened.facts.key_kind == row.key_kind and (
@@ -198,8 +197,8 @@ class SectionBuild:
         kept = () if options.force else filter(folder.holds, previous.shards)
         return Job(
             site=self._site.name,
-            section=self._row.label,
-            slug=self._row.name,
+            section=self.row.label,
+            slug=self.row.name,
             token=self._round.token,
             dry_run=options.dry_run,
             from_primary=self._from_primary,
@@ -216,7 +215,7 @@ class SectionBuild:
 
     def _show_progress(self) -> None:
         done, known = self._ranges_done, self._ranges_known
-        self._round.options.progress(self._site.name, self._row.label, done, max(done, known))
+        self._round.options.progress(self._site.name, self.row.label, done, max(done, known))
 
     def _looks_broken(self, before: Sequence[RangeData], after: Sequence[RangeData]) -> bool:
         """Tell whether the ranges that were read have gone bad, so that the rest may have too."""
@@ -247,7 +246,7 @@ class SectionBuild:
             return result.left_as_published(failure)
         if result.is_news:
             return result
-        fall = find_fall(self._row, change, site.max_shrink, self._round.started)
+        fall = find_fall(self.row, change, site.max_shrink, self._round.started)
         return replace(result, fall=fall)
 
 

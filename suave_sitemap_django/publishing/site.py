@@ -29,7 +29,7 @@ def build_sites(round: Round) -> Iterator[SiteResult]:
     Those that have left come first, so that no other site's trouble keeps them published.
     """
     for stored in round.plan.to_remove:
-        sections = [SectionResult.as_published(row).removed() for row in stored.live_sections]
+        sections = [each.removed() for each in SectionResult.as_published(stored.live_sections)]
         yield SiteResult(stored, None, sections, has_left=True)
     for stored in round.plan.to_filter:
         yield SiteResult(stored, None)
@@ -63,9 +63,8 @@ def sections_of(site: Site) -> dict[str, object]:
 
 
 def _failed(stored: StoredSite, site: Site | None, failure: Problem, seconds: float) -> SiteResult:
-    sections = [
-        SectionResult.as_published(row).left_as_published(failure) for row in stored.live_sections
-    ]
+    published = SectionResult.as_published(stored.live_sections)
+    sections = [each.left_as_published(failure) for each in published]
     return SiteResult(stored, site, sections, failure, seconds=seconds)
 
 
@@ -94,13 +93,18 @@ class _SiteBuild:
         self._site = site
         self._stored = stored
         self._started = time.perf_counter()
-        self._running = []
+        builds = []
         rows = {row.name: row for row in stored.sections}
         for label, sitemap in sections_of(site).items():
             row = rows.pop(slug_of(label), None) or Section(site_id=site.name, name=slug_of(label))
             row.label = label
             if (build := SectionBuild(round, site, row, sitemap)).is_needed:
-                self._running.append(_RunningSection(build.steps()))
+                builds.append(build)
+        published = SectionResult.as_published([build.row for build in builds])
+        self._running = [
+            _RunningSection(build.steps(each))
+            for build, each in zip(builds, published, strict=True)
+        ]
         self._departed = [row for row in stored.live_sections if row.name in rows]
 
     def advance(self) -> bool:
@@ -126,7 +130,7 @@ class _SiteBuild:
         sections = [each.result for each in self._running if each.result]
         # A section that has failed may be a departed one under a new name.
         if plan.follows_the_settings and (force or not any(each.failure for each in sections)):
-            sections += [SectionResult.as_published(row).removed() for row in self._departed]
+            sections += [each.removed() for each in SectionResult.as_published(self._departed)]
         seconds = time.perf_counter() - self._started if plan.reads_whole_sites else None
         result = SiteResult(self._stored, self._site, sections, seconds=seconds)
         entries = len(self._site.extra_sitemaps) + sum(

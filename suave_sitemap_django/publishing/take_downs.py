@@ -27,8 +27,8 @@ def with_take_downs(result: SiteResult, round: Round, on_shard: Callable[[], Non
         return result
     site = result.site or PublishedSite.stored(index).site
     take_down = _TakeDown(site, round, on_shard)
-    others = filter(take_down.is_due_for, result.other_sections)
-    sections = [*result.sections, *map(SectionResult.as_published, others)]
+    others = list(filter(take_down.is_due_for, result.other_sections))
+    sections = [*result.sections, *SectionResult.as_published(others)]
     return replace(result, sections=list(map(take_down.filtered, sections)))
 
 

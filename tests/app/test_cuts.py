@@ -1,6 +1,7 @@
 """A section without a key is cut where it was cut before, so that an edit moves nothing else."""
 
 import re
+from dataclasses import replace
 
 import pytest
 from django.contrib.sitemaps import Sitemap
@@ -30,7 +31,7 @@ def cut(numbers, before, max_urls, batch_size):
         urls = [f"{HOST}/{number}/" for number in numbers[start : start + batch_size]]
         writer.write(PageBatch(len(urls), urls))
     writer.finish()
-    return made
+    return [replace(each, pieces=(b"".join(each.pieces),)) for each in made]
 
 
 edits = st.tuples(st.sampled_from(["insert", "delete", "rename"]), st.integers(0, 40))

@@ -169,8 +169,8 @@ def test_the_lease_is_checked_inside_the_commits_transaction():
 
     def take_over_at_the_last_moment(execute, sql, *rest):
         result = execute(sql, *rest)
-        renews = sql.startswith("UPDATE") and "_lease" in sql and "save" in Watched.calls
-        if renews and not connection.in_atomic_block:
+        asks_the_time = sql.startswith("SELECT") and " FROM " not in sql.replace("EPOCH FROM", "")
+        if asks_the_time and "save" in Watched.calls and not connection.in_atomic_block:
             Watched.calls.clear()
             on_another_thread(lambda: Lease.objects.update(token=2**62))
         return result

@@ -20,6 +20,8 @@ from ..routes import QuickReverse
 Definition = ast.FunctionDef | ast.Lambda
 Method = Callable[[Any], Any]
 
+_LAZY_REVERSE = lazy(QuickReverse.reverse, str)  # once, since lazy() makes a class
+
 
 class Obstacle(Exception):
     """What keeps a section from being faster, and what to do about it, as `--explain` says."""
@@ -119,7 +121,7 @@ class Copies:
     def __init__(self) -> None:
         self.quick = QuickReverse()
         self._copies: dict[FunctionType, FunctionType] = {}
-        own = {"reverse": self.quick.reverse, "reverse_lazy": lazy(self.quick.reverse, str)}
+        own = {"reverse": self.quick.reverse, "reverse_lazy": MethodType(_LAZY_REVERSE, self.quick)}
         self._urls = SimpleNamespace(**vars(urls) | own)
 
     def of(self, function: Any) -> Any:
