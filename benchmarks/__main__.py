@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import nullcontext
 from functools import partial
 
 from . import output, plan
@@ -63,7 +64,9 @@ def measure_at(do, size, runs, once):
     for turn in range(1 if once else max(run.repeats for run in runs)):
         for run in (run for run in runs if turn < run.repeats):
             started = time.monotonic()
-            figures = do(run.function, run.setup, **run.arguments)
+            # Not for all, since it slows a build's two threads by a tenth.
+            with cores_kept_awake() if run.is_of_small_queries else nullcontext():
+                figures = do(run.function, run.setup, **run.arguments)
             took = time.monotonic() - started
             print(f"{run.label}: {output.cell(figures)} [{took:.0f} s]", file=sys.stderr)
             yield run, figures
@@ -103,8 +106,7 @@ def main():
     results = {}
     for vendor, url in {vendor_of(url): url for url in options.databases}.items():
         possible = [run for run in runs if vendor in run.vendors]
-        with cores_kept_awake():
-            results[vendor] = measure_all(url, possible, options)
+        results[vendor] = measure_all(url, possible, options)
     all_met = output.print_targets(groups, results)
     output.print_figures(runs, results)
     if options.chart:

@@ -27,6 +27,10 @@ class Run:
     vendors: tuple = ("SQLite", "PostgreSQL")
 
     @property
+    def is_of_small_queries(self):
+        return self.function.startswith(("tenants.", "serving."))
+
+    @property
     def needs_media(self):
         return self.arguments.get("images") == "photos" or self.function.endswith("with_images")
 
