@@ -25,6 +25,8 @@ from .entries import Entry, EntryReader
 # A published story that has aged stays until the next build, which is no fault.
 _PUBLISHED_STORY_GRACE = timedelta(days=1)
 
+_PAGES_PER_INSERT = 1000
+
 
 @dataclass(frozen=True)
 class _File:
@@ -146,7 +148,8 @@ class _SeenUrls:
             SELECT MIN(rowid) FROM pages
             WHERE url = later.url AND (is_news = later.is_news OR file = later.file)
         )
-        WHERE later.rowid != first.rowid
+        WHERE later.url IN (SELECT url FROM pages GROUP BY url HAVING COUNT(*) > 1)
+        AND later.rowid != first.rowid ORDER BY later.rowid
     """
     _WITHOUT_OWN_LINK = """
         SELECT file, page FROM links GROUP BY file, page HAVING NOT MAX(target = page)
@@ -161,6 +164,7 @@ class _SeenUrls:
 
     def __init__(self) -> None:
         self._db = sqlite3.connect("")
+        self._unsaved_pages: list[tuple[str, str, int | None]] = []
         self._db.executescript("""
             CREATE TABLE hosts (host PRIMARY KEY);
             CREATE TABLE pages (file, url, is_news);
@@ -176,15 +180,22 @@ class _SeenUrls:
 
     def add(self, file: _File, entry: Entry) -> None:
         page = entry if isinstance(entry, SitemapUrl) else SitemapUrl(loc=entry.loc)
-        is_news: bool | None = page.news is not None
+        is_news: int | None = int(page.news is not None)
         if file.is_of_a_news_section and not is_news:
             is_news = None  # listed only since a file may not be empty, and equal to no other
-        self._db.execute("INSERT INTO pages VALUES (?, ?, ?)", [file.name, page.loc, is_news])
+        self._unsaved_pages.append((file.name, page.loc, is_news))
+        if len(self._unsaved_pages) == _PAGES_PER_INSERT:
+            self._save_pages()
         for link in page.alternates:
             row = [file.name, page.loc, link.href, host_of(link.href), link.hreflang]
             self._db.execute("INSERT INTO links VALUES (?, ?, ?, ?, ?)", row)
 
+    def _save_pages(self) -> None:
+        self._db.executemany("INSERT INTO pages VALUES (?, ?, ?)", self._unsaved_pages)
+        self._unsaved_pages.clear()
+
     def findings(self) -> Iterator[Finding]:
+        self._save_pages()
         self._db.execute("CREATE INDEX page_urls ON pages (url)")
         self._db.execute("CREATE INDEX link_ends ON links (page, target)")
         for file, url, first in self._db.execute(self._DUPLICATES):
