@@ -147,8 +147,9 @@ def _numbered(
         else:
             modified, is_shared = int(now), bool(before and before.modified >= int(now))
         dated = {"number": number, "modified": modified, "date_is_shared": is_shared}
-        shards.append(shard.model_copy(update=dated))
-    # The very same one where nothing changes, since a large section has many thousands.
+        is_the_same = dated.items() <= vars(shard).items()
+        shards.append(shard if is_the_same else shard.model_copy(update=dated))
+    # The very same objects where nothing changes, which compare quickly. There may be thousands.
     numbered = tuple(shards)
     return built if numbered == built.shards else built.model_copy(update={"shards": numbered})
 
@@ -163,9 +164,9 @@ def _replace_shards(
     new: Mapping[int | None, ShardData],
     now: float,
 ) -> None:
-    stale = [number for number, shard in old.items() if new.get(number) != shard]
+    stale = [number for number, shard in old.items() if (number, shard) not in new.items()]
     delete_where_in(Shard.objects.filter(section=row), "number", stale)
-    fresh = [shard for number, shard in new.items() if old.get(number) != shard]
+    fresh = [shard for number, shard in new.items() if (number, shard) not in old.items()]
     _create_all(Shard.objects.all(), (Shard(section_id=row.pk, **vars(each)) for each in fresh))
     in_use = {shard.path for shard in new.values()}
     _create_all(
@@ -184,7 +185,8 @@ def _replace_ranges(
     stored = {each.id: each for each in before}
     ranges, created, only_read = KeyRange.objects.all(), [], []
     for each in after:
-        old = stored.pop(each.id, None)
+        if (old := stored.pop(each.id, None)) is each:
+            continue
         if old and each.model_copy(update={"is_read": False, "lastmod_is_the_clock": None}) == old:
             only_read += [each.id] if each.id and each.is_read else []
             continue

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from itertools import compress, count
 from operator import not_
 from typing import cast
@@ -23,10 +24,10 @@ def split_final(root: str, urls: Sequence[object]) -> tuple[list[str], list[int]
     """
     texts = cast(list[str], list(urls))
     routed = urls if isinstance(urls, RoutedUrls) and f"{urls.origin}/" == root else None
-    odd = _positions_without_text(texts) if routed is None else routed.others
+    odd = routed.others if routed else _positions_without_text(texts)
     for at in odd:
         texts[at] = root
-    is_spelt_right = routed is not None or _are_encoded_below(root, texts)
+    is_spelt_right = routed or _are_encoded_below(root, texts)
     if not is_spelt_right or max(map(len, texts), default=0) > MAX_URL_LENGTH:
         is_final = _final_below(root).fullmatch
         odd = sorted([*odd, *compress(count(), map(not_, map(is_final, texts)))])
@@ -35,8 +36,9 @@ def split_final(root: str, urls: Sequence[object]) -> tuple[list[str], list[int]
     return texts, odd
 
 
-def _positions_without_text(urls: Sequence[object]) -> list[int]:
-    if set(map(type, urls)) == {str}:
+def _positions_without_text(urls: Sequence[str]) -> list[int]:
+    with suppress(TypeError):
+        "".join(urls)  # the quickest test that all are text
         return []
     return [at for at, url in enumerate(urls) if not isinstance(url, str)]
 
