@@ -24,12 +24,16 @@ from ..core.values import SitemapUrl
 from .rows import Column, each_guarded
 
 _UNQUOTED = f"{string.ascii_letters}{string.digits}_.-~/:@{RFC3986_SUBDELIMS}"
-_NEVER_QUOTED: set[Any] = {
-    converters.IntConverter,
-    converters.SlugConverter,
-    converters.UUIDConverter,
+# Spelt out, since a project may patch a converter's regex to take Unicode.
+_NEVER_QUOTED = {
+    "[0-9]+",
+    "[-a-zA-Z0-9_]+",
+    "[0-9a-f]{8}-[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{12}",
 }
-_BUILT_IN = {*_NEVER_QUOTED, converters.StringConverter, converters.PathConverter}
+_BUILT_IN: set[Any] = {
+    *(converters.IntConverter, converters.SlugConverter, converters.UUIDConverter),
+    *(converters.StringConverter, converters.PathConverter),
+}
 _NO_VALUE = {Failure, type(None)}
 # Django puts the host in front of a location that already has one.
 _DOUBLED_HOST = re.compile(r"https?://[^/?#]*?(?=https?://)", re.IGNORECASE)
@@ -137,7 +141,8 @@ class RouteFiller:
         if not self._is_simple:
             refused.update(_misses(self._match, _joined(self._pieces, texts, rows)))
         first, *others = map(_quoted, self._pieces)
-        if not (self._is_simple and set(map(type, self._converters.values())) <= _NEVER_QUOTED):
+        regexes = {each.regex for each in self._converters.values()}
+        if not (self._is_simple and regexes <= _NEVER_QUOTED):
             texts = list(map(_all_quoted, texts))
         found = RoutedUrls(_joined([origin + first, *others], texts, rows))
         found.origin, found.others = origin, sorted(refused)

@@ -5,8 +5,9 @@ from uuid import UUID
 
 import pytest
 from django.conf.urls.i18n import i18n_patterns
-from django.db.models import F
-from django.urls import include, path, re_path, reverse, set_script_prefix
+from django.db.models import F, IntegerField, Value
+from django.db.models.functions import Cast, Repeat
+from django.urls import converters, include, path, re_path, reverse, set_script_prefix
 from django.utils import translation
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -16,7 +17,7 @@ from suave_sitemap_django.common.pages import guarded
 from suave_sitemap_django.reading.routes import QuickReverse
 from suave_sitemap_django.sitemaps import QuerySetSitemap, Route
 from tests.support.effort import examples
-from tests.support.shop import HOST, add_products, locs, problems, section, use
+from tests.support.shop import HOST, add_products, crawl, locs, problems, section, use
 from tests.testapp import urls
 from tests.testapp.models import Product
 from tests.testapp.urls import page
@@ -101,3 +102,22 @@ def test_what_an_include_refuses_is_a_bad_row(location):
     )
     assert problems(build_sitemaps()) == [("4", "ROW_FAILED")]
     assert locs() == [f"{HOST}/{slug}/" for slug in "abc"]
+
+
+def test_a_slug_converter_that_is_patched_to_take_unicode_gives_encoded_urls(monkeypatch, settings):
+    monkeypatch.setattr(converters.SlugConverter, "regex", r"[-\w]+")
+    settings.ROOT_URLCONF.urlpatterns += [path("wide/<slug:wide>/", page, name="wide")]
+    add_products(1, slug="caf\u00e9")
+    route = Route("wide", wide=F("slug"))
+    use(products=section(Product.objects.all(), QuerySetSitemap, location=route))
+    assert problems(build_sitemaps()) == []
+    assert b"/wide/caf%C3%A9/</loc>" in next(iter(crawl().values())).xml
+
+
+def test_a_routed_url_that_is_too_long_is_a_bad_row():
+    add_products(1, 2)
+    long = Repeat(Value("a"), Cast(F("pk") * 1500, IntegerField()))
+    route = Route("str", value=long)
+    use(products=section(Product.objects.all(), QuerySetSitemap, location=route))
+    assert problems(build_sitemaps()) == [("2", "INVALID_URL")]
+    assert len(locs()) == 1
