@@ -219,7 +219,7 @@ def _with_fallbacks(name: Any, descriptor: Any) -> Any:
 
 
 def digest_of(columns: Iterable[Column]) -> str:
-    """Hash fetched columns, with the same result in every process."""
+    """Hash fetched columns or lists of rows, with the same result in every process."""
     digest = hashlib.sha256()
     for column in columns:
         form, data = _as_bytes(column)
@@ -234,8 +234,9 @@ def _as_bytes(column: Column) -> tuple[str, bytes]:
         joined = "\0".join(column)
         if joined.count("\0") < len(column):
             return "text", joined.encode()
-    try:
+    with suppress(ValueError):  # for dates, UUIDs and the like
         # From version 3 on, the bytes depend on reference counts.
         return "marshal", marshal.dumps(column, 2)  # type: ignore[arg-type]
-    except ValueError:  # dates, UUIDs and the like
+    with suppress(ValueError):  # for half a surrogate pair, which a JSONField may hold
         return "json", to_json(column, fallback=str, bytes_mode="hex")
+    return "ascii", ascii(column).encode()

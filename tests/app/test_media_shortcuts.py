@@ -3,6 +3,7 @@
 import base64
 from importlib.util import find_spec
 from unittest import mock
+from uuid import UUID
 
 import pytest
 from django.core.files.storage import FileSystemStorage
@@ -189,6 +190,9 @@ def test_columns_that_differ_have_different_digests():
         [["a\0", "b"]],
         [["a", "\0b"]],
         [["\ud800"]],
+        [[(UUID(int=1), "\ud800")]],
+        [[(UUID(int=1), "\ud801")]],
+        [[(UUID(int=1), "a")]],
         [["1"]],
         [[1]],
         [[None]],
