@@ -171,7 +171,7 @@ class _Publisher:
     def finish(self) -> None:
         """Check the sum of all sites for a sharp fall, delete the marks, and finish the exports."""
         plan, total, report = self._round.plan, self._total, self._report
-        judges_the_sum = total.has_moved or plan.visits_every_site
+        judges_the_sum = total.has_changed or plan.visits_every_site
         fall = total.find_fall() if judges_the_sum else None
         if fall and _as_error(fall) not in report.errors:
             report.errors.append(_as_error(fall))

@@ -83,7 +83,7 @@ class Total:
         self._max_shrink = max_shrink
         self._now = now
         self._lost_in_alarms = NOTHING
-        self.has_moved = False
+        self.has_changed = False
 
     @cached_property
     def change(self) -> CountChange:
@@ -96,7 +96,7 @@ class Total:
         """Count a section's change. Call it before that is committed."""
         if section.before == section.after:
             return
-        self.has_moved = True
+        self.has_changed = True
         total, intended = self.change, Counts.sum([self.change.intended, section.intended])
         self.change = CountChange(total.before, total.after.minus(section.loss), intended)
         if has_its_own_alarm:
