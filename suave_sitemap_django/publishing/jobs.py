@@ -72,6 +72,7 @@ class Draft:
             shard = packed.shard
             if packed.data:
                 path = folder.put(self.job.slug, self.job.token, packed.data)
+                forget_queries()  # which spell the whole shard out
                 shard = shard.model_copy(update={"path": path, "size": len(packed.data)})
             shards.append(shard)
         numbered = _numbered(shards, self.range.shards, self.is_numbered_by_position)
