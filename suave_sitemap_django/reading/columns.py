@@ -47,7 +47,7 @@ class FetchedRows(Mapping[str, Column]):
     own are quicker to take than the range's, which do not fit in the processor's cache.
     """
 
-    def __init__(self, names: list[str], rows: Sequence[Sequence[Any]], added: Selected) -> None:
+    def __init__(self, names: list[str], rows: Sequence[Any], added: Selected) -> None:
         self.rows = rows
         self._names = names
         self._added = added
@@ -99,8 +99,8 @@ class Columns:
         return FetchedRows(self.names, rows, {})
 
     def of_instances(self, rows: Sequence[object]) -> FetchedRows:
-        columns = [list(map(attrgetter(name), rows)) for name in self.names]
-        return self.split(list(zip(*columns, strict=True)))
+        columns = {name: list(map(attrgetter(name), rows)) for name in self.names}
+        return FetchedRows([], rows, columns)
 
     def select(self, queryset: Rows) -> Rows:
         return self.annotate(queryset).values_list(*self.names)
