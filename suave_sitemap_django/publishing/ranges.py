@@ -69,7 +69,7 @@ class RangeData(BaseModel):
 
 
 _NOT_LOADED = {"shards", "problems", "is_read", "lastmod_is_the_clock"}
-_RANGE_COLUMNS = [
+_LOADED_COLUMNS = [
     "shard_numbers",
     *(name for name in RangeData.model_fields if name not in _NOT_LOADED),
 ]
@@ -85,7 +85,7 @@ def load_ranges(sections: Sequence[Section]) -> list[list[RangeData]]:
     keys = [section.pk for section in sections]
     found = Shard.objects.filter(section__in=keys).values("section", *ShardData.model_fields)
     shards = {(shard.pop("section"), shard["number"]): shard for shard in found}
-    rows = KeyRange.objects.filter(section__in=keys).values("section", *_RANGE_COLUMNS)
+    rows = KeyRange.objects.filter(section__in=keys).values("section", *_LOADED_COLUMNS)
     by_lower: dict[int, dict[str | None, RangeData]] = defaultdict(dict)
     for row in rows:
         key, numbers = row.pop("section"), row.pop("shard_numbers")
