@@ -6,10 +6,9 @@ from typing import Any
 
 from django import db
 from django.db import connections
-from django.db.models import Model
 
 from ..common.database import delete_where_in
-from ..models.state import state_database
+from ..models.state import State, state_database
 
 SQLITE_WAIT_SECONDS = 60
 
@@ -59,11 +58,11 @@ def _setting(ask: str, change: str, value: int) -> Iterator[None]:
             cursor.execute(change.format(int(before)))
 
 
-def delete_by_id(model: type[Model], ids: Sequence[int]) -> None:
+def delete_by_id(model: type[State], ids: Sequence[int]) -> None:
     """Delete rows of ours without waiting for the uncommitted rows of other transactions."""
     connection = connections[state_database()]
     if connection.vendor != "mysql":
-        delete_where_in(model._base_manager.using(connection.alias), "pk", ids)
+        delete_where_in(model.objects.all(), "pk", ids)
         return
     # For a list of ids, MariaDB may scan the table, and so meet those rows.
     sql = f"DELETE FROM {connection.ops.quote_name(model._meta.db_table)} WHERE id = %s"

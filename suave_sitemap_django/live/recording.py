@@ -64,10 +64,7 @@ def save_with_edits(marks: Sequence[Mark], edited_databases: Iterable[str]) -> N
 
 def save(marks: Sequence[Mark]) -> None:
     """Save marks with one INSERT. No index is unique, so it waits for no other transaction."""
-    if len(marks) == 1:  # needs no transaction, and MySQL gives the new id only this way
-        marks[0].save(using=state_database())
-    else:
-        Mark.objects.bulk_create(marks)
+    Mark.objects.bulk_create(marks)
     if any(mark.pk is None or mark.pk % MARKS_BETWEEN_TRIMS == 0 for mark in marks):
         after_commit(connections[state_database()], partial(_trim, len(marks)))
 

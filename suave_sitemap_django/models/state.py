@@ -5,7 +5,7 @@ Times are epoch seconds on the database's clock, which USE_TZ and daylight savin
 
 import time
 from datetime import UTC, datetime
-from typing import ClassVar, Self, TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 
 from django.apps import apps
 from django.conf import settings
@@ -73,11 +73,28 @@ def tenant_of_shared_tables() -> str | None:
     return tenant if tenant and state_schema() not in (tenant, None) else None
 
 
+class QuietQuerySet(models.QuerySet[M]):
+    """Writes without a model signal, so that no receiver of the project sees our bookkeeping."""
+
+    def create(self, **values: Any) -> M:
+        (row,) = self.bulk_create([self.model(**values)])
+        if row.pk is None:  # MySQL returns no ids
+            with connections[self.db].cursor() as cursor:
+                cursor.execute("SELECT LAST_INSERT_ID()")
+                (row.pk,) = cursor.fetchone()
+        return row
+
+    def delete(self) -> tuple[int, dict[str, int]]:
+        """Delete the rows without loading them. Nothing cascades."""
+        count = self._raw_delete(self.db)
+        return count, {self.model._meta.label: count}
+
+
 class PrimaryManager(models.Manager[M]):
     """A replica may lag, and then names files that are gone or hides a running build."""
 
     def get_queryset(self) -> models.QuerySet[M]:
-        return super().get_queryset().using(state_database())
+        return QuietQuerySet(self.model, using=state_database())
 
 
 class State(models.Model):

@@ -11,7 +11,6 @@ from ..common.database import ROWS_PER_QUERY, delete_where_in, update_where_in
 from ..common.pages import MAX_LISTED, printable
 from ..conf.settings import Site
 from ..models import KeyRange, RetiredFile, Section, Shard, SiteIndex
-from ..models.state import state_database
 from ..published.site import listing
 from . import falls
 from .ranges import RangeData, ShardData, shards_of
@@ -19,6 +18,12 @@ from .report import Outcome
 from .results import Action, SectionResult, SiteResult
 
 MAX_UNPUBLISHED_PROBLEMS = 5000
+_SECTION_COLUMNS = (
+    *("label", "base_url", "key_kind", "model_labels", "next_number", "cache_seconds", "is_news"),
+    *("shard_count", "urls", "images", "videos", "outcome", "needs_reading", "patterns_digest"),
+    *("problem_count", "error_code", "error", "traceback", "unpublished_problems"),
+    *("last_built", "last_succeeded", "last_marked"),
+)
 _RANGE_COLUMNS = {"lower", "upper", "fingerprint", "rows", "bad_rows", "excluded"}
 _RANGE_COLUMNS |= {"problems", "problem_count", "problem_counts"}
 
@@ -76,7 +81,7 @@ def _changes_of_index(
 
 def _write_section(result: SectionResult, site: Site | None, now: float) -> bool:
     """Store a section's result, and tell whether its part of the index has changed."""
-    row, facts, loaded = result.row, result.facts, dict(vars(result.row))
+    row, facts, base_url = result.row, result.facts, result.row.base_url
     if result.action is not Action.NOT_READ:
         _note_outcome(result, now)
     if result.patterns_digest is not None:
@@ -89,16 +94,14 @@ def _write_section(result: SectionResult, site: Site | None, now: float) -> bool
         vars(row).update(vars(facts))
         row.base_url = site.base_url if site and result.after else ""
     if row.pk is None:
-        row.save(using=state_database())
-        loaded["id"] = row.pk
+        row.pk = Section.objects.create(site_id=row.site_id, name=row.name).pk
     moved = result.after is not result.before and _write_ranges(result, now)
-    changed = {name: new for name, new in vars(row).items() if (name, new) not in loaded.items()}
-    # It got its label when it was planned.
-    Section.objects.filter(pk=row.pk).update(**changed, label=row.label)
+    columns = [name for name in _SECTION_COLUMNS if name not in row.get_deferred_fields()]
+    Section.objects.filter(pk=row.pk).update(**{name: getattr(row, name) for name in columns})
     if result.action is not Action.REMOVE and not result.is_news:
         fall = result.fall if result.action is Action.PUBLISH else None
         falls.record(row, result.count_change, fall, site.max_shrink if site else 1, now)
-    return moved or row.base_url != loaded["base_url"]
+    return moved or row.base_url != base_url
 
 
 def _note_outcome(result: SectionResult, now: float) -> None:

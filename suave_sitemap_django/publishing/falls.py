@@ -137,19 +137,27 @@ def record(
             Counts._fields, change.before, change.intended, strict=True
         ):
             setattr(day, f"most_{name}", _lowered(getattr(day, f"most_{name}"), before, intended))
-        day.save(using=days.db)
+        _save(day)
     today = days.filter(day=day_of(now)).first() or _start_day(section, now)
     today.urls, today.images, today.videos = change.after
     counts = zip(Counts._fields, change.before.minus(change.intended), change.after, strict=True)
     for name, before, after in counts:
         setattr(today, f"most_{name}", max(getattr(today, f"most_{name}") or 0, before, after))
-    today.save(using=days.db)
+    _save(today)
     for earlier in standing_falls(now).filter(section=section) if min(change.loss) < 0 else ():
         if not is_sharp(earlier.highest, getattr(change.after, earlier.counted), max_shrink):
             SharpFall.objects.filter(pk=earlier.pk).update(is_over=True)
     if fall:
         fall.section, fall.time = section, now
-        fall.save(using=days.db)
+        SharpFall.objects.bulk_create([fall])
+
+
+def _save(day: DailyCount) -> None:
+    counts = {name: getattr(day, name) for c in Counts._fields for name in (c, f"most_{c}")}
+    if day.pk is None:
+        DailyCount.objects.bulk_create([day])
+    else:
+        DailyCount.objects.filter(pk=day.pk).update(**counts)
 
 
 def standing_falls(now: float) -> QuerySet[SharpFall]:

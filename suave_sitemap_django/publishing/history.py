@@ -16,6 +16,10 @@ from .report import BuildReport
 
 BUILDS_KEPT = 50
 """Of each kind, so that partial builds do not push the full ones out."""
+_COLUMNS = (
+    *("status", "error", "seconds", "token", "alive_until"),
+    *("sections", "shards_written", "problem_count", "pages_changed", "unrecorded"),
+)
 
 
 class BuildRecord:
@@ -72,7 +76,8 @@ class BuildRecord:
         row.seconds = round(time.monotonic() - self._started, 3)
         if is_new:
             row.started = int(database_time() - row.seconds)
-        row.save(using=Build.objects.all().db)
+            row.pk = Build.objects.create(kind=row.kind, started=row.started).pk
+        Build.objects.filter(pk=row.pk).update(**{name: getattr(row, name) for name in _COLUMNS})
         if is_new:
             alike = Build.objects.filter(kind=row.kind)
             kept = list(alike.order_by("-pk").values_list("pk", flat=True)[:BUILDS_KEPT])

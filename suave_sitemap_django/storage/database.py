@@ -52,7 +52,7 @@ class DatabaseStorage(Storage):
 
     @reconnecting
     def delete(self, name: str) -> None:
-        _chunks(name).only("pk").delete()
+        _chunks(name).delete()
 
     @reconnecting
     def listdir(self, path: str) -> tuple[list[str], list[str]]:
@@ -73,7 +73,7 @@ def _replace(name: str, data: bytes) -> None:
         # An UPDATE in place of exists(): on SQLite, a transaction that starts with a read fails
         # at once if another is writing.
         if _chunks(name).update(path=name):
-            _chunks(name).only("pk").delete()
+            _chunks(name).delete()
         for position, start in enumerate(range(0, len(data) or 1, CHUNK_BYTES)):
             _insert(name, position, data[start : start + CHUNK_BYTES])
 

@@ -12,7 +12,7 @@ from django.db.models import F, QuerySet
 from ...common.database import reconnecting
 from ...conf.settings import Site
 from ...core.errors import SitemapCode, SitemapError
-from ...models import Export, Shard, SiteIndex
+from ...models import Export, ExportedFile, Shard, SiteIndex
 from ...models.state import state_database
 from ...published.site import PublishedSite, export_folder, shard_name
 from ...publishing.lease import BuildInProgress, HeldLease, is_current, lease
@@ -99,7 +99,7 @@ class Exporter:
         published = _site_of(export)
         if _storage_is_dropped(export, published):
             # The files stay: the new alias may lead to them, or another release still export.
-            export.delete()
+            _forget(export)
             return
         folder = ExportFolder(export, partial(is_current, held.token), held.note_progress)
         force = self._force and export.pk in self._committed
@@ -107,7 +107,7 @@ class Exporter:
         if published is None:
             if is_ours:
                 folder.remove()
-            export.delete()
+            _forget(export)
         elif is_ours:
             folder.update(_files_of(published), verify=self._verifies)
             Export.objects.filter(pk=export.pk, backlog=export.backlog).update(backlog=0)
@@ -132,6 +132,11 @@ def _files_of(published: PublishedSite) -> dict[str, WantedFile]:
     for name, index in published.exported_indexes().items():
         files[name] = WantedFile.of(index.xml, index.cache_seconds)
     return files
+
+
+def _forget(export: Export) -> None:
+    ExportedFile.objects.filter(export=export).delete()
+    Export.objects.filter(pk=export.pk).delete()
 
 
 def _read(shard_pk: int) -> bytes:
