@@ -54,6 +54,8 @@ class Problem(BaseModel):
     pk: Line | None = None
     url: Line | None = None
     """The page's URL, where there is one."""
+    file: Line | None = None
+    """Where `check_sitemaps` found it: a file, or else a section, a site or an old view."""
     traceback: str = Field(default="", repr=False)
     """For the log. In each range, only the first row whose code raised has one."""
 
@@ -64,7 +66,7 @@ class Problem(BaseModel):
         return hash(self._compared())
 
     def _compared(self) -> tuple[str | None, ...]:
-        return self.code, self.reason, self.model, self.pk, self.url
+        return self.code, self.reason, self.model, self.pk, self.url, self.file
 
 
 class Counts(NamedTuple):
@@ -87,6 +89,16 @@ class Counts(NamedTuple):
 NOTHING = Counts()
 
 
+class RowRef(NamedTuple):
+    """How a problem names its row. An item that is no model row has only its text, as `pk`."""
+
+    model: str | None = None
+    pk: str | None = None
+
+
+NO_ROW = RowRef()
+
+
 @dataclass(frozen=True)
 class Failure:
     """Stands where a value would, had the project's code not raised."""
@@ -96,6 +108,8 @@ class Failure:
     place: str = ""
     """The file and line in the project's code, such as "shop/models.py, line 40"."""
     traceback: str = field(default="", compare=False, repr=False)
+    row: RowRef = NO_ROW
+    url: str | None = None
 
     @classmethod
     def of(cls, error: Exception) -> Self:
@@ -112,6 +126,10 @@ class Failure:
         ]
         place, stack = _place_and_stack(tuple(frames))
         return cls(code, reason, place, f"{stack}{printable(reason)}")
+
+    def at(self, row: RowRef, url: str | None = None) -> Self:
+        """Return this failure together with the row and the page that it concerns."""
+        return replace(self, row=row, url=url)
 
     @property
     def message(self) -> str:
@@ -151,30 +169,6 @@ def guarded(call: Callable[..., T], *arguments: object) -> T | Failure:
 
 Location = str | Failure
 """An absolute URL that is not yet checked or encoded."""
-
-
-class RowRef(NamedTuple):
-    """How a problem names its row. An item that is no model row has only its text, as `pk`."""
-
-    model: str | None = None
-    pk: str | None = None
-
-
-@dataclass(frozen=True)
-class RowFailure:
-    """A row that gave no page at all."""
-
-    row: RowRef
-    failure: Failure
-
-
-@dataclass(frozen=True)
-class RowFlaw:
-    """A value that was left out before the writer could see it. Its page stays."""
-
-    row: RowRef
-    error: SitemapError
-    url: str | None
 
 
 @dataclass(frozen=True)
@@ -251,8 +245,10 @@ class PageBatch:
     row_of: Callable[[int], RowRef] = lambda page: RowRef()
     details: Mapping[str, Detail] = field(default_factory=dict)
     tags: Sequence[Tags] = ()
-    failures: Sequence[RowFailure] = ()
-    flaws: Sequence[RowFlaw] = ()
+    failures: Sequence[Failure] = ()
+    """Of the rows that gave no page at all."""
+    flaws: Sequence[Failure] = ()
+    """Of the values that were left out before the writer could see them. Their pages stay."""
     foreign: Sequence[str] = ()
     """Each page's elements of other namespaces, as the parser has written them again."""
 

@@ -103,6 +103,7 @@ class ProjectKeys(_Keys):
 
     sites: Mapping[Any, Any] | str = Field(default_factory=dict)
     watch: tuple[str, ...] = Field(default=(), strict=False)
+    mail_admins: bool = True
 
 
 class Site(_Keys):
@@ -175,6 +176,7 @@ HINTS = {
     "CACHE_SECONDS": (6, "Give a whole number of seconds, 0 or more."),
     "CELERY_WAIT_SECONDS": (6, "Give a number of seconds above 0."),
     "BUILD_ON_REQUEST": (6, "Give a number of seconds, 0 or more, or None."),
+    "MAIL_ADMINS": (6, "Give True or False."),
     "SITES": (
         8,
         'Give each further site a name and a host of its own, {"de": {"BASE_URL": ...}}, '

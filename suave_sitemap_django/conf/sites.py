@@ -24,7 +24,7 @@ from .settings import (
     validated,
 )
 
-_MAIN_ONLY = ("SITES", "WATCH")
+_MAIN_ONLY = ("SITES", "WATCH", "MAIL_ADMINS")
 _NAMES_SHOWN = 20
 _IMPOSTOR = f"{MAIN_SITE} (in SITES)"
 _NAME = re.compile("[A-Za-z0-9_.:-]{1,100}")
@@ -133,6 +133,7 @@ class Project:
     """Those that stand in the settings. Requests know no others but from the database."""
     sites_callable: str | None
     watch: tuple[str, ...]
+    mail_admins: bool
     _shared: Mapping[str, Any]
 
     def current_sites(self) -> Sites:
@@ -153,11 +154,11 @@ def project() -> Project:
     shared = {key: value for key, value in given.items() if key not in _MAIN_ONLY}
     own = validated(ProjectKeys, {k: given[k] for k in _MAIN_ONLY if k in given}, "SUAVE_SITEMAP")
     if isinstance(own.sites, str):
-        return Project(Sites(shared, {}), own.sites, own.watch, shared)
+        return Project(Sites(shared, {}), own.sites, own.watch, own.mail_admins, shared)
     sites = Sites(shared, own.sites)
     if mistakes := list(sites.mistakes()):
         raise ConfigurationError(*mistakes)
-    return Project(sites, None, own.watch, shared)
+    return Project(sites, None, own.watch, own.mail_admins, shared)
 
 
 @receiver(setting_changed)

@@ -21,7 +21,6 @@ from ..common.pages import (
     Failure,
     Location,
     PageBatch,
-    RowFailure,
     RowRef,
     Same,
     Table,
@@ -205,7 +204,7 @@ class PageMaker:
         )
         return batch, versions
 
-    def _versions(self, rows: RowBatch) -> tuple[Versions, list[RowFailure]]:
+    def _versions(self, rows: RowBatch) -> tuple[Versions, list[Failure]]:
         if self.languages == [None]:
             return Versions(range(rows.count), [None] * rows.count), []
         found: Sequence[Any] = [self.languages] * rows.count
@@ -213,9 +212,7 @@ class PageMaker:
             choose = self._sitemap.get_languages_for_item
             found = each_guarded(lambda item: list(choose(item)), rows.items())
         failures = [
-            RowFailure(rows.name_of(at), codes)
-            for at, codes in enumerate(found)
-            if type(codes) is Failure
+            codes.at(rows.name_of(at)) for at, codes in enumerate(found) if type(codes) is Failure
         ]
         own = [[] if type(codes) is Failure else codes for codes in found] if failures else found
         positions = [row for row, codes in enumerate(own) for _ in codes]

@@ -16,7 +16,7 @@ from django.utils import timezone
 from .. import __version__
 from ..coercion import in_project_zone
 from ..common.database import savepoints
-from ..common.pages import Detail, Failure, PageBatch, RowFailure, RowRef, Same, TimeTexts, guarded
+from ..common.pages import Detail, Failure, PageBatch, RowRef, Same, TimeTexts, guarded
 from ..conf.settings import Site
 from ..core.errors import excerpt
 from ..core.urls import host_of, normalize_url
@@ -171,7 +171,7 @@ class ColumnReader(AttributeReader):
     def _batches(
         self,
         selected: FetchedRows,
-        failures: Sequence[RowFailure],
+        failures: Sequence[Failure],
         media: Sequence[MediaRows] | None,
     ) -> Iterator[PageBatch]:
         """Make the pages. `media` is None if they are too many to hold at once."""
@@ -192,7 +192,7 @@ class ColumnReader(AttributeReader):
         self,
         selected: FetchedRows,
         related: Sequence[Column],
-        failures: Sequence[RowFailure],
+        failures: Sequence[Failure],
         media: Sequence[MediaRows],
     ) -> str:
         """Hash the very rows that would be written, and all else that shapes the XML."""

@@ -8,7 +8,7 @@ from django.contrib.sitemaps import Sitemap
 from django.db.models import Model
 
 from ..common.database import fatal_errors
-from ..common.pages import PAGES_PER_BATCH, Failure, PageBatch, RowFailure, RowRef, guarded
+from ..common.pages import PAGES_PER_BATCH, Failure, PageBatch, RowRef, guarded
 from ..compat.querysets import paging_of
 from ..conf.settings import Site
 from ..core.protocol import MAX_ENTRIES
@@ -104,7 +104,7 @@ class BatchedReader(Reader):
             for piece in narrow(lambda positions: self._ask(rows[positions]), start, stop):
                 if isinstance(piece.result, Failure):
                     bad = rows[piece.positions.start]
-                    yield PageBatch(1, failures=[RowFailure(self._name(bad), piece.result)])
+                    yield PageBatch(1, failures=[piece.result.at(self._name(bad))])
                     yield from self._in_the_languages_left(bad)
                 else:
                     yield from piece.result
@@ -213,7 +213,7 @@ class PagedReader(Reader):
 
     def _find_bad_rows(
         self, finder: RowFinder
-    ) -> tuple[list[RowFailure], Callable[[], object]] | None:
+    ) -> tuple[list[Failure], Callable[[], object]] | None:
         """Find the rows that cannot be loaded, or whose methods raise, and an items() without them.
 
         It never calls get_urls(), which might remember a trial in place of a real page.
@@ -233,7 +233,7 @@ class PagedReader(Reader):
             bad = {row: location for row, location in pages if isinstance(location, Failure)}
         if len(bad) == len(rows):  # so get_urls() does not use these methods
             bad = {}
-        failures = unloaded + [RowFailure(finder.name_of(rows[at]), bad[at]) for at in bad]
+        failures = unloaded + [bad[at].at(finder.name_of(rows[at])) for at in bad]
         if not failures:
             return None
         keys = [each.row.pk for each in unloaded] + [getattr(rows[at], "pk", None) for at in bad]

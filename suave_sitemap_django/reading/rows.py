@@ -9,7 +9,7 @@ from django.core.paginator import Paginator
 from django.db import OperationalError
 from django.db.models import Model, QuerySet
 
-from ..common.pages import Failure, RowFailure, RowRef, guarded
+from ..common.pages import Failure, RowRef, guarded
 from ..compat import querysets
 from ..compat.querysets import is_evaluated, loads_its_own_way, models_of
 from ..models.family import root_of
@@ -76,7 +76,7 @@ def _unless_too_large(call: Callable[[Any], T], rows: object) -> T | Failure:
 @dataclass(frozen=True)
 class Loaded:
     rows: list[Any]
-    failures: list[RowFailure]
+    failures: list[Failure]
     """The rows that Django cannot load, such as one with a corrupt UUID."""
 
 
@@ -91,7 +91,7 @@ def load(rows: Rows, fetch: Callable[[Rows], list[Any]] = list) -> Loaded:
         if not isinstance(piece.result, Failure):
             loaded.rows.extend(piece.result)
             continue
-        loaded.failures.append(RowFailure(_name(rows[piece.positions]), piece.result))
+        loaded.failures.append(piece.result.at(_name(rows[piece.positions])))
         if not loaded.rows and len(loaded.failures) == _MOST_FAILURES_BEFORE_A_GOOD_ROW:
             return Loaded(fetch(rows.all()), [])  # raises what fails the section
     return loaded

@@ -17,8 +17,6 @@ from ..common.pages import (
     PAGES_PER_BATCH,
     Failure,
     PageBatch,
-    RowFailure,
-    RowFlaw,
     RowRef,
     Story,
     Tags,
@@ -150,28 +148,27 @@ class _Rendering:
         self._urlset = answer.urlset()
 
     def batches(self, media: SectionMedia) -> Iterator[PageBatch]:
-        failures: list[RowFailure] = []
+        failures: list[Failure] = []
         flaws = []
         output = guarded(self._template.render, self._urlset)
         if isinstance(output, Failure):
             output, failures = self._without_bad_rows()
-        failures += [
-            RowFailure(self._answer.name_of(item), cause) for item, cause in self._answer.lost()
-        ]
+        failures += [cause.at(self._answer.name_of(item)) for item, cause in self._answer.lost()]
         for error in output.errors:
             loc = error.context.get("loc", "")
             if (error.code, error.context.get("field")) == (SitemapCode.INVALID_URL, "loc"):
                 failure = Failure(error.code, error.context["problem"].rstrip("."))
-                failures.append(RowFailure(self._row_at(loc), failure))
+                failures.append(failure.at(self._row_at(loc)))
             else:
-                flaws.append(RowFlaw(self._row_at(loc), error, loc or None))
+                flaw = Failure(error.code, error.message.removesuffix("."))
+                flaws.append(flaw.at(self._row_at(loc), loc or None))
         yield PageBatch(len(failures), failures=failures, flaws=flaws)
         for start in range(0, len(output.entries), PAGES_PER_BATCH):
             entries = output.entries[start : start + PAGES_PER_BATCH]
             urls = [self._by_location.get(entry.url.loc) for entry in entries]
             yield from self._answer.with_media(media, _batch(entries, self._row_at), urls)
 
-    def _without_bad_rows(self) -> tuple[Output, list[RowFailure]]:
+    def _without_bad_rows(self) -> tuple[Output, list[Failure]]:
         """Find the bad rows, and render the others together, since a template may count them."""
         urlset = self._urlset
 
@@ -187,7 +184,7 @@ class _Rendering:
             }
             output = self._render_or_fail([url for at, url in enumerate(urlset) if at not in bad])
         return output, [
-            RowFailure(self._row_of(urlset[at]), self._named(cause)) for at, cause in bad.items()
+            self._named(cause).at(self._row_of(urlset[at])) for at, cause in bad.items()
         ]
 
     def _render_or_fail(self, urlset: Sequence[UrlInfo]) -> Output:

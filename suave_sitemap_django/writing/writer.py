@@ -30,9 +30,9 @@ class Writer:
 
     def write(self, batch: PageBatch) -> None:
         for failed in batch.failures:
-            self._leave_out(failed.row, failed.failure.as_error())
+            self._leave_out(failed.row, failed.as_error())
         for flaw in batch.flaws:
-            self._report(flaw.row, flaw.error, flaw.url)
+            self._report(flaw.row, flaw.as_error(), flaw.url)
         if not batch.locations:
             return
         self._note_unknown_extensions(batch)
