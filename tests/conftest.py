@@ -9,6 +9,7 @@ from django.urls import clear_url_caches
 from hypothesis import HealthCheck, settings
 
 from tests.support.effort import examples
+from tests.testapp.apps import overheard
 
 settings.register_profile(
     "seeded",
@@ -27,6 +28,13 @@ def _never_wait_for_the_disk():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(os, "fsync", os.fstat)  # which still refuses a closed file
         yield
+
+
+@pytest.fixture(autouse=True)
+def _no_receiver_sees_our_bookkeeping():
+    overheard.clear()
+    yield
+    assert overheard == []
 
 
 @receiver(setting_changed)

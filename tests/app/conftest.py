@@ -11,21 +11,19 @@ from django.utils import timezone
 
 from tests.support.needs import need
 from tests.support.shop import NOON, start, use, wait_until
-from tests.testapp import sitemaps
+from tests.testapp import apps, sitemaps
 from tests.testapp.storages import Watched
 
 
 @pytest.fixture(autouse=True)
-def _shop(transactional_db, settings, tmp_path):
-    """Real commits, three rows to a shard, and a storage of the test's own."""
+def _shop(transactional_db, settings, tmp_path, request):
+    """Real commits, three rows to a shard, and a media folder of the test's own."""
     settings.MEDIA_ROOT = str(tmp_path)
-    settings.STORAGES = {
-        **settings.STORAGES,
-        "shards": {"BACKEND": "tests.testapp.storages.Watched"},
-    }
-    settings.SUAVE_SITEMAP = {**settings.SUAVE_SITEMAP, "STORAGE": "shards", "ROWS_PER_SHARD": 3}
+    settings.SUAVE_SITEMAP = {**settings.SUAVE_SITEMAP, "ROWS_PER_SHARD": 3}
     Watched.calls, Watched.hook = [], None
     use(products=sitemaps.Products)
+    if "watched_storage" in request.fixturenames:  # before any fixture that builds
+        request.getfixturevalue("watched_storage")
 
 
 @pytest.fixture
@@ -34,6 +32,16 @@ def configure(settings):
         settings.SUAVE_SITEMAP = {**settings.SUAVE_SITEMAP, **keys}
 
     return change
+
+
+@pytest.fixture
+def nobody_listens():
+    """Takes the nosy receivers away, since they cost every model its fast deletes."""
+    for signal_of_models in apps.SIGNALS:
+        signal_of_models.disconnect(apps.pry)
+    yield
+    for signal_of_models in apps.SIGNALS:
+        signal_of_models.connect(apps.pry)
 
 
 @pytest.fixture
@@ -52,11 +60,21 @@ def set_host_clock(monkeypatch):
 
 
 @pytest.fixture
-def store_in(settings):
+def store_in(settings, configure):
+    """Adds a storage. The one named "shards" takes the shards out of the database."""
+
     def change(backend, alias="shards", **options):
         settings.STORAGES = {**settings.STORAGES, alias: {"BACKEND": backend, "OPTIONS": options}}
+        if alias == "shards":
+            configure(STORAGE=alias)
 
     return change
+
+
+@pytest.fixture
+def watched_storage(store_in):
+    """Keeps the shards on a disk, where `Watched` and `stored_files()` see them."""
+    store_in("tests.testapp.storages.Watched")
 
 
 @pytest.fixture(params=[sitemaps.Products, sitemaps.DeclaredProducts], ids=["methods", "declared"])

@@ -154,6 +154,7 @@ def test_a_build_that_is_ended_is_failing_until_its_work_is_done(client, number)
     assert line(client).startswith("Healthy.")
 
 
+@pytest.mark.usefixtures("watched_storage")
 def test_a_build_that_fails_its_checks_is_failing(client, configure):
     build_sitemaps()
     configure(STORAGE="nowhere")
@@ -326,6 +327,7 @@ def test_broken_settings_give_the_pages_with_the_error(client, configure, keys, 
 
 
 @pytest.mark.parametrize("storage", ["shards", None])
+@pytest.mark.usefixtures("watched_storage")
 def test_missing_files_are_a_failure(client, configure, settings, storage):
     configure(STORAGE=storage)
     add_products(*range(1, 8))
@@ -345,6 +347,7 @@ def test_missing_files_are_a_failure(client, configure, settings, storage):
     assert line(client).startswith("Healthy.")
 
 
+@pytest.mark.usefixtures("watched_storage")
 def test_every_sites_folder_is_searched_or_the_line_says_so(client, configure, monkeypatch):
     entries = {f"s{n}": {"BASE_URL": f"https://s{n}.test", "PREFIX": f"s{n}"} for n in range(12)}
     configure(SITES=entries)

@@ -91,12 +91,14 @@ def test_problems_of_one_kind_are_printed_together_and_in_full_with_v2(configure
     assert len(command("build_sitemaps", "-v2").err.splitlines()) == 1401
 
 
+@pytest.mark.usefixtures("watched_storage")
 def test_a_dry_run_reports_and_writes_nothing():
     report = json.loads(command("build_sitemaps", "--dry-run", "--json").out)
     assert [each["shards_written"] for each in report["sections"]] == [2, 1]
     assert (stored_files(), Section.objects.count(), Build.objects.count()) == (set(), 0, 0)
 
 
+@pytest.mark.usefixtures("watched_storage")
 def test_strict_publishes_nothing_when_there_is_any_problem():
     assert command("build_sitemaps", "--strict").status == 0
     before, files = crawl(), stored_files()

@@ -30,6 +30,7 @@ pytestmark = pytest.mark.usefixtures("for_children")
 
 
 @pytest.mark.parametrize("storage", ["shards", None])
+@pytest.mark.usefixtures("watched_storage")
 def test_two_workers_give_the_result_of_a_local_build(start_worker, configure, storage):
     configure(STORAGE=storage)
     add_products(*range(1, 31))
@@ -44,6 +45,7 @@ def test_two_workers_give_the_result_of_a_local_build(start_worker, configure, s
     assert crawl() == published
 
 
+@pytest.mark.usefixtures("watched_storage")
 def test_a_worker_killed_in_mid_build_costs_a_retry(start_worker, configure):
     configure(CELERY_WAIT_SECONDS=8)
     add_products(*range(1, 13), slug="wait")
@@ -56,6 +58,7 @@ def test_a_worker_killed_in_mid_build_costs_a_retry(start_worker, configure):
     assert (locs(), len(stored_files())) == (product_urls(*range(1, 13), slug="wait"), 4)
 
 
+@pytest.mark.usefixtures("watched_storage")
 def test_a_job_that_runs_twice_is_harmless(start_worker, configure):
     configure(CELERY_WAIT_SECONDS=8)
     add_products(1, slug="wait")
@@ -112,6 +115,7 @@ def test_a_pool_process_that_dies_is_a_clear_failure(start_worker):
         ({"environment": {"TEST_RELEASE": "0.5"}}, "code"),
     ],
 )
+@pytest.mark.usefixtures("watched_storage")
 def test_a_worker_on_other_code_or_settings_is_refused(start_worker, options, difference):
     add_products(1)
     start_worker(**options)

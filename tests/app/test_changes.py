@@ -28,7 +28,7 @@ from tests.testapp.models import Maker, Offer, Photo, Product
 from tests.testapp.sitemaps import About
 from tests.testapp.storages import Watched
 
-pytestmark = pytest.mark.usefixtures("either_kind")
+pytestmark = pytest.mark.usefixtures("either_kind", "watched_storage")
 
 
 @pytest.fixture

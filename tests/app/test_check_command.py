@@ -70,6 +70,7 @@ def test_nothing_published_is_a_finding():
         lambda file: file.write_bytes(file.read_bytes()[:-9] + bytes(9)),
     ],
 )
+@pytest.mark.usefixtures("watched_storage")
 def test_a_missing_or_damaged_file_is_named_and_force_mends_it(harm):
     add_products(1)
     build_sitemaps()
@@ -180,6 +181,7 @@ def stale(max_age=3600):
     return [line.partition(":")[0] for line in done.out.splitlines() if "SITEMAP.STALE" in line]
 
 
+@pytest.mark.usefixtures("watched_storage")
 def test_max_age_names_the_sections_without_a_recent_success_and_reads_no_shard():
     add_products(1)
     use(products=Products, about=About)

@@ -328,6 +328,7 @@ def test_a_take_down_never_waits_for_a_bug_fix(configure, settings, fault, skip_
     assert (build_sitemaps().ok, keys()[:7]) == (True, list(range(1, 8)))
 
 
+@pytest.mark.usefixtures("watched_storage")
 def test_a_take_down_that_the_storage_refuses_is_said_and_tried_again():
     use(products=DeclaredProducts)
     build_sitemaps()

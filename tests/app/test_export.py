@@ -444,7 +444,7 @@ def test_an_export_that_is_newer_than_a_restored_database_is_replaced(public, co
         for model in state:
             model.objects.all().delete()
         for row in serializers.deserialize("json", backup):
-            row.save()
+            type(row.object).objects.bulk_create([row.object])
     assert build_sitemaps().ok
     assert (exported(public), names(public)) == (product_urls(*KEYS), files(1, 2, 3))
 

@@ -40,6 +40,8 @@ from tests.testapp.models import Product
 from tests.testapp.sitemaps import About, Products
 from tests.testapp.storages import Watched
 
+pytestmark = pytest.mark.usefixtures("watched_storage")
+
 KEYS = range(1, 7)
 
 

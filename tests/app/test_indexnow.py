@@ -160,6 +160,7 @@ def test_a_removed_sections_urls_are_sent(endpoint):
     assert announced(endpoint) == product_urls(10, 20, 30, 40)
 
 
+@pytest.mark.usefixtures("watched_storage")
 def test_only_changed_shards_are_read(endpoint):
     touch(40)
     build_sitemaps()

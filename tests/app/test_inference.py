@@ -348,6 +348,7 @@ class Listing(Sitemap):
         return []
 
 
+@pytest.mark.usefixtures("watched_storage")
 def test_explain_names_the_first_obstacle_and_builds_nothing():
     use(
         declared=sitemaps.DeclaredProducts,
@@ -436,7 +437,9 @@ def test_explain_finds_a_query_for_each_row(rows, read, remedy, members):
     def location(self, row):
         return f"/{row.pk}/{bool(read(row))}"
 
-    way = explained(a=section(rows.order_by("pk"), location=location, **members))["a"]
+    way = explained(
+        a=section(rows.order_by("pk"), location=location, infer_columns=False, **members)
+    )["a"]
     assert (remedy or "") in way
     assert ("for each row" in way) == bool(remedy)
 

@@ -28,6 +28,8 @@ from tests.testapp.models import Product
 from tests.testapp.sitemaps import DeclaredProducts
 from tests.testapp.storages import Watched
 
+pytestmark = pytest.mark.usefixtures("watched_storage")
+
 KEYS = range(1, 7)
 IMPATIENT = {
     "postgresql": {"options": "-c lock_timeout=300"},

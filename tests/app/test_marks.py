@@ -109,6 +109,7 @@ def test_a_rollback_takes_only_its_own_marks():
 
 
 @on_a_server
+@pytest.mark.usefixtures("watched_storage")
 def test_a_mark_with_a_lower_id_that_commits_during_a_build_is_not_lost():
     with ThreadPoolExecutor(1) as slow_editor:
         slow_editor.submit(lambda: (transaction.set_autocommit(False), edit(1))).result()
@@ -120,6 +121,7 @@ def test_a_mark_with_a_lower_id_that_commits_during_a_build_is_not_lost():
     assert (edited(), marked()) == ([1, 5], [])
 
 
+@pytest.mark.usefixtures("watched_storage")
 def test_a_mark_that_comes_after_its_range_was_read_is_published_before_the_build_ends():
     def edit_once(call):
         if call == "save":
@@ -179,6 +181,7 @@ def test_an_edit_waits_for_a_section_that_only_newer_settings_know():
     assert (pending().ok, edited()) == (True, [5, 5])
 
 
+@pytest.mark.usefixtures("watched_storage")
 def test_a_caller_does_one_further_round_however_many_others_count_on_it():
     rounds = []
 
@@ -194,6 +197,7 @@ def test_a_caller_does_one_further_round_however_many_others_count_on_it():
     assert rounds == ["s0", "s1"]
 
 
+@pytest.mark.usefixtures("watched_storage")
 def test_a_caller_who_meets_a_builds_last_round_waits_and_publishes_for_itself():
     def edit_and_build():
         try:

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from suave_sitemap_django.api import build_sitemaps
-from suave_sitemap_django.models import Build, Exclusion, PageChange, Section, SiteIndex
+from suave_sitemap_django.models import Build, Exclusion, PageChange
 from suave_sitemap_django.publishing import changes
 from tests.support.effort import examples
 from tests.support.shop import (
@@ -21,6 +21,7 @@ from tests.support.shop import (
     command,
     crawl,
     entries,
+    forget_all_builds,
     let_time_pass,
     locs,
     product_urls,
@@ -78,6 +79,7 @@ def test_the_report_and_the_log_name_each_change(settings, use_tz):
     assert abs(timezone.now() - row.time) < timedelta(minutes=5)
 
 
+@pytest.mark.usefixtures("watched_storage")
 def test_a_dry_run_gives_them_and_v2_prints_them():
     edit()
     before = crawl(), stored_files()
@@ -158,6 +160,7 @@ def test_changes_are_kept_for_30_days():
         assert len(logged()) == left
 
 
+@pytest.mark.usefixtures("watched_storage")
 def test_a_lost_file_is_mended_and_what_could_not_be_compared_is_said():
     for file in stored_files():
         file.unlink()
@@ -199,8 +202,9 @@ EDITS = st.one_of(
 @settings(max_examples=examples(15))
 @given(st.lists(st.lists(EDITS, min_size=1, max_size=4), min_size=2, max_size=4))
 def test_replaying_the_log_over_the_first_build_gives_what_is_published(rounds):
-    for model in (Product, Exclusion, PageChange, Section, SiteIndex):
+    for model in (Product, Exclusion):
         model.objects.all().delete()
+    forget_all_builds()
     keyed = section(Product.objects.filter(rank=None), DeclaredProducts)
     listed = section(None, items=lambda self: list(Product.objects.filter(rank=1).order_by("pk")))
     use(keyed=keyed, listed=listed)

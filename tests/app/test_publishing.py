@@ -163,6 +163,7 @@ def test_a_build_that_is_stopped_inside_its_commit_is_taken_over(for_children):
     assert locs() == product_urls(1, 2, 3, 4, slug="fresh")
 
 
+@pytest.mark.usefixtures("watched_storage")
 def test_the_lease_is_checked_inside_the_commits_transaction():
     Product.objects.update(slug="stale")
     Watched.calls.clear()
@@ -180,6 +181,7 @@ def test_the_lease_is_checked_inside_the_commits_transaction():
     assert locs() == product_urls(1, 2, 3, 4)
 
 
+@pytest.mark.usefixtures("watched_storage")
 def test_a_sweep_leaves_the_files_of_a_later_build():
     folder = stored_files().pop().parent
     earlier, later = (folder / f"products.{token}.0123456789ab.xmlgz" for token in (1, 2**62))
@@ -200,6 +202,7 @@ def other_writer():
     connection.close()
 
 
+@pytest.mark.usefixtures("watched_storage")
 def test_a_build_outwaits_another_writer_on_sqlite(other_writer):
     def lock_for_a_while(call):
         if call == "save" and not other_writer.in_transaction:
@@ -281,6 +284,7 @@ def test_a_failed_section_still_counts_its_bad_rows():
     assert problems(build_sitemaps()) == [(None, "SECTION_FAILED"), ("5", "ROW_FAILED")]
 
 
+@pytest.mark.usefixtures("watched_storage")
 def test_a_site_with_more_shards_than_an_index_takes_keeps_what_it_had(monkeypatch):
     monkeypatch.setattr(site, "MAX_ENTRIES", 2)
     add_products(5, 6)
@@ -291,6 +295,7 @@ def test_a_site_with_more_shards_than_an_index_takes_keeps_what_it_had(monkeypat
 
 
 @pytest.mark.parametrize("path", ["/sitemap-products-1.xml.gz", "/sitemap-products-1.xml"])
+@pytest.mark.usefixtures("watched_storage")
 def test_a_file_whose_checksum_is_wrong_is_not_served(client, path):
     for file in stored_files():
         data = bytearray(file.read_bytes())

@@ -429,7 +429,7 @@ def test_a_cascade_takes_a_few_more_queries_however_many_rows_it_has(watch):
     assert len(marked()) == 300
 
 
-def test_models_that_are_not_watched_keep_their_fast_deletes(watch):
+def test_models_that_are_not_watched_keep_their_fast_deletes(watch, nobody_listens):
     watch("testapp.Product")
     for model in (Photo, Product.stockists.through):
         assert Collector("default").can_fast_delete(model.objects.all())

@@ -7,9 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from suave_sitemap_django.api import build_sitemaps
-from suave_sitemap_django.models import Section
 from tests.support.effort import examples
-from tests.support.shop import locs, section, use
+from tests.support.shop import forget_all_builds, locs, section, use
 from tests.watchapp.models import Aisle, Award, Item, Picture, Tag
 
 WATCH = ["Item", "Picture.item", "Aisle.items", "Tag.items", "Tag.winners"]
@@ -103,13 +102,13 @@ def restock():
 
 def check(sequence):
     restock()
-    Section.objects.all().delete()  # so that the next build is a first one
+    forget_all_builds()
     assert build_sitemaps().ok
     for step in sequence:
         perform(step)
     assert build_sitemaps(pending=True).ok
     from_marks = locs()
-    Section.objects.all().delete()
+    forget_all_builds()
     assert build_sitemaps().ok
     assert from_marks == locs()
 

@@ -27,6 +27,7 @@ from tests.testapp.storages import Watched
 SHARD = "/sitemap-products-1.xml.gz"
 
 
+@pytest.mark.usefixtures("watched_storage")
 def test_the_adapter_is_atomic_on_a_local_disk(tmp_path):
     adapter = DjangoStorageAdapter(Watched(tmp_path, allow_overwrite=True))
     adapter.write("a.xml", b"old")
@@ -57,6 +58,7 @@ def test_the_adapter_stays_inside_the_storage(tmp_path):
         DjangoStorageAdapter(FileSystemStorage(tmp_path / "inside")).write("../a.xml", b"")
 
 
+@pytest.mark.usefixtures("watched_storage")
 def test_the_set_is_served_from_the_old_storage_until_it_is_built_in_the_new(configure, store_in):
     add_products(1)
     build_sitemaps()
@@ -118,6 +120,7 @@ def test_a_storage_that_asks_the_connection_gets_that_of_the_request(remote, mon
     assert (locs(), seen) == (product_urls(1), [("oak", 1)])
 
 
+@pytest.mark.usefixtures("watched_storage")
 def test_a_build_waits_for_a_dead_bucket_once(configure, monkeypatch):
     configure(GRACE_SECONDS=0, EXPORT={"STORAGE": "shards"})
     use(a=Products, b=Products, c=Products)
@@ -131,6 +134,7 @@ def test_a_build_waits_for_a_dead_bucket_once(configure, monkeypatch):
     assert Watched.calls == ["before save", "delete"]  # on a disk, of the temporary file
 
 
+@pytest.mark.usefixtures("watched_storage")
 def test_the_sweep_gives_up_at_the_first_failure_and_the_next_build_goes_on(configure):
     configure(GRACE_SECONDS=0)
     add_products(*range(1, 8))

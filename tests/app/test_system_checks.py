@@ -58,6 +58,7 @@ def test_good_settings_pass(configure):
         ({"INDEXNOW": {"KEY": "a" * 8, "URL": "x"}}, "E009", "URL"),
     ],
 )
+@pytest.mark.usefixtures("watched_storage")
 def test_a_mistake_is_a_numbered_check_with_a_hint(configure, keys, number, text):
     configure(**keys)
     assert list(found()) == [number]
@@ -125,6 +126,7 @@ def test_urls_that_are_missing_or_not_at_the_root(settings, patterns, number):
     assert list(found()) == [number]
 
 
+@pytest.mark.usefixtures("watched_storage")
 def test_a_storage_in_the_working_directory(settings):
     settings.MEDIA_ROOT = ""
     assert list(found()) == ["W003"]

@@ -124,6 +124,7 @@ def test_a_rename_that_the_watcher_finishes_removes_no_page(watch_clock):
     assert said_removed_but_listed() == []
 
 
+@pytest.mark.usefixtures("watched_storage")
 def test_one_lost_file_does_not_stop_a_take_down_from_another(client):
     add_products(*range(1, 7))
     build_sitemaps()
@@ -334,6 +335,7 @@ def test_the_clock_as_lastmod_is_noticed_beside_pages_without_one(clock):
     assert log() == []
 
 
+@pytest.mark.usefixtures("watched_storage")
 def test_take_down_while_failing_is_not_repeated_each_turn(configure):
     add_products(*range(1, 31))
     configure(EXCLUDE=["/nothing/"])

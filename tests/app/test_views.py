@@ -16,6 +16,8 @@ from tests.testapp.models import Product
 from tests.testapp.sitemaps import About, Products
 from tests.testapp.storages import Watched
 
+pytestmark = pytest.mark.usefixtures("watched_storage")
+
 INDEX, PACKED, PLAIN = "/sitemap.xml", "/sitemap-products-1.xml.gz", "/sitemap-products-1.xml"
 SECTION = "/sitemap-products.xml"
 GZIP = {"accept-encoding": "br, gzip"}

@@ -54,6 +54,7 @@ def count_edited():
     return sum(loc.endswith("/new/") for loc in locs())
 
 
+@pytest.mark.usefixtures("watched_storage")
 def test_it_builds_what_is_new_and_then_an_idle_turn_is_one_query(watcher):
     assert locs() == product_urls(*range(1, 12))
     Watched.calls.clear()
@@ -62,6 +63,7 @@ def test_it_builds_what_is_new_and_then_an_idle_turn_is_one_query(watcher):
     assert (len(queries), Watched.calls) == (1, [])
 
 
+@pytest.mark.usefixtures("watched_storage")
 def test_a_mark_is_published_by_the_next_turn_without_listing_the_storage(watcher):
     for key in range(1, 12):
         edit(key)
@@ -130,6 +132,7 @@ def test_a_failing_section_is_logged_once_tried_again_later_and_holds_up_no_othe
     ]
 
 
+@pytest.mark.usefixtures("watched_storage")
 def test_a_trouble_is_logged_once_though_it_names_a_new_file_each_time(watcher, caplog):
     Watched.hook = lambda call: call == "save" and 1 / 0
     for key in (1, 2, 3):
@@ -139,6 +142,7 @@ def test_a_trouble_is_logged_once_though_it_names_a_new_file_each_time(watcher, 
     assert len([line for line in lines if "could not write" in line]) == 1
 
 
+@pytest.mark.usefixtures("watched_storage")
 def test_it_outlives_a_storage_outage(watcher, watch_clock):
     Watched.hook = lambda call: 1 / 0
     edit(1)
@@ -334,6 +338,7 @@ def test_it_retries_a_section_that_failed_in_another_process(watcher, watch_cloc
     assert count_edited() == 1
 
 
+@pytest.mark.usefixtures("watched_storage")
 def test_it_does_not_wait_for_a_lease_that_it_could_not_give_back(watcher):
     def lose_the_database(execute, sql, *rest):
         if "save" in Watched.calls:

@@ -13,10 +13,11 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from django.apps import apps
 from django.conf import settings
 from django.contrib.sitemaps import Sitemap
 from django.core.management import CommandError, call_command
-from django.db import connection, connections
+from django.db import connection, connections, transaction
 from django.db.models import F
 from django.test import Client
 
@@ -34,6 +35,7 @@ from suave_sitemap_django.models import (
     SharpFall,
     SiteIndex,
 )
+from suave_sitemap_django.models.state import State
 from tests.testapp import sitemaps
 from tests.testapp.models import Product
 
@@ -57,7 +59,6 @@ def section(rows, base=Sitemap, /, **members):
     """A Sitemap class over a queryset or a list. The items of a list of paths are locations."""
     if isinstance(rows, list) and all(isinstance(row, str) for row in rows):
         members.setdefault("location", lambda self, item: item)
-    members.setdefault("infer_columns", False)  # its methods are called, unless a test asks
     items = rows if isinstance(rows, list) else None
     return type("Section", (base,), {"items": lambda self: items or rows[:], **members})
 
@@ -133,11 +134,20 @@ def let_time_pass(seconds):
         model.objects.update(**{field: F(field) - seconds for field in fields})
     PageChange.objects.update(time=F("time") - timedelta(seconds=seconds))
     for row in DailyCount.objects.all():
-        row.day -= timedelta(days=int(seconds / 86_400))
-        row.save()
+        earlier = row.day - timedelta(days=int(seconds / 86_400))
+        DailyCount.objects.filter(pk=row.pk).update(day=earlier)
+
+
+def forget_all_builds():
+    """Empties our bookkeeping, so that the next build is a first one."""
+    with connection.constraint_checks_disabled(), transaction.atomic():
+        for model in apps.get_app_config("suave_sitemap_django").get_models():
+            if issubclass(model, State):
+                model.objects.all().delete()
 
 
 def stored_files():
+    assert "shards" in settings.STORAGES, "This test needs the fixture watched_storage."
     return {path for path in Path(settings.MEDIA_ROOT, "sitemaps").rglob("*") if path.is_file()}
 
 
