@@ -154,7 +154,17 @@ def instantiate(section: Any, site: Site) -> Any:
 def _request_parameter(section: Any) -> inspect.Parameter | None:
     if getattr(section, "__init__", None) is object.__init__:  # whose signature is slow to read
         return None
-    return inspect.signature(section).parameters.get("request")
+    return signature_of(section).parameters.get("request")
+
+
+def signature_of(function: Any, *, follow_wrapped: bool = True) -> inspect.Signature:
+    """Read a signature without evaluating its annotations, whose names may not be imported."""
+    options: dict[str, Any] = {"follow_wrapped": follow_wrapped}
+    if sys.version_info >= (3, 14):
+        from annotationlib import Format
+
+        options["annotation_format"] = Format.STRING
+    return inspect.signature(function, **options)
 
 
 class SiteRequest(WSGIRequest):

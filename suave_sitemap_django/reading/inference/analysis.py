@@ -27,6 +27,7 @@ from django.utils import encoding, http, text, timezone, translation
 
 from ...compat.querysets import FIELD_HOOKS, added_names
 from ...compat.urlconf import is_reverse_patched, patterns_of
+from ..description import signature_of
 from ..routes import Arguments, custom_converters
 from .functions import Obstacle, definition_of, is_of_a_library
 from .hooks import IMMUTABLE_FIELDS, member, own_hook, owner_of
@@ -260,7 +261,7 @@ class _Function:
         self._outer = {name: cell.cell_contents for name, cell in cells}
 
     def run(self, given: Sequence[Value], named: Mapping[str, Value]) -> Value:
-        signature = inspect.signature(self._function, follow_wrapped=False)
+        signature = signature_of(self._function, follow_wrapped=False)
         try:
             bound = signature.bind(*given, **named).arguments
         except TypeError:
