@@ -27,7 +27,7 @@ from .by_get_urls import get_urls_reader
 from .declarations import NewsSitemap
 from .keys import Key
 from .media.section import SectionMedia, plain_media
-from .rows import Rows
+from .rows import Rows, in_groups, load
 from .variants import limited_to, model_rows
 
 WINDOW = timedelta(hours=48)
@@ -101,19 +101,21 @@ class NewsReader(Reader):
         def around(inner: ToBatches) -> ToBatches:
             return partial(self._with_stories, inner)
 
-        fresh = partial(limited_to, self.sitemap, partial(self._as_items_left_them, rows))
-        reader = get_urls_reader(fresh(), self.site, self.is_own_host, fresh, around)
-        reader.keys = None  # so that the rows keep their order
-        yield from reader.select(None, None, None).batches()
-
-    def _as_items_left_them(self, rows: Rows) -> Rows:
-        if not self._loaded:
-            return rows.all()
-        dates = dict(rows.prefetch_related(None).values_list("pk", _PUBLISHED))
-        kept = [self._loaded[key] for key in dates if key in self._loaded]
+        # Only keys are sorted, since MySQL cannot sort a row that has a large JSON value.
+        dated = load(rows.prefetch_related(None).values_list("pk", _PUBLISHED))
+        dates, failures, by_key = dict(dated.rows), dated.failures, self._loaded
+        if not by_key:
+            loads = list(map(load, in_groups(unsliced(rows).order_by(), "pk", list(dates))))
+            by_key = {row.pk: row for loaded in loads for row in loaded.rows}
+            failures += [failure for loaded in loads for failure in loaded.failures]
+        kept = [by_key[key] for key in dates if key in by_key]
         for row in kept:
             setattr(row, _PUBLISHED, dates[row.pk])
-        return as_evaluated(rows, kept)
+        if failures:
+            yield PageBatch(len(failures), failures=failures)
+        fresh = partial(limited_to, self.sitemap, partial(as_evaluated, rows, kept))
+        reader = get_urls_reader(fresh(), self.site, self.is_own_host, fresh, around)
+        yield from reader.select(None, None, None).batches()
 
     def _with_stories(
         self, to_batches: ToBatches, answer: Answer, media: SectionMedia
