@@ -2,7 +2,7 @@ import os
 
 import pytest
 from django.core.signals import setting_changed
-from django.db import connections, transaction
+from django.db import connection, connections, transaction
 from django.dispatch import receiver
 from django.test import TransactionTestCase
 from django.urls import clear_url_caches
@@ -35,6 +35,18 @@ def _no_receiver_sees_our_bookkeeping():
     overheard.clear()
     yield
     assert overheard == []
+
+
+@pytest.fixture(params=[True, False], ids=["ids", "no ids"])
+def ids_come_back(request, monkeypatch):
+    """Runs a test again as on MySQL, whose INSERT returns no rows."""
+    if not request.param:
+        if connection.vendor != "mysql":
+            pytest.skip("only MariaDB can stand in for MySQL")
+        features = connection.features
+        for name in ("can_return_columns_from_insert", "can_return_rows_from_bulk_insert"):
+            monkeypatch.setattr(type(features), name, False)
+            monkeypatch.delitem(vars(features), name, raising=False)
 
 
 @receiver(setting_changed)

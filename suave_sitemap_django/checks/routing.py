@@ -6,19 +6,20 @@ from textwrap import shorten
 
 from django.conf import settings
 from django.core.checks import CheckMessage
-from django.urls import NoReverseMatch, get_script_prefix, reverse
+from django.urls import NoReverseMatch, get_script_prefix, resolve, reverse
 from django.utils import translation
 
 from ..common.pages import Failure, guarded
-from ..compat.routed_views import RoutedView, routed_views
+from ..compat.patches import until_a_query
+from ..compat.routed_views import RoutedView, is_our_view, routed_views
 from ..conf.context import urls_of
 from ..conf.settings import MAIN_SITE, Site, slug_of
-from ..published.site import INDEX_NAME, PublishedSite, section_index_name
+from ..published.site import INDEX_NAME, PublishedSite, section_index_name, shard_name
 from ..reading.declarations import InLanguage, NewsSitemap
 from ..reading.description import is_of_a_cms
 from ..reading.templates import DEFAULT_NAME
 from . import warning
-from .sections import _until_a_query, known_sections
+from .sections import known_sections
 
 _THEN_COMPARE = "Then run check_sitemaps --compare."
 _INCLUDE = 'Add path("", include("suave_sitemap_django.urls")), outside i18n_patterns.'
@@ -39,7 +40,7 @@ def check_urls(site: Site) -> list[CheckMessage]:
             covered = "a sitemap and an IndexNow key cover" if site.indexnow else "a sitemap covers"
             message = f"The index is at {path}, and {covered} only URLs below its own folder."
             return [warning(2, message, _INCLUDE)]
-        return list(_check_taken_names(site))
+        return _check_projects_routes(site)
 
 
 def _check_export_url(site: Site) -> Iterator[CheckMessage]:
@@ -55,21 +56,42 @@ def _check_export_url(site: Site) -> Iterator[CheckMessage]:
         yield warning(2, message, f"{hint} Or include our URLs.")
 
 
-def _check_taken_names(site: Site) -> Iterator[CheckMessage]:
-    """Find the project's routes that have the name of a section's index or of its shards."""
-    names = {slug_of(name): name for name in known_sections(site)}
+def _check_projects_routes(site: Site) -> list[CheckMessage]:
+    """Find the project's routes that have the name of a file of ours, or answer in its place."""
+    sections = {slug_of(name): name for name in known_sections(site)}
+    by_route: dict[str, CheckMessage] = {}
     for view in routed_views():
         route = str(view)
-        plain = re.sub(r"[\\^$]", "", route)
-        for slug, name in names.items() if plain.startswith("sitemap-") else ():
-            if re.match(rf"sitemap-{re.escape(slug)}-([<(]|\d+(\.|$))", plain):
-                file = "a shard"
-            elif plain == section_index_name(slug) and not view.is_old_view:  # ours replaces that
-                file = "the index"
-            else:
-                continue
-            message = f"The project's route {route!r} has the name of {file} of {name!r}."
-            yield warning(5, message, "Only one of them can answer. Rename either.")
+        if file := _file_named_by(view, sections):
+            message = f"The project's route {route!r} has the name of {file}."
+            by_route[route] = warning(5, message, "Only one of them can answer. Rename either.")
+
+    files = [INDEX_NAME]
+    for slug in sections:
+        files += [section_index_name(slug), shard_name(slug, 1), shard_name(slug, 1, gzipped=False)]
+    if site.indexnow:
+        files.append(f"{site.indexnow.key}.txt")
+    for file in files:
+        with until_a_query():
+            match = guarded(resolve, f"/{file}")  # this runs the project's converters
+            if not isinstance(match, Failure) and not is_our_view(match.func):
+                message = f"The project's route {match.route!r} answers /{file} before we can."
+                hint = 'Put path("", include("suave_sitemap_django.urls")) first in urlpatterns.'
+                by_route.setdefault(match.route, warning(10, message, hint))
+    return list(by_route.values())
+
+
+def _file_named_by(view: RoutedView, sections: Mapping[str, str]) -> str | None:
+    """Say which file of ours a route has the name of, if any. `sections` are names by slug."""
+    route = re.sub(r"[\\^$]", "", str(view))  # without the signs of a regular expression
+    if not route.startswith("sitemap-"):
+        return None
+    for slug, name in sections.items():
+        if re.match(rf"sitemap-{re.escape(slug)}-([<(]|\d+(\.|$))", route):
+            return f"a shard of {name!r}"
+        if route == section_index_name(slug) and not view.is_old_view:  # ours replaces that
+            return f"the index of {name!r}"
+    return None
 
 
 def check_old_views(site: Site) -> list[CheckMessage]:
@@ -88,7 +110,7 @@ def check_old_views(site: Site) -> list[CheckMessage]:
 
 def _old_sections(route: RoutedView) -> dict[str, object] | None:
     """Return the view's sections, or None if listing them raises or needs the database."""
-    with _until_a_query():
+    with until_a_query():
         found = guarded(route.sections)
         return None if isinstance(found, Failure) else found
     return None

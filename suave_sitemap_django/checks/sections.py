@@ -1,55 +1,41 @@
-"""Whether a site's sections can be loaded, and are declared rightly."""
+"""Whether a site's sections can be loaded, and are declared rightly.
+
+Whatever needs the database is left for the build to check.
+"""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from typing import Any, NoReturn
+from contextlib import suppress
+from typing import Any
 
 from django.core.checks import CheckMessage
-from django.db import connections
 
 from ..common.pages import guarded
+from ..compat.patches import until_a_query
 from ..conf.context import NoCurrentSite, urls_of
-from ..conf.settings import ConfigurationError, Mistake, Site
+from ..conf.settings import ConfigurationError, Site, mistake
 from ..core.errors import describe
 from ..reading.declarations import InLanguage
 from ..reading.opening import check_declarations
 from ..reading.templates import is_written_by_hand, projects_override
 from ..sitemaps import QuerySetSitemap
-from . import error, errors_of, warning
-
-
-class _NeedsDatabase(BaseException):
-    """Passes every `except Exception` in the project's code."""
-
-
-def _refuse_query(*_: object) -> NoReturn:
-    raise _NeedsDatabase
-
-
-@contextmanager
-def _until_a_query() -> Iterator[None]:
-    """Stop at the first query. What needs the database is left for the build to check."""
-    with ExitStack() as stack, suppress(_NeedsDatabase):
-        for connection in connections.all():
-            stack.enter_context(connection.execute_wrapper(_refuse_query))
-        yield
+from . import warning
 
 
 def known_sections(site: Site) -> dict[str, Any]:
     """Return a site's sections, or none if they need the database or the site's context."""
-    with _until_a_query(), suppress(ConfigurationError):
+    with until_a_query(), suppress(ConfigurationError):
         return site.sections()
     return {}
 
 
 def check_sections(site: Site) -> Iterator[CheckMessage]:
     try:
-        with _until_a_query():
+        with until_a_query():
             site.sections()
     except ConfigurationError as refusal:
         # A mapping may ask which site is being built, and none is.
         if not isinstance(refusal.__cause__, NoCurrentSite):
-            yield from errors_of(refusal)
+            yield from refusal.mistakes
     for name, section in known_sections(site).items():
         if isinstance(section, InLanguage):
             section = section.section
@@ -65,7 +51,7 @@ def check_override(site: Site) -> list[CheckMessage]:
         override = projects_override()
         return override is not None and is_written_by_hand(override, site)
 
-    with _until_a_query():
+    with until_a_query():
         if guarded(is_ignored) is True:  # a template that raises is for the build to report
             message = "The template sitemap.xml does not use `urlset`, so it is not published."
             hint = (
@@ -77,7 +63,7 @@ def check_override(site: Site) -> list[CheckMessage]:
 
 
 def _check_declared(site: Site, name: str, section: Any) -> list[CheckMessage]:
-    with _until_a_query():
+    with until_a_query():
         try:
             sitemap = section() if isinstance(section, type) else section
             items = sitemap.items()
@@ -89,5 +75,5 @@ def _check_declared(site: Site, name: str, section: Any) -> list[CheckMessage]:
         except Exception as cause:
             message = f"Section {name!r} is declared wrongly. {describe(cause)}"
             hint = "Check its Route, its Media and the fields in its expressions."
-            return [error(Mistake(10, message, hint))]
+            return [mistake(10, message, hint)]
     return []

@@ -1,6 +1,6 @@
 """Gives one thread its own SITE_ID, Site rows and database router. Others see no change.
 
-A patch stays for the life of the process, so `context` makes one only where it is needed.
+Those three patches stay for the life of the process, so `context` makes them only where needed.
 """
 
 import sys
@@ -8,10 +8,10 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache
-from typing import Any
+from typing import Any, NoReturn
 
 from django.conf import LazySettings, settings
-from django.db import router
+from django.db import connections, router
 from django.db.models import Manager, Model
 from django.utils.module_loading import import_string
 
@@ -96,23 +96,44 @@ def tracked_site(site_id: object) -> Iterator[None]:
             # Mezzanine asks its override, which cannot be nested, then the request, then SITE_ID.
             request = sys.modules["mezzanine.core.request"]._thread_local
             override = mezzanine.override_current_site_id.thread_local
-            stack.enter_context(_replacing(request, "request", None))
-            stack.enter_context(_replacing(override, "site_id", site_id))
+            stack.enter_context(replacing(request, "request", None))
+            stack.enter_context(replacing(override, "site_id", site_id))
         yield
 
 
 @contextmanager
-def _replacing(owner: object, name: str, value: object) -> Iterator[None]:
-    """Set an attribute for a while. None stands for an attribute that is absent."""
-
-    def put(new: object) -> None:
-        vars(owner).pop(name, None)
-        if new is not None:
-            setattr(owner, name, new)
-
-    before = getattr(owner, name, None)
-    put(value)
+def replacing(owner: object, name: str, value: object) -> Iterator[None]:
+    """Set an attribute of one object for a while. None stands for an attribute that is absent."""
+    attributes = vars(owner)
+    before = attributes.pop(name, None)
+    if value is not None:
+        attributes[name] = value
     try:
         yield
     finally:
-        put(before)
+        attributes.pop(name, None)
+        if before is not None:
+            attributes[name] = before
+
+
+class _NeedsDatabase(BaseException):
+    """Passes every `except Exception` in the project's code."""
+
+
+def _refuse_connection() -> NoReturn:
+    raise _NeedsDatabase
+
+
+@contextmanager
+def until_a_query() -> Iterator[None]:
+    """Leave the block as soon as it turns to a database, and each connection as it was.
+
+    To refuse the query itself would be too late. A connection would have begun to open, and would
+    lose the queries that set it up, such as a project's `SET search_path`.
+    """
+    with ExitStack() as stack, suppress(_NeedsDatabase):
+        for connection in connections.all():
+            stack.enter_context(replacing(connection, "ensure_connection", _refuse_connection))
+            # A write that is cut short would otherwise spoil the caller's transaction.
+            stack.callback(setattr, connection, "needs_rollback", connection.needs_rollback)
+        yield

@@ -39,26 +39,15 @@ class RoutedView:
     def __str__(self) -> str:
         return "".join(str(each.pattern) for each in self.includes) + str(self.pattern.pattern)
 
-    @cached_property
-    def _undecorated(self) -> Callable[..., object]:
-        view: Callable[..., object] = inspect.unwrap(self.pattern.callback)
-        while isinstance(view, partial):
-            view = inspect.unwrap(view.func)
-        return view
-
-    @property
-    def is_ours(self) -> bool:
-        return self._undecorated.__module__.startswith(_OUR_PACKAGE)
-
     @property
     def is_old_view(self) -> bool:
         """Whether it is a sitemap view or an index view of Django's or Wagtail's."""
-        return self._undecorated.__module__ in _OLD_MODULES
+        return _undecorated(self.pattern.callback).__module__ in _OLD_MODULES
 
     @property
     def lists_pages(self) -> bool:
         """Whether it is an old view, and not the one that gives an index."""
-        return self.is_old_view and self._undecorated.__name__ == "sitemap"
+        return self.is_old_view and _undecorated(self.pattern.callback).__name__ == "sitemap"
 
     @property
     def has_language_prefix(self) -> bool:
@@ -103,7 +92,19 @@ class RoutedView:
 
 def routed_views() -> list[RoutedView]:
     """Return the views of the active URLconf in order, except our own."""
-    return [view for view in _walk(get_resolver(get_urlconf()), ()) if not view.is_ours]
+    views = _walk(get_resolver(get_urlconf()), ())
+    return [view for view in views if not is_our_view(view.pattern.callback)]
+
+
+def is_our_view(view: Callable[..., object]) -> bool:
+    return _undecorated(view).__module__.startswith(_OUR_PACKAGE)
+
+
+def _undecorated(view: Callable[..., object]) -> Callable[..., object]:
+    inner: Callable[..., object] = inspect.unwrap(view)
+    while isinstance(inner, partial):
+        inner = inspect.unwrap(inner.func)
+    return inner
 
 
 def _walk(resolver: URLResolver, includes: tuple[URLResolver, ...]) -> Iterator[RoutedView]:

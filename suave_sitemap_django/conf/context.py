@@ -24,8 +24,10 @@ from django.utils.module_loading import import_string
 
 from ..common.database import savepoints
 from ..compat import patches
+from ..compat.caches import without_orm_caches
 from ..core.errors import SitemapCode, SitemapError
 from .settings import MAIN_SITE, Site, unloadable
+from .sites import project
 
 
 class NoCurrentSite(SitemapError):
@@ -61,7 +63,10 @@ def _site_rows() -> QuerySet[Model]:
 
 
 def _first_site_row(lookups: list[Q]) -> Model | None:
-    return next(filter(None, (_site_rows().filter(lookup).first() for lookup in lookups)), None)
+    for lookup in lookups:
+        if row := _site_rows().filter(lookup).first():
+            return row
+    return None
 
 
 def _host_lookups(site: Site) -> list[Q]:
@@ -73,10 +78,15 @@ def _host_lookups(site: Site) -> list[Q]:
 def _spelt_like(*hosts: str) -> Q:
     """Return a filter for every spelling of these hosts that a Site row may have."""
     names = set(hosts)
-    for name, colon, port in (host.partition(":") for host in hosts if "xn--" in host):
-        with suppress(idna.IDNAError):
-            names.add(idna.decode(name) + colon + port)
-    return reduce(or_, (Q(domain__iexact=name + end) for name in names for end in ("", "/")))
+    for host in hosts:
+        if "xn--" in host:
+            name, colon, port = host.partition(":")
+            with suppress(idna.IDNAError):
+                names.add(idna.decode(name) + colon + port)
+    spellings = Q()
+    for name in names:
+        spellings |= Q(domain__iexact=name) | Q(domain__iexact=f"{name}/")
+    return spellings
 
 
 _reading: ContextVar[_Reading | None] = ContextVar("suave_sitemap_reading", default=None)
@@ -110,7 +120,7 @@ def site_context(site: Site, *, from_primary: bool = False) -> Iterator[None]:
     tables must not be used inside.
     """
     # The caller may be a view, for which a library has chosen another site.
-    with patches.tracked_site(None):
+    with patches.tracked_site(None), without_orm_caches():
         # Imported first, or a queryset made on import would keep this site's SITE_ID for all.
         _load("SITEMAPS", site.sitemaps)
         _patch_what_is_needed(site, from_primary)
@@ -222,15 +232,35 @@ class _PrimaryRouter:
         """Tell whether the project says that the model's reads go to a copy of `primary`.
 
         That writes go there proves nothing, since Django sends them to "default" if no router
-        names a database, as is usual for a read-only one.
+        names a database, as is usual for a read-only one. A model in WATCH is written, though.
         """
+        watched = _watched_models()
+        if any(issubclass(model, each) or issubclass(each, model) for each in watched):
+            return True
         for each in router.routers:
-            if each is not self and (alias := _ask(each, "db_for_read", model, hints)):
-                if connections[alias].settings_dict["TEST"]["MIRROR"] == primary:
-                    return True
-                names_both = _ask(each, "db_for_write", model, hints) == primary
-                return names_both and router.allow_migrate_model(primary, model)
+            if each is self or not (alias := _ask(each, "db_for_read", model, hints)):
+                continue
+            if connections[alias].settings_dict["TEST"]["MIRROR"] == primary:
+                return True
+            names_both = _ask(each, "db_for_write", model, hints) == primary
+            has_a_watched_model = any(
+                _ask(each, "db_for_read", other, {}) == alias
+                and router.db_for_write(other) == primary
+                for other in watched
+            )
+            is_a_copy = names_both or has_a_watched_model
+            return is_a_copy and router.allow_migrate_model(primary, model)
         return True  # only writes are routed, so "default" can have the rows only as a replica
+
+
+def _watched_models() -> list[type[Model]]:
+    """Return the model with which each entry of WATCH starts."""
+    models = []
+    for entry in project().watch:
+        with suppress(LookupError, ValueError):  # a system check names the entry
+            app_label, model_name, *_ = entry.split(".")
+            models.append(apps.get_model(app_label, model_name))
+    return models
 
 
 def _ask(project_router: object, method: str, model: type[Model], hints: dict[str, object]) -> str:

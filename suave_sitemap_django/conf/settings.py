@@ -4,10 +4,10 @@ import difflib
 import hashlib
 import re
 import time
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
 from typing import Annotated, Any, TypeVar
 
+from django.core import checks
 from django.core.exceptions import ImproperlyConfigured
 from django.utils.module_loading import import_string
 from django.utils.text import slugify
@@ -22,22 +22,21 @@ from .patterns import parse_pattern
 STARTED = time.time()
 """About when this process started: before any of the project's sitemaps were imported."""
 MAIN_SITE = "default"
+CHECKS_TAG = "suave_sitemap"
 KEY_PATTERN = "[A-Za-z0-9-]{8,128}"
 SLUG_PATTERN = r"[A-Za-z0-9_-]{1,100}(?:\.[0-9a-f]{16})?"
 _LONGEST_HOST = 253
 _PLAIN_NAME = re.compile("[A-Za-z0-9_-]{1,100}")
 
 
-@dataclass(frozen=True)
-class Mistake:
-    number: int
-    message: str
-    hint: str
+def mistake(number: int, message: str, hint: str) -> checks.Error:
+    """Return a mistake in the settings, as `manage.py check` reports it."""
+    return checks.Error(message, hint, id=f"{CHECKS_TAG}.E{number:03}")
 
 
 class ConfigurationError(SitemapError, ImproperlyConfigured):
-    def __init__(self, *mistakes: Mistake) -> None:
-        message = " ".join(f"{mistake.message} {mistake.hint}" for mistake in mistakes)
+    def __init__(self, *mistakes: checks.Error) -> None:
+        message = " ".join(f"{each.msg} {each.hint}" for each in mistakes)
         super().__init__(SitemapCode.INVALID_CONFIGURATION, message)
         self.args = self.mistakes = mistakes
 
@@ -150,7 +149,13 @@ class Site(_Keys):
             sections = {str(name): sitemap for name, sitemap in given}
         except Exception as error:
             raise unloadable("SITEMAPS", self.sitemaps, error) from error
-        if mistakes := list(_section_mistakes(sections)):
+        mistakes = []
+        for name, sitemap in sections.items():
+            is_factory = callable(sitemap) and not isinstance(sitemap, type)
+            if not (is_factory or hasattr(sitemap, "get_urls")):
+                message = f"Section {name!r} is not a Sitemap."
+                mistakes.append(mistake(7, message, "Give a class or an instance."))
+        if mistakes:
             raise ConfigurationError(*mistakes)
         return sections
 
@@ -193,9 +198,9 @@ HINTS = {
 }
 
 
-def mistake_in(key: str, message: str) -> Mistake:
+def mistake_in(key: str, message: str) -> checks.Error:
     number, hint = HINTS[key]
-    return Mistake(number, message, hint)
+    return mistake(number, message, hint)
 
 
 def unloadable(key: str, path: str, cause: Exception) -> ConfigurationError:
@@ -205,31 +210,31 @@ def unloadable(key: str, path: str, cause: Exception) -> ConfigurationError:
 
 
 def validated(kind: type[K], keys: Mapping[str, Any], where: str) -> K:
+    """Validate the keys that stand at `where` in the settings, or raise ConfigurationError."""
     try:
         return kind.model_validate(dict(keys))
     except ValidationError as error:
-        mistakes = [
-            _explain(where, each["type"], each["loc"], each["msg"]) for each in error.errors()
-        ]
-        raise ConfigurationError(*dict.fromkeys(mistakes)) from None
+        mistakes = []
+        for each in error.errors():
+            found = _explain(where, each["type"], each["loc"], each["msg"])
+            if found not in mistakes:
+                mistakes.append(found)
+        raise ConfigurationError(*mistakes) from None
 
 
-def _explain(where: str, kind: str, path: tuple[object, ...], reason: str) -> Mistake:
+def _explain(where: str, kind: str, path: tuple[object, ...], reason: str) -> checks.Error:
+    """Turn one of pydantic's errors into ours. `path` leads to the value, from its key."""
     key = str(path[0])
-    if key == "SITES" and kind != "extra_forbidden":
-        return mistake_in(key, "SITES is not a dict or a dotted path.")
     where += "".join(f"[{step!r}]" for step in path)
-    if key in HINTS and (kind != "extra_forbidden" or len(path) > 1):
+    is_unknown_key = kind == "extra_forbidden" and len(path) == 1
+    if key in HINTS and not is_unknown_key:
+        if key == "SITES":
+            return mistake_in(key, "SITES is not a dict or a dotted path.")
         return mistake_in(key, f"{where}: {reason.removeprefix('Value error, ')}.")
-    close = [near for near in difflib.get_close_matches(key.upper(), HINTS, n=1) if near != key]
-    hint = f"Did you mean {close[0]}?" if close else f"The keys are {', '.join(HINTS)}."
     if key in HINTS:
         hint = "Only the main site takes it."
-    return Mistake(2, f"{where} is not a setting here.", hint)
-
-
-def _section_mistakes(sections: dict[str, Any]) -> Iterator[Mistake]:
-    for name, sitemap in sections.items():
-        is_factory = callable(sitemap) and not isinstance(sitemap, type)
-        if not (is_factory or hasattr(sitemap, "get_urls")):
-            yield Mistake(7, f"Section {name!r} is not a Sitemap.", "Give a class or an instance.")
+    elif close := difflib.get_close_matches(key.upper(), HINTS, n=1):
+        hint = f"Did you mean {close[0]}?"
+    else:
+        hint = f"The keys are {', '.join(HINTS)}."
+    return mistake(2, f"{where} is not a setting here.", hint)

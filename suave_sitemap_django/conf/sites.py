@@ -8,17 +8,19 @@ from functools import cache, cached_property
 from typing import Any
 
 from django.conf import settings
+from django.core import checks
 from django.core.signals import setting_changed
 from django.dispatch import receiver
 from django.utils.module_loading import import_string
 
+from ..compat.caches import without_orm_caches
 from ..core.errors import SitemapCode, SitemapError
 from .settings import (
     MAIN_SITE,
     ConfigurationError,
-    Mistake,
     ProjectKeys,
     Site,
+    mistake,
     mistake_in,
     unloadable,
     validated,
@@ -26,7 +28,8 @@ from .settings import (
 
 _MAIN_ONLY = ("SITES", "WATCH", "MAIL_ADMINS")
 _NAMES_SHOWN = 20
-_IMPOSTOR = f"{MAIN_SITE} (in SITES)"
+_SECOND_MAIN_SITE = f"{MAIN_SITE} (in SITES)"
+"""The name under which an entry of SITES is kept if it has taken the main site's."""
 _NAME = re.compile("[A-Za-z0-9_.:-]{1,100}")
 
 
@@ -37,8 +40,8 @@ class Sites:
         self.main = validated(Site, {**shared, "(name)": MAIN_SITE}, "SUAVE_SITEMAP")
         self._shared = shared
         self._entries = {str(name): entry for name, entry in entries.items()}
-        if MAIN_SITE in self._entries:  # kept apart, to be refused like any other bad entry
-            self._entries[_IMPOSTOR] = self._entries.pop(MAIN_SITE)
+        if MAIN_SITE in self._entries:  # it is refused later, like any other bad entry
+            self._entries[_SECOND_MAIN_SITE] = self._entries.pop(MAIN_SITE)
         self._valid = {MAIN_SITE: self.main}
 
     @property
@@ -56,11 +59,11 @@ class Sites:
 
     def _validate(self, name: str) -> Site:
         where, entry = f"SITES[{name!r}]", self._entries[name]
-        if name == _IMPOSTOR:
+        if name == _SECOND_MAIN_SITE:
             raise taken_name(MAIN_SITE)
         if not _NAME.fullmatch(name):
             hint = "Use up to 100 letters, digits, '.', ':', '-' and '_'."
-            raise ConfigurationError(Mistake(8, f"{where} has a bad name.", hint))
+            raise ConfigurationError(mistake(8, f"{where} has a bad name.", hint))
         if not isinstance(entry, Mapping):
             raise _bad_entry(f"{where} is not a dict.")
         site = validated(Site, {**self._shared, **entry, "(name)": name}, where)
@@ -94,7 +97,7 @@ class Sites:
     def has_host(self, host: str) -> bool:
         return host in self.by_host
 
-    def mistakes(self) -> Iterator[Mistake]:
+    def mistakes(self) -> Iterator[checks.Error]:
         for name in self._entries:
             try:
                 site = self._validate(name)
@@ -140,7 +143,8 @@ class Project:
         if self.sites_callable is None:
             return self.fixed_sites
         try:
-            return Sites(self._shared, import_string(self.sites_callable)())
+            with without_orm_caches():
+                return Sites(self._shared, import_string(self.sites_callable)())
         except Exception as error:
             raise unloadable("SITES", self.sites_callable, error) from error
 
@@ -150,7 +154,7 @@ def project() -> Project:
     given = getattr(settings, "SUAVE_SITEMAP", None)
     if not isinstance(given, Mapping):
         hint = 'Add SUAVE_SITEMAP = {"BASE_URL": ..., "SITEMAPS": ...} to the settings.'
-        raise ConfigurationError(Mistake(1, "SUAVE_SITEMAP is missing or is not a dict.", hint))
+        raise ConfigurationError(mistake(1, "SUAVE_SITEMAP is missing or is not a dict.", hint))
     shared = {key: value for key, value in given.items() if key not in _MAIN_ONLY}
     own = validated(ProjectKeys, {k: given[k] for k in _MAIN_ONLY if k in given}, "SUAVE_SITEMAP")
     if isinstance(own.sites, str):

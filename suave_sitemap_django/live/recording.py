@@ -16,12 +16,13 @@ from django.db.models import Model
 from django.utils.module_loading import import_string
 
 from ..common.database import fatal_errors, open_transactions
+from ..compat.caches import without_orm_caches
 from ..compat.transactions import CommitHook, after_commit, before_rows_change
 from ..core.errors import SitemapCode, SitemapError, describe, excerpt
 from ..models import Mark
 from ..models.family import key_as_text, parents_of, root_of
 from ..models.media import Attachment
-from ..models.state import database_clock, state_database
+from ..models.state import QuietQuerySet, database_clock, state_database
 from .relations import MAX_KEYS, KeyPath
 
 logger = logging.getLogger(__name__)
@@ -34,6 +35,8 @@ MAX_MARKS = 100_000
 """Past this, older marks give way to one for each model that stands for all its rows."""
 MARKS_BETWEEN_TRIMS = 251
 """A prime, so that ids meet its multiples whatever step the database counts them in."""
+_MARKS_PER_INSERT = 5_000
+"""Keeps within PostgreSQL's 65,535 parameters, and MariaDB's packet."""
 _IDS_PER_DELETE = 900
 _NOT_A_KEY = (ValidationError, TypeError, ValueError)
 
@@ -63,10 +66,14 @@ def save_with_edits(marks: Sequence[Mark], edited_databases: Iterable[str]) -> N
 
 
 def save(marks: Sequence[Mark]) -> None:
-    """Save marks with one INSERT. No index is unique, so it waits for no other transaction."""
-    Mark.objects.bulk_create(marks)
-    if any(mark.pk is None or mark.pk % MARKS_BETWEEN_TRIMS == 0 for mark in marks):
-        after_commit(connections[state_database()], partial(_trim, len(marks)))
+    """Save marks with one INSERT for a batch. No index is unique, so none waits for another."""
+    table: QuietQuerySet[Mark] = QuietQuerySet(Mark, using=state_database())
+    for start in range(0, len(marks), _MARKS_PER_INSERT):
+        batch = marks[start : start + _MARKS_PER_INSERT]
+        first_id = table.insert(batch)
+        ids = range(first_id, first_id + len(batch))
+        if any(each % MARKS_BETWEEN_TRIMS == 0 for each in ids):
+            after_commit(connections[state_database()], partial(_trim, len(batch)))
 
 
 def _trim(added: int) -> None:
@@ -203,11 +210,10 @@ class _Collected:
             self._follow(self._being_deleted)
             self._follow(self._saved)
             now = database_clock()
-            marks = [
-                Mark(model=model._meta.label, key=text, created=now)
-                for model, keys in self._keys.items()
-                for text in ([None] if keys is None else _spell_valid(model, keys))
-            ]
+            marks = []
+            for model, keys in self._keys.items():
+                texts = [None] if keys is None else _spell_valid(model, keys)
+                marks += [Mark(model=model._meta.label, key=text, created=now) for text in texts]
             if marks:
                 with _savepoint(connections[state_database()]):
                     save(marks)
@@ -245,8 +251,9 @@ def follow_now(changes: Collection[tuple[KeyPath, Collection[object]]], using: s
     """Follow each path to the listed objects, as the rows are related at this moment."""
     found: list[Change] = []
     if changes:
-        with never_failing(), _savepoint(connections[using]):
-            found += ((KeyPath(path.listed), path.follow(keys, using)) for path, keys in changes)
+        with never_failing(), _savepoint(connections[using]), without_orm_caches():
+            for path, keys in changes:
+                found.append((KeyPath(path.listed), path.follow(keys, using)))
     return found
 
 

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from django.apps import apps
+from django.core import checks
 from django.db import models
 from django.db.models import Field, ForeignKey, ForeignObjectRel, ManyToManyField, Model
 
-from ..conf.settings import Mistake, mistake_in
+from ..conf.settings import mistake_in
 from ..models.family import root_of
 
 Relation: TypeAlias = "Field[Any, Any] | ForeignObjectRel"
@@ -91,7 +92,7 @@ class WatchRules:
         """For a many-to-many field that is not Django's own: its model, and the path from there."""
         self.unseen: dict[Link, str] = {}
         """Foreign keys whose `on_delete` the database carries out, each with its entry."""
-        self.mistakes: list[Mistake] = []
+        self.mistakes: list[checks.Error] = []
         for entry in entries:
             try:
                 self._add_entry(entry, *_parse(entry))

@@ -1,15 +1,20 @@
-"""The base of the tables that builds write, as opposed to those that editors do.
+"""The base of our bookkeeping: the tables that builds write, as opposed to those that editors do.
+
+It is none of the project's business. It is written without model signals, is always read from the
+primary database, and is left out of dumps. `apps` also keeps it out of ORM caches.
 
 Times are epoch seconds on the database's clock, which USE_TZ and daylight saving cannot move.
 """
 
 import time
+from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
 from typing import Any, ClassVar, Self, TypeVar
 
 from django.apps import apps
 from django.conf import settings
 from django.db import connections, models, router
+from django.db.models.base import ModelBase
 from django.db.models.expressions import RawSQL
 from django.utils import timezone
 
@@ -77,16 +82,28 @@ class QuietQuerySet(models.QuerySet[M]):
     """Writes without a model signal, so that no receiver of the project sees our bookkeeping."""
 
     def create(self, **values: Any) -> M:
-        (row,) = self.bulk_create([self.model(**values)])
-        if row.pk is None:  # MySQL returns no ids
-            with connections[self.db].cursor() as cursor:
-                cursor.execute("SELECT LAST_INSERT_ID()")
-                (row.pk,) = cursor.fetchone()
+        row = self.model(**values)
+        row.pk = self.insert([row])
         return row
+
+    def insert(self, rows: Sequence[M]) -> Any:
+        """Insert rows with bulk_create(), and return the key of the first, also on MySQL."""
+        first_ids = []
+
+        def note_id(execute: Callable[..., Any], *arguments: Any) -> Any:
+            result = execute(*arguments)
+            first_ids.append(getattr(arguments[-1]["cursor"], "lastrowid", None))
+            return result
+
+        with connections[self.db].execute_wrapper(note_id):
+            self.bulk_create(rows)
+        return first_ids[-1] if rows[0].pk is None else rows[0].pk
 
     def delete(self) -> tuple[int, dict[str, int]]:
         """Delete the rows without loading them. Nothing cascades."""
-        count = self._raw_delete(self.db)
+        if self.query.is_sliced:
+            raise TypeError("A slice cannot be deleted.")
+        count = self._raw_delete(self.db) or 0
         return count, {self.model._meta.label: count}
 
 
@@ -97,7 +114,37 @@ class PrimaryManager(models.Manager[M]):
         return QuietQuerySet(self.model, using=state_database())
 
 
-class State(models.Model):
+class _UndumpedQuerySet(QuietQuerySet[M]):
+    def iterator(self, chunk_size: int | None = None) -> Iterator[M]:
+        return iter(())
+
+
+class _DjangosManager(PrimaryManager[M]):
+    def using(self, alias: str | None) -> models.QuerySet[M]:
+        """Give dumpdata no rows. It reads every model with `using(...).iterator()`.
+
+        Old bookkeeping would collide with what builds have written since, and name files that are
+        gone. The next build makes it anew from whatever was loaded.
+        """
+        return _UndumpedQuerySet(self.model, using=alias)
+
+
+class _StateType(ModelBase):
+    """Chooses the manager that Django itself uses, for relations and dumps.
+
+    Naming it in Meta would do the same, and take two migration steps for each model.
+    """
+
+    @property
+    def _default_manager(cls) -> "_DjangosManager[Any]":
+        manager: _DjangosManager[Any] = _DjangosManager()
+        manager.model = cls
+        return manager
+
+    _base_manager = _default_manager
+
+
+class State(models.Model, metaclass=_StateType):
     objects: ClassVar[PrimaryManager[Self]] = PrimaryManager()
 
     class Meta:

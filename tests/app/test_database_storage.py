@@ -25,11 +25,6 @@ from tests.support.shop import (
 )
 
 
-@pytest.fixture(autouse=True)
-def _by_default(_shop, settings):
-    settings.SUAVE_SITEMAP = {k: v for k, v in settings.SUAVE_SITEMAP.items() if k != "STORAGE"}
-
-
 def test_it_is_an_ordinary_storage():
     storage = DatabaseStorage()
     for name, data in (("a/x", b"1" * (CHUNK_BYTES + 1)), ("a/x", b"\0\xff"), ("a/b/y", b"")):

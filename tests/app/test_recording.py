@@ -10,7 +10,6 @@ from asgiref.sync import sync_to_async
 from django.contrib.contenttypes.models import ContentType
 from django.core import checks
 from django.core.management import call_command
-from django.core.management.color import no_style
 from django.db import connection, connections, models, transaction
 from django.db.models import Subquery, Value, signals
 from django.db.models.deletion import Collector
@@ -23,6 +22,7 @@ from suave_sitemap_django.compat.transactions import CommitHook
 from suave_sitemap_django.live import recording, relations
 from suave_sitemap_django.models import AttachedImage, Mark
 from suave_sitemap_django.models.state import database_time
+from tests.support.effort import slow
 from tests.support.shop import add_products, locs, on_another_thread
 from tests.testapp.models import (
     Book,
@@ -448,7 +448,18 @@ def test_a_transaction_that_changes_very_many_objects_leaves_one_mark(watch, ite
     assert (Mark.objects.count(), published_renames()) == (1, [1, 5, 9])
 
 
-def test_marks_that_nobody_publishes_stay_bounded_cheaply_and_lose_nothing(watch, monkeypatch):
+def test_two_marks_cost_one_insert(watch, ids_come_back):
+    costs = []
+    for _ in range(3):
+        with verbs() as made:
+            mark_changed((Product, 1), (Product, 2))
+        costs.append(made)
+    assert costs.count(["INSERT"]) >= 2  # one in many also looks whether marks have piled up
+
+
+def test_marks_that_nobody_publishes_stay_bounded_cheaply_and_lose_nothing(
+    watch, monkeypatch, ids_come_back
+):
     monkeypatch.setattr(recording, "MAX_MARKS", 20)
     monkeypatch.setattr(recording, "MARKS_BETWEEN_TRIMS", 5)
     build_sitemaps()
@@ -478,23 +489,29 @@ def test_the_bound_on_marks_does_not_wait_for_a_build_that_is_deleting_them(monk
 # What must not fail
 
 
-def test_a_dump_with_waiting_marks_loads_into_an_empty_database(watch, tmp_path):
-    def empty_and_restart_the_ids():
-        watch()
-        Product.objects.all().delete()
-        Mark.objects.all().delete()
-        with connection.cursor() as cursor:
-            for sql in connection.ops.sequence_reset_sql(no_style(), [Mark]):
-                cursor.execute(sql)
-        watch("testapp.Product", "testapp.Photo.product")
-
-    empty_and_restart_the_ids()
+def test_a_dump_made_while_marks_wait_loads_and_marks_its_rows(watch, tmp_path):
+    watch("testapp.Product", "testapp.Photo.product")
+    Product.objects.all().delete()
     Photo.objects.create(product=Book.objects.create(pk=1))
     dump = str(tmp_path / "dump.json")
     call_command("dumpdata", "testapp", "suave_sitemap_django", output=dump, verbosity=0)
-    empty_and_restart_the_ids()
+    Product.objects.all().delete()
+    marked()
     call_command("loaddata", dump, verbosity=0)
-    assert (Photo.objects.count(), marked()) == (1, ["Product 1"] * 3)
+    assert (Photo.objects.count(), marked()) == (1, ["Product 1"])
+
+
+@slow
+def test_more_marks_than_one_statement_takes(watch, monkeypatch):
+    """PostgreSQL binds 65,535 values, and MariaDB's packet takes 16 MB."""
+    keys = [f"{number:01000}" for number in range(17_000)]
+    if connection.vendor == "postgresql":
+        monkeypatch.setitem(connection.settings_dict["OPTIONS"], "server_side_binding", True)
+        connection.close()
+    with transaction.atomic():
+        mark_changed(*[(TextPage, key) for key in keys])
+    connection.close()
+    assert Mark.objects.count() == len(keys)
 
 
 def test_a_fixture_may_name_a_row_before_it_brings_it(watch, tmp_path):

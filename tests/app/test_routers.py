@@ -81,3 +81,27 @@ def test_a_test_mirror_is_a_replica(slug_after_a_mark, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setitem(connections["replica"].settings_dict["TEST"], "MIRROR", "default")
         assert slug_after_a_mark(OnlyReads()) == "default"
+
+
+@pytest.mark.parametrize("entry", ["testapp.Product", "testapp.Book", "testapp.Photo.product"])
+def test_a_watched_model_is_read_where_it_is_written(slug_after_a_mark, configure, entry):
+    configure(WATCH=[entry])
+    assert slug_after_a_mark(OnlyReads()) == "default"
+
+
+def test_watching_a_model_of_another_database_makes_no_replica(slug_after_a_mark, configure):
+    configure(WATCH=["watchapp.Item"])
+    assert slug_after_a_mark(OnlyReads()) == "replica"
+
+
+def test_a_lagging_replica_does_not_undo_a_published_edit(settings, configure):
+    (product,) = add_products(1)
+    Product.objects.using("replica").create(pk=1, slug="stool")
+    settings.DATABASE_ROUTERS = [OnlyReads()]
+    configure(WATCH=["testapp.Product"])
+    build_sitemaps()
+    product.slug = "oak"
+    product.save()
+    for options in ({"pending": True}, {}):
+        assert build_sitemaps(**options).ok
+        assert locs() == product_urls(1, slug="oak")

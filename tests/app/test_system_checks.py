@@ -1,16 +1,30 @@
 import pytest
+from django.conf.urls.i18n import i18n_patterns
+from django.contrib.sitemaps.views import sitemap
 from django.core import checks
 from django.core.exceptions import ImproperlyConfigured
-from django.db import connection
+from django.db import connection, transaction
+from django.db.backends.signals import connection_created
 from django.db.models import F
 from django.test.utils import CaptureQueriesContext
-from django.urls import include, path
+from django.urls import include, path, re_path
+from django.views.decorators.cache import cache_page
 
+from suave_sitemap_django import views
 from suave_sitemap_django.api import build_sitemaps
 from suave_sitemap_django.sitemaps import Media, Route
-from tests.support.shop import finish, section, start, start_build, use
+from tests.support.shop import (
+    add_products,
+    finish,
+    on_another_thread,
+    section,
+    start,
+    start_build,
+    use,
+)
 from tests.testapp.models import Maker, Product
 from tests.testapp.sitemaps import About, DeclaredProducts
+from tests.testapp.urls import page
 
 
 def found():
@@ -115,6 +129,68 @@ def test_a_mistake_in_a_declaration(members, text):
 def test_items_that_needs_the_database_is_left_to_the_build():
     use(p=section(None, DeclaredProducts, items=lambda self: Product.objects.first() or 1 / 0))
     assert checks.run_checks(tags=["suave_sitemap"]) == []
+
+
+def test_a_check_opens_no_connection_and_so_cuts_no_set_up_short():
+    def set_up(connection, **_):
+        with connection.cursor() as cursor:
+            cursor.execute("SELECT 1")  # as it might set the search_path
+        set_ups.append(connection.alias)
+
+    def check_and_then_query():
+        assert checks.run_checks(tags=["suave_sitemap"]) == []
+        assert connection.connection is None
+        Product.objects.count()
+
+    set_ups = []
+    use(p=section(None, DeclaredProducts, items=lambda self: Product.objects.first() or 1 / 0))
+    connection_created.connect(set_up)
+    try:
+        on_another_thread(check_and_then_query)
+    finally:
+        connection_created.disconnect(set_up)
+    assert set_ups == ["default"]
+
+
+def test_a_check_does_not_spoil_the_callers_transaction():
+    use(p=section(None, DeclaredProducts, items=lambda self: Product.objects.update(slug="a")))
+    with transaction.atomic():
+        add_products(1)
+        assert checks.run_checks(tags=["suave_sitemap"]) == []
+        assert Product.objects.get().slug == "stool"
+    assert Product.objects.count() == 1
+
+
+@pytest.mark.parametrize(
+    ("route", "file"),
+    [
+        (path("<path:rest>", page), "/sitemap.xml"),
+        (re_path("", page), "/sitemap.xml"),
+        (path("sitemap.xml", sitemap, {"sitemaps": {}}), "/sitemap.xml"),
+        (*i18n_patterns(path("<str:a>", page), prefix_default_language=False), "/sitemap.xml"),
+        (path("sitemap-<section>.xml", sitemap, {"sitemaps": {}}), "/sitemap-products.xml"),
+        (path("<name>.gz", page), "/sitemap-products-1.xml.gz"),
+        (path("<name>.txt", page), "/key-1234.txt"),
+    ],
+)
+def test_a_route_that_answers_before_we_can(settings, configure, route, file):
+    configure(INDEXNOW={"KEY": "key-1234", "ENDPOINT": "http://127.0.0.1:9/"})
+    ours = path("", include("suave_sitemap_django.urls"))
+    settings.ROOT_URLCONF = type("Urls", (), {"urlpatterns": [route, ours]})
+    assert list(found()) == ["W010"]
+    assert f"answers {file} before" in found()["W010"]
+    settings.ROOT_URLCONF = type("Urls", (), {"urlpatterns": [ours, route]})
+    assert found() == {}
+
+
+def test_a_route_to_our_own_view_or_past_our_files_is_no_rival(settings):
+    patterns = [
+        path("sitemap.xml", cache_page(60)(views.index)),
+        path("<path:rest>/", page),
+        path("", include("suave_sitemap_django.urls")),
+    ]
+    settings.ROOT_URLCONF = type("Urls", (), {"urlpatterns": patterns})
+    assert found() == {}
 
 
 @pytest.mark.parametrize(

@@ -9,11 +9,11 @@ overheard = []
 """Fails the test at its end, even if the error below was caught."""
 
 
-def pry(sender, instance, raw=False, **kwargs):
+def pry(sender, instance, **kwargs):
     from suave_sitemap_django.models.state import State
 
     instance._seen_by_a_receiver = [sender._meta.label]
-    if isinstance(instance, State) and not raw:
+    if isinstance(instance, State):
         overheard.append(sender._meta.label)
         raise AssertionError(f"A receiver was handed a row of {sender._meta.label}.")
 
