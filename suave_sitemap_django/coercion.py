@@ -1,7 +1,4 @@
-"""Converts values as a Django project holds them to values that the library takes.
-
-Projects do not import it. It stands here because a released migration does.
-"""
+"""Converts values as a Django project holds them to values that the library takes."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -9,43 +6,20 @@ from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from typing import Any
-from urllib.parse import parse_qs, unquote
 
 from django.utils import timezone
 from django.utils.functional import Promise
 
 from .core.fields import parse_moment
+from .core.media_fields import ALL_FIELDS, URL_FIELDS
 
-URL_FIELDS = frozenset({"loc", "license", "thumbnail", "content_loc", "player_loc"})
-_MOMENT_FIELDS = frozenset({"expiration", "publication_date"})
+_MOMENT_FIELDS = frozenset(field.name for field in ALL_FIELDS if field.kind == "moment")
 _SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:")
-# The query parameters of S3 and GCS (both signature versions), CloudFront and Azure.
-_SIGNATURES = (
-    {"x-amz-signature"},
-    {"x-goog-signature"},
-    {"signature", "expires"},
-    {"signature", "key-pair-id"},
-    {"sig", "se"},
-    {"sig", "sv"},
-)
-# Any other CDN: an expiry as a Unix time, also inside a token. "?v=1700000000" is only a version.
-_EXPIRY = re.compile(
-    r"(?<![a-z])(?:expir[a-z_-]*+|exp|e|valid[_-]?(?:to|until)|deadline)=\d{10}(?:\d{3})?(?!\d)"
-)
 
 
 def latest_lastmod() -> date:
     """Return the last day, in UTC, that is a plausible lastmod."""
     return timezone.now().astimezone(UTC).date() + timedelta(days=366)
-
-
-def is_signed(url: object) -> bool:
-    """Tell whether the URL carries a signature or an expiry, and so will stop working."""
-    if not isinstance(url, str) or "?" not in url:
-        return False
-    query = url.partition("?")[2].lower()
-    names = parse_qs(query).keys()
-    return any(names >= each for each in _SIGNATURES) or bool(_EXPIRY.search(unquote(query)))
 
 
 def in_project_zone(moment: object) -> object:

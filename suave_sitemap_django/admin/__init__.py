@@ -1,13 +1,20 @@
 from django.contrib import admin
 
-from ..models import Exclusion, Section
+from ..models import AttachedImage, AttachedVideo, Exclusion, Section
+from .attachments import (
+    AttachedImageAdmin,
+    AttachedImageInline,
+    AttachedVideoAdmin,
+    AttachedVideoInline,
+)
 from .exclusions import ExclusionAdmin
-from .inlines import AttachedImageInline, AttachedVideoInline
 from .panel import SitemapListingMixin
 from .status import StatusAdmin
 
 __all__ = [
+    "AttachedImageAdmin",
     "AttachedImageInline",
+    "AttachedVideoAdmin",
     "AttachedVideoInline",
     "ExclusionAdmin",
     "SitemapListingMixin",
@@ -16,3 +23,5 @@ __all__ = [
 
 admin.site.register(Section, StatusAdmin)
 admin.site.register(Exclusion, ExclusionAdmin)
+admin.site.register(AttachedImage, AttachedImageAdmin)
+admin.site.register(AttachedVideo, AttachedVideoAdmin)

@@ -1,19 +1,13 @@
 """Reads sitemaps back and finds what is wrong with them. `check_sitemaps` prints the findings."""
 
-from dataclasses import dataclass
-
+from ..common.pages import Problem
 from ..core.errors import SitemapCode
 
 
-@dataclass(frozen=True)
-class Finding:
-    file: str
-    """The file at fault, or else the section, the site or the old view."""
-    url: str
-    """The page at fault. Empty when the finding is about the whole file."""
-    code: SitemapCode
-    reason: str
+def finding(file: str, url: str, code: SitemapCode, reason: str) -> Problem:
+    """Return the problem of one page in a file, or with a blank `url` that of the whole file."""
+    return Problem(code=code.value, reason=reason, url=url or None, file=file or None)
 
 
-def unreadable_site(name: str, cause: str) -> Finding:
-    return Finding(name, "", SitemapCode.SITE_FAILED, f"Its content cannot be read. {cause}")
+def unreadable_site(name: str, cause: str) -> Problem:
+    return finding(name, "", SitemapCode.SITE_FAILED, f"Its content cannot be read. {cause}")

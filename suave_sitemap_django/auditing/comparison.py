@@ -3,7 +3,7 @@
 import re
 import sqlite3
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from datetime import date, datetime
 from xml.etree.ElementTree import canonicalize
@@ -11,18 +11,20 @@ from xml.etree.ElementTree import canonicalize
 from django.conf import settings
 from django.utils import timezone
 
-from ..coercion import URL_FIELDS, is_signed, latest_lastmod
-from ..common.pages import DETAILS
+from ..coercion import latest_lastmod
+from ..common.pages import DETAILS, Problem
 from ..conf.settings import Site
 from ..core import SitemapCode, SitemapError, SitemapUrl
 from ..core.errors import excerpt
 from ..core.fields import check_plausible
+from ..core.media_fields import URL_FIELDS
+from ..core.media_urls import without_signature
 from ..core.rewriting import WholeEntry
 from ..core.urls import address_of
 from ..published.shard_file import ShardFile, parse_line, url_in
 from ..published.site import PublishedSite
 from ..publishing.exclusions import StoredExclusions
-from . import Finding
+from . import finding
 from .crawler import Crawler
 from .old_views import OldFile, OldViews
 
@@ -50,24 +52,26 @@ class Comparison:
     def __init__(self) -> None:
         self.urls = 0
 
-    def findings(self, sites: Sequence[PublishedSite]) -> Iterator[Finding]:
+    def findings(self, sites: Sequence[PublishedSite]) -> Iterator[Problem]:
+        # FileAudit says in one line that a site has published nothing.
+        sites = [published for published in sites if published.index is not None]
         crawler, has_views = Crawler(), False
         with closing(_PublishedEntries(sites)) as listed:
             for published in sites:
                 for file in OldViews(published, crawler).files():
                     has_views = True
-                    if isinstance(file, Finding):
+                    if isinstance(file, Problem):
                         yield file
                     else:
                         yield from self._losses(file, published.site, listed)
-        if not has_views:
-            yield Finding("", "", SitemapCode.NOT_COMPARED, _NO_VIEWS)
+        if sites and not has_views:
+            yield finding("", "", SitemapCode.NOT_COMPARED, _NO_VIEWS)
 
-    def _losses(self, file: OldFile, site: Site, listed: "_PublishedEntries") -> Iterator[Finding]:
-        tags, excluded = _TagComparison(site, file.domain), StoredExclusions().of_site(site)
+    def _losses(self, file: OldFile, site: Site, listed: "_PublishedEntries") -> Iterator[Problem]:
+        tags, is_excluded = _TagComparison(site, file.domain), _exclusion_test(site)
         for sentence in file.unwritten:
             reason = f"{sentence} Remove it from the template if you can do without it."
-            yield Finding(file.name, "", SitemapCode.LOST_TAG, reason)
+            yield finding(file.name, "", SitemapCode.LOST_TAG, reason)
         by_address = defaultdict(list)
         for entry in file.entries:
             by_address[tags.address(entry.url.loc)].append(entry)
@@ -76,15 +80,21 @@ class Comparison:
             url, host = old[0].url.loc, address.partition("/")[0]
             # The old views' domain counts as ours, unless we list its pages through OTHER_HOSTS.
             if not (ours := listed.at(address) or listed.at(address_of(url))):
-                if excluded.matching([f"https://{address}"]):
+                if is_excluded(f"https://{address}"):
                     continue
                 is_allowed = host in (site.host, *site.other_hosts)
                 advice = _ADVICE_ON_URLS if is_allowed else _ADVICE_ON_HOSTS.format(host=host)
                 reason = f"The old view lists it, and we do not. {advice}"
-                yield Finding(file.name, url, SitemapCode.LOST_URL, reason)
+                yield finding(file.name, url, SitemapCode.LOST_URL, reason)
             elif lost := tags.lost(old, ours):
                 reason = f"We list it without {'; '.join(lost)}. {_ADVICE_ON_TAGS}"
-                yield Finding(file.name, ours[0].url.loc, SitemapCode.LOST_TAG, reason)
+                yield finding(file.name, ours[0].url.loc, SitemapCode.LOST_TAG, reason)
+
+
+def _exclusion_test(site: Site) -> Callable[[str], bool]:
+    """Return a function that tells whether a URL of the site is left out on purpose."""
+    excluded = StoredExclusions().of_site(site)
+    return lambda url: bool(excluded.matching([url]))
 
 
 class _PublishedEntries:
@@ -153,8 +163,7 @@ class _TagComparison:
             for noun, url, fields in self._media(entry):
                 own.setdefault((noun, url and self.address(url)), []).append(fields)
         for noun, url, fields in self._media(old):
-            # A signature grants access, so it stays out of the report.
-            name = f"the {noun} {url.partition('?')[0] if is_signed(url) else url}".rstrip()
+            name = f"the {noun} {without_signature(url)}".rstrip()
             candidates = own.get((noun, url and self.address(url)))
             if not candidates:
                 yield name
@@ -164,11 +173,8 @@ class _TagComparison:
     def _media(self, entry: WholeEntry) -> Iterator[tuple[str, str, Fields]]:
         """Yield the noun, the URL and the fields of each image, video and story."""
         url = entry.url
-        for image in url.images:
-            yield image.noun, image.loc, self._comparable(vars(image))
-        for video in url.videos:
-            location = video.content_loc or video.player_loc or ""
-            yield video.noun, location, self._comparable(vars(video))
+        for media in (*url.images, *url.videos):
+            yield media.noun, media.location, self._comparable(vars(media))
         if url.news:
             yield url.news.noun, "", {**vars(url.news), **entry.news_details}
 

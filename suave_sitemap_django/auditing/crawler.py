@@ -1,25 +1,31 @@
 """Requests a site's pages through the project's middleware and views, inside the process."""
 
 import logging
+import sys
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from http import HTTPStatus
-from typing import Any
-from urllib.parse import urlsplit
+from io import BytesIO
+from urllib.parse import unquote_to_bytes, urljoin, urlsplit
 
-from django.http import HttpRequest
+from django.conf import settings
+from django.core.handlers.wsgi import WSGIRequest
+from django.core.signals import got_request_exception
+from django.db import transaction
 from django.urls import ResolverMatch, get_script_prefix
 
-from ..common.database import forget_queries
+from ..common.database import forget_queries, open_transactions, savepoints
 from ..common.pages import Failure, guarded
-from ..compat.requests import force_host, steered_client
+from ..compat.requests import InnerHandler, close_without_signal, force_host
 from ..conf.context import site_context
 from ..conf.settings import Site
 from ..core.compression import MAX_INFLATED_BYTES
 from ..core.errors import describe
+from .robots import RobotsTxt
 
+_MAX_REDIRECTS = 5  # RFC 9309, 2.3.1.2
 USER_AGENT = "suave-sitemap-django (check_sitemaps)"
 
 
@@ -30,9 +36,14 @@ class Reply:
     status: int
     headers: Mapping[str, str] = field(default_factory=dict)
     """By their names in lower case."""
-    text: str = ""
+    body: bytes = b""
+    charset: str = "utf-8"
     error: str = ""
     """What the view raised."""
+
+    @property
+    def text(self) -> str:
+        return self.body.decode(self.charset, "replace")
 
     @property
     def is_redirect(self) -> bool:
@@ -50,53 +61,106 @@ class Crawler:
     """An anonymous visitor without cookies, for any number of sites."""
 
     def __init__(self) -> None:
-        self._client = steered_client(self._steer)
+        self._handler = InnerHandler()
+        self._robots: dict[str, RobotsTxt] = {}
 
     def get(
         self, site: Site, url: str, *, view: ResolverMatch | None = None, language: str = ""
     ) -> Reply:
         """Request a URL. A given `view` answers in place of the one that the URLconf chooses."""
-        self._site, self._view = site, view
-        self._client.cookies.clear()
-        with site_context(site), _without_request_log():
-            reply = guarded(self._request, site, url, language)
+        with site_context(site), _without_request_log(), savepoints():
+            reply = guarded(self._request, site, url, view, language)
+            if isinstance(reply, Failure):
+                reply = Reply(HTTPStatus.INTERNAL_SERVER_ERROR, error=reply.reason)
+            if reply.status >= 500:  # a failed query must not spoil the caller's transaction
+                for alias in open_transactions():
+                    transaction.set_rollback(True, alias)
         forget_queries()
-        if isinstance(reply, Failure):
-            return Reply(HTTPStatus.INTERNAL_SERVER_ERROR, error=reply.reason)
         return reply
 
-    def _steer(self, request: HttpRequest) -> ResolverMatch | None:
-        # The host comes from the settings, and this machine's ALLOWED_HOSTS may not have it.
-        force_host(request, self._site.domain)
-        if self._site.urlconf:
-            vars(request)["urlconf"] = self._site.urlconf
-        return self._view
+    def robots_txt(self, site: Site) -> RobotsTxt:
+        """Return the site's robots.txt, which is requested only once."""
+        if site.name not in self._robots:
+            reply = self._get_robots_txt(site)
+            has_failed = reply.status >= 500 or reply.status == HTTPStatus.TOO_MANY_REQUESTS
+            text = reply.text if 200 <= reply.status < 300 else ""
+            self._robots[site.name] = RobotsTxt(text, failure=str(reply) if has_failed else "")
+        return self._robots[site.name]
 
-    def _request(self, site: Site, url: str, language: str) -> Reply:
-        parts = urlsplit(url)
-        path = parts.path.removeprefix(get_script_prefix().rstrip("/")) or "/"
-        headers = {"host": site.domain, "user-agent": USER_AGENT, "accept": "text/html, */*"}
-        port: dict[str, Any] = {"SERVER_PORT": str(parts.port)} if parts.port else {}
-        response = self._client.get(
-            parts._replace(path=path).geturl(),
-            secure=parts.scheme == "https",
-            headers=headers | ({"accept-language": language} if language else {}),
-            **port,
-        )
+    def _get_robots_txt(self, site: Site) -> Reply:
+        """Request robots.txt, following redirects. One that is served elsewhere counts as 404."""
+        url = f"{site.base_url}/robots.txt"
+        if (settings.FORCE_SCRIPT_NAME or "/") == "/":
+            for _ in range(_MAX_REDIRECTS + 1):
+                reply = self.get(site, url)
+                if not reply.is_redirect:
+                    return reply
+                url = resolve_link(url, reply.headers["location"])
+                if not url.startswith((f"https://{site.domain}/", f"http://{site.domain}/")):
+                    break
+        return Reply(HTTPStatus.NOT_FOUND)
+
+    def _request(self, site: Site, url: str, view: ResolverMatch | None, language: str) -> Reply:
+        own = _make_request(site, url, language)
+        errors: list[str] = []
+
+        def note_error(request: object = None, **kwargs: object) -> None:
+            if request is own and (error := sys.exception()):
+                errors.append(describe(error).rstrip("."))
+
+        got_request_exception.connect(note_error)
+        try:
+            response = self._handler.answer(own, view)
+        finally:
+            got_request_exception.disconnect(note_error)
         body = bytearray()
-        for chunk in response:
-            body += chunk
-            if len(body) > MAX_INFLATED_BYTES:  # a stream may never end
-                break
-        # A project's own 500 page may hide the status.
-        raised = vars(response)["exc_info"]  # documented, but missing from Django's type stubs
-        error = describe(raised[1]).rstrip(".") if raised else ""
-        return Reply(
-            HTTPStatus.INTERNAL_SERVER_ERROR if error else response.status_code,
-            {name.lower(): value for name, value in response.items()},
-            body.decode(response.charset, "replace"),
-            error,
-        )
+        try:
+            for chunk in response:
+                body += chunk
+                if len(body) > MAX_INFLATED_BYTES:  # a stream may never end
+                    break
+        finally:
+            close_without_signal(response)
+        if errors:  # a project's own 500 page may hide the status
+            return Reply(HTTPStatus.INTERNAL_SERVER_ERROR, error=errors[0])
+        headers = {name.lower(): value for name, value in response.items()}
+        return Reply(response.status_code, headers, bytes(body), response.charset)
+
+
+def resolve_link(base: str, link: str) -> str:
+    """Make a link absolute, or return it as it is if it is malformed."""
+    try:
+        return urljoin(base, link.strip())
+    except ValueError:
+        return link
+
+
+def _make_request(site: Site, url: str, language: str) -> WSGIRequest:
+    parts = urlsplit(url)
+    path = parts.path.removeprefix(get_script_prefix().rstrip("/")) or "/"
+    environ = {
+        "REQUEST_METHOD": "GET",
+        "PATH_INFO": unquote_to_bytes(path).decode("latin-1"),  # as WSGI servers pass it
+        "QUERY_STRING": parts.query,
+        "REMOTE_ADDR": "127.0.0.1",
+        "SERVER_NAME": parts.hostname,
+        "SERVER_PORT": str(parts.port or (443 if parts.scheme == "https" else 80)),
+        "SERVER_PROTOCOL": "HTTP/1.1",
+        "HTTP_HOST": site.domain,
+        "HTTP_USER_AGENT": USER_AGENT,
+        "HTTP_ACCEPT": "text/html, */*",
+        "wsgi.url_scheme": parts.scheme,
+        "wsgi.input": BytesIO(),
+        "wsgi.errors": sys.stderr,
+    }
+    if language:
+        environ["HTTP_ACCEPT_LANGUAGE"] = language
+    request = WSGIRequest(environ)
+    # The host comes from the settings, and this machine's ALLOWED_HOSTS may not have it.
+    force_host(request, site.domain)
+    if site.urlconf:
+        vars(request)["urlconf"] = site.urlconf
+    return request
 
 
 @contextmanager

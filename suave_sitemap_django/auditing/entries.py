@@ -1,26 +1,48 @@
 """Reads a file's entries, and finds each value that a build would leave out or write otherwise.
 
 The rules are the build's own: the library's models, `check_plausible`, `is_signed` and
-`has_expired`. This module adds the spellings that our parser repairs and a crawler need not.
+`has_expired`. This module adds the spellings that our parser repairs and a crawler need not,
+and the URLs that cannot be of an image or a video.
 """
 
+import json
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from datetime import date, datetime, timedelta
+from functools import partial
+from html import unescape
 from xml.etree.ElementTree import Element
+from xml.parsers import expat
 
 from django.utils import timezone
 
-from ..coercion import URL_FIELDS, is_signed, latest_lastmod
+from ..coercion import latest_lastmod
 from ..core import SitemapIndexEntry, SitemapNews, SitemapUrl
+from ..core.compression import GZIP_MAGIC, inflate
 from ..core.errors import Reporter, SitemapCode, SitemapError, excerpt
-from ..core.fields import check_plausible
+from ..core.fields import (
+    check_plausible,
+    clean_change_freq,
+    clean_decimal,
+    clean_hreflang,
+    clean_loc,
+    clean_moment,
+)
+from ..core.media_fields import (
+    ALL_FIELDS,
+    DECIMAL_SPELLING,
+    MOMENT_SPELLING,
+    URL_FIELDS,
+    MediaField,
+)
+from ..core.media_urls import is_signed, mistake_in, without_signature
 from ..core.parser import extensions_of, iter_sitemap, read_values, to_index_entry, to_url
 from ..core.protocol import IMAGE_NS, NEWS_NS, SITEMAP_NS, VIDEO_NS, XHTML_NS
-from ..core.rewriting import DATE_ELEMENTS, URL_ELEMENTS, outside_entries, to_whole_entry
-from ..core.scanning import read_entries, read_text, split_name
-from ..core.urls import is_encoded
+from ..core.rewriting import URL_ELEMENTS, outside_entries, to_whole_entry
+from ..core.scanning import parse_failure, read_entries, read_text, split_name
+from ..core.urls import is_encoded, normalize_url
 from ..core.values import Alternate, SitemapImage, SitemapVideo, Value
 from ..reading.news import has_expired
 
@@ -33,24 +55,32 @@ _EXTENSIONS: dict[str, tuple[type[Value], str]] = {
     "news": (SitemapNews, NEWS_NS),
     "link": (Alternate, XHTML_NS),
 }
-_MOMENT = r"\d{4}-\d\d-\d\d(T\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d))?"
 # The form that the schemas ask of an element or an attribute, and an example of it.
-_FORMS = {
+_SPELLINGS = {
     name: (re.compile(pattern, re.ASCII), example)
-    for names, pattern, example in [
-        (DATE_ELEMENTS, _MOMENT, "2025-03-09 or 2025-03-09T08:30:00+00:00"),
-        (["changefreq"], "[a-z]+", "daily"),
-        (["priority", "rating"], "[+-]?[0-9.]+", "0.5"),
-        (["duration", "view_count"], r"\+?\d+", "90"),
-        (["family_friendly", "requires_subscription", "live"], "yes|Yes|YES|no|No|NO", "yes or no"),
-        (["relationship"], "allow|deny", "allow or deny"),
-        (["restriction"], "[A-Z]{2}( [A-Z]{2})*", "GB US"),
-        (["platform"], "[a-z]+( [a-z]+)*", "web tv"),
-        (["language"], "[a-z]{2,3}|zh-cn|zh-tw", "en or zh-cn"),
-        (["hreflang"], "[A-Za-z0-9-]+", "de or pt-BR"),
-    ]
-    for name in names
+    for name, (pattern, example) in {
+        "lastmod": MOMENT_SPELLING,
+        "changefreq": ("[a-z]+", "daily"),
+        "priority": DECIMAL_SPELLING,
+        "relationship": ("allow|deny", "allow or deny"),
+        "language": ("[a-z]{2,3}|zh-cn|zh-tw", "en or zh-cn"),
+        "hreflang": ("[A-Za-z0-9-]+", "de or pt-BR"),
+        **{each.tag: each.spelling for each in ALL_FIELDS if each.spelling},
+    }.items()
 }
+_OWN_LINK = re.compile('<xhtml:link rel="alternate" hreflang="([^"]*)" href="([^"]*)"/>')
+
+
+@dataclass
+class Listing:
+    """What a file lists, as far as the checks across its entries need it."""
+
+    locs: list[str] = field(default_factory=list)
+    stories: set[int] = field(default_factory=set)
+    """Their positions in `locs`."""
+    links: list[tuple[str, str, str]] = field(default_factory=list)
+    """The page, the hreflang and the target of each."""
+    is_index: bool = False
 
 
 class EntryReader:
@@ -63,9 +93,39 @@ class EntryReader:
         self._latest_day = latest_lastmod()
         self._reported: set[str] = set()
 
-    def read(self, data: bytes) -> Iterator[Entry]:
-        """Yield the usable entries of a sitemap, an index or a list of URLs."""
-        if not next(read_text(data)).startswith("<"):
+    def read(self, data: bytes) -> Listing:
+        """List the usable entries of a sitemap, an index or a list of URLs."""
+        listing = Listing()
+        for entry in self._entries(data):
+            if isinstance(entry, SitemapIndexEntry):
+                listing.is_index = True
+            else:
+                listing.links += [(entry.loc, to.hreflang, to.href) for to in entry.alternates]
+                if entry.news:
+                    listing.stories.add(len(listing.locs))
+            listing.locs.append(entry.loc)
+        return listing
+
+    def read_own(self, data: bytes) -> Listing:
+        """Like `read`, for a file that a build wrote, and many times as fast if it has no fault.
+
+        The writer fixes the elements and their order, so only their texts need checking.
+        """
+        xml = data.decode()
+        locs = list(map(unescape, re.findall("<url><loc>([^<]*)", xml)))
+        if "<news:news>" in xml or not _is_faultless(xml, locs):
+            return self.read(data)
+        listing = Listing(locs)
+        if "<xhtml:link" in xml:
+            for loc, entry in zip(locs, xml.split("<url>")[1:], strict=True):
+                listing.links += [(loc, to, unescape(at)) for to, at in _OWN_LINK.findall(entry)]
+        return listing
+
+    def _entries(self, data: bytes) -> Iterator[Entry]:
+        start = next(read_text(data))
+        if start.startswith("<?xml") and not _starts_with_declaration(data):
+            self._report(parse_failure("It has white space before <?xml. Remove that."))
+        if not start.startswith("<"):
             yield from iter_sitemap(data, self._report)
             return
         try:
@@ -125,7 +185,7 @@ class EntryReader:
         if isinstance(entry, SitemapIndexEntry):
             return
         if entry.images or entry.videos or entry.alternates:
-            yield from _signed_urls(entry)
+            yield from _unusable_urls(entry)
             yield from _repeats(entry)
         if entry.news and self._story_grace is not None:
             yield from _outside_news_window(entry.news.publication_date, self._story_grace)
@@ -151,35 +211,34 @@ def _misspellings(kind: type[Value], fields: list[tuple[str, str]]) -> Iterator[
             path = text.partition("://")[2].partition("/")[2]
             if not is_encoded(path.replace("#", "", 1)):
                 yield kind.refusal(name, "it is not percent-encoded")
-        elif text and name in _FORMS and not _FORMS[name][0].fullmatch(text):
-            yield kind.refusal(name, f"{excerpt(text)} is not written like {_FORMS[name][1]}")
+        elif text and name in _SPELLINGS and not _SPELLINGS[name][0].fullmatch(text):
+            yield kind.refusal(name, f"{excerpt(text)} is not written like {_SPELLINGS[name][1]}")
 
 
-def _signed_urls(page: SitemapUrl) -> Iterator[SitemapError]:
+def _unusable_urls(page: SitemapUrl) -> Iterator[SitemapError]:
     for media in (*page.images, *page.videos):
-        for field, url in vars(media).items():
-            if field in URL_FIELDS and is_signed(url):
-                message = f"The {media.noun} URL {_public(url)} is signed and will expire."
+        for name, url in vars(media).items():
+            if name not in URL_FIELDS or url is None:
+                continue
+            shown = excerpt(without_signature(url))
+            if is_signed(url):
+                message = f"The {media.noun} URL {shown} is signed and will expire."
                 yield SitemapError(SitemapCode.SIGNED_URL, f"{message} Use a public URL.")
+            elif mistake := mistake_in(name, url):
+                yield media.refusal(f"{name} {shown}", mistake)
 
 
 def _repeats(page: SitemapUrl) -> Iterator[SitemapError]:
     listed = Counter(
         [
-            *(("image", image.loc) for image in page.images),
-            *(("video", video.content_loc or video.player_loc or "") for video in page.videos),
+            *((media.noun, media.location) for media in (*page.images, *page.videos)),
             *(("hreflang", link.hreflang) for link in page.alternates),
         ]
     )
     for (noun, value), count in listed.items():
         if count > 1:
-            message = f"It lists the {noun} {_public(value)} {count:,} times."
+            message = f"It lists the {noun} {excerpt(without_signature(value))} {count:,} times."
             yield SitemapError(SitemapCode.DUPLICATE_URL, message)
-
-
-def _public(url: str) -> str:
-    """Quote a URL without its signature, which grants access to whoever reads the report."""
-    return excerpt(url.partition("?")[0] if is_signed(url) else url)
 
 
 def _outside_news_window(published: date, grace: timedelta) -> Iterator[SitemapError]:
@@ -189,3 +248,49 @@ def _outside_news_window(published: date, grace: timedelta) -> Iterator[SitemapE
     elif has_expired(published + grace):
         reason = f"Google News takes only the last two days, not {published}"
         yield SitemapNews.refusal("publication_date", reason)
+
+
+def _starts_with_declaration(data: bytes) -> bool:
+    head = next(filter(None, inflate(data))) if data.startswith(GZIP_MAGIC) else data
+    return head[:100].decode(json.detect_encoding(head), "replace").startswith("<?xml")
+
+
+def _is_faultless(xml: str, locs: list[str]) -> bool:
+    """Tell whether one of our own files is well-formed, and each of its texts passes its rule."""
+    latest_day = latest_lastmod()
+    rules: dict[str, Callable[[str], object]] = {
+        "lastmod": lambda text: check_plausible(clean_moment(text), latest_day),
+        "changefreq": clean_change_freq,
+        "priority": partial(clean_decimal, maximum=1.0),
+    }
+    for kind in (SitemapImage, SitemapVideo):
+        if f"<{kind.noun}:{kind.noun}>" in xml:
+            for each in kind.table.values():
+                rules[f"{kind.noun}:{each.tag}"] = partial(_check_media_text, each)
+    try:
+        expat.ParserCreate(namespace_separator="}").Parse(xml, True)
+        if list(map(clean_loc, locs)) != locs:
+            return False
+        for tag, check in rules.items():
+            spelling = _SPELLINGS.get(tag.rpartition(":")[2])
+            for text in set(re.findall(f"<{tag}(?: [^>]*)?>([^<]*)", xml)):
+                check(unescape(text))
+                if spelling and not spelling[0].fullmatch(text):
+                    return False
+        return all(
+            clean_hreflang(hreflang) == hreflang and normalize_url(href) == href
+            for hreflang, href in set(_OWN_LINK.findall(xml))
+        )
+    except (ValueError, expat.ExpatError):
+        return False
+
+
+def _check_media_text(media_field: MediaField, text: str) -> None:
+    """Raise ValueError unless the text of an image's or a video's element is surely right."""
+    if media_field.kind == "url":
+        if media_field.clean(text) != text or is_signed(text) or mistake_in(media_field.name, text):
+            raise ValueError(text)
+    elif media_field.kind == "rule":
+        media_field.clean({"relationship": "allow", "values": text.split()})
+    else:
+        media_field.clean([text] if media_field.kind == "list" else text)

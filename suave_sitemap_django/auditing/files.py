@@ -10,8 +10,9 @@ from datetime import timedelta
 from functools import partial
 from pathlib import Path
 
+from ..common.pages import Problem
 from ..conf.settings import Site
-from ..core import SitemapCode, SitemapError, SitemapUrl, metrics
+from ..core import SitemapCode, SitemapError, metrics
 from ..core.compression import GZIP_MAGIC, check_readable_size, inflate, inflated_size
 from ..core.errors import describe
 from ..core.protocol import MAX_BYTES, MAX_ENTRIES, MAX_NEWS_ENTRIES
@@ -19,13 +20,11 @@ from ..core.urls import host_of
 from ..models import Shard
 from ..published.site import PublishedSite, export_folder, shard_name
 from ..storage.shards import read_file, read_shard_xml, using_storage
-from . import Finding
-from .entries import Entry, EntryReader
+from . import finding
+from .entries import EntryReader, Listing
 
 # A published story that has aged stays until the next build, which is no fault.
 _PUBLISHED_STORY_GRACE = timedelta(days=1)
-
-_PAGES_PER_INSERT = 1000
 
 
 @dataclass(frozen=True)
@@ -36,21 +35,22 @@ class _File:
     """The sites that it may belong to."""
     story_grace: timedelta | None
     """See `EntryReader`."""
+    is_ours: bool = False
     is_of_a_news_section: bool = False
 
 
 class FileAudit:
     """Gives `report` each finding, and counts the files and the URLs that it has read."""
 
-    def __init__(self, report: Callable[[Finding], None]) -> None:
+    def __init__(self, report: Callable[[Problem], None]) -> None:
         self.files = self.urls = 0
         self._report = report
 
     def check_published(self, sites: Sequence[PublishedSite]) -> None:
         self._check_all(file for site in sites for file in self._shards_of(site))
         for site in sites:
-            for finding in _export_findings(site):
-                self._report(finding)
+            for problem in _export_findings(site):
+                self._report(problem)
 
     def check_files(self, paths: Sequence[str], sites: Sequence[Site]) -> None:
         """Check files on disk. With no `sites`, the first URL of each file gives its host."""
@@ -62,16 +62,17 @@ class FileAudit:
         shards = list(published.shards())
         if published.index is None:
             reason = "Nothing is published yet. Run build_sitemaps."
-            self._report(Finding(published.index_url, "", SitemapCode.EMPTY, reason))
+            self._report(finding(published.index_url, "", SitemapCode.EMPTY, reason))
         elif not (shards or published.extra_urls):
             reason = "No section lists a page, so there is no index. Check each section's items()."
-            self._report(Finding(published.index_url, "", SitemapCode.EMPTY, reason))
+            self._report(finding(published.index_url, "", SitemapCode.EMPTY, reason))
         for shard in shards:
             # Only in a news section does a build choose the stories by their date.
             is_news = shard.section.is_news
             grace = _PUBLISHED_STORY_GRACE if is_news else None
             read = partial(_read_stored, shard)
-            yield _File(published.url_of(shard), read, [published.site], grace, is_news)
+            name, sites = published.url_of(shard), [published.site]
+            yield _File(name, read, sites, grace, is_ours=True, is_of_a_news_section=is_news)
 
     def _check_all(self, files: Iterator[_File]) -> None:
         with closing(_SeenUrls()) as seen:
@@ -81,61 +82,51 @@ class FileAudit:
                     self._check(file, seen)
                 except SitemapError as error:
                     self._report_error(file, error)
-            for finding in seen.findings():
-                self._report(finding)
+            for problem in seen.findings():
+                self._report(problem)
 
     def _report_error(self, file: _File, error: SitemapError) -> None:
         reason = error.context.get("problem", error.message)
-        self._report(Finding(file.name, error.context.get("loc", ""), error.code, reason))
+        self._report(finding(file.name, error.context.get("loc", ""), error.code, reason))
 
     def _check(self, file: _File, seen: "_SeenUrls") -> None:
         def check_size(figure: int, unit: str, limit: int) -> None:
             if figure > limit:
                 reason = f"It has {figure:,} {unit}; the limit is {limit:,}. Split the file."
-                self._report(Finding(file.name, "", SitemapCode.TOO_LARGE, reason))
+                self._report(finding(file.name, "", SitemapCode.TOO_LARGE, reason))
 
         data = file.read()
         size = inflated_size(data) if data.startswith(GZIP_MAGIC) else len(data)
         check_size(size, "bytes", MAX_BYTES)
         reader = EntryReader(partial(self._report_error, file), file.story_grace)
-        hosts, entries, stories = _AllowedHosts(file.sites), 0, 0
         with metrics.PARSE.measure():
-            for entry in reader.read(data):
-                entries += 1
-                if reason := hosts.objection(entry):
-                    self._report(Finding(file.name, entry.loc, SitemapCode.FOREIGN_HOST, reason))
-                if isinstance(entry, SitemapUrl):
-                    self.urls += 1
-                    stories += entry.news is not None
-                seen.add(file, entry)
-        check_size(entries, "entries", MAX_ENTRIES)
-        check_size(stories, "news entries", MAX_NEWS_ENTRIES)
-        if entries:
-            seen.add_host(hosts.own)
-        else:
+            listing = reader.read_own(data) if file.is_ours else reader.read(data)
+        if not listing.locs:
             reason = "It has no valid entry, and the schema requires one."
-            self._report(Finding(file.name, "", SitemapCode.EMPTY, reason))
+            self._report(finding(file.name, "", SitemapCode.EMPTY, reason))
+            return
+        check_size(len(listing.locs), "entries", MAX_ENTRIES)
+        check_size(len(listing.stories), "news entries", MAX_NEWS_ENTRIES)
+        if not listing.is_index:
+            self.urls += len(listing.locs)
+
+        hosts = list(map(host_of, listing.locs))
+        allowed = _allowed_hosts(file.sites, hosts)
+        reason = f"It is not on {allowed[0]}."
+        if not listing.is_index:
+            reason += " To list another host on purpose, add it to OTHER_HOSTS."
+        for loc, host in zip(listing.locs, hosts, strict=True):
+            if host not in allowed:
+                self._report(finding(file.name, loc, SitemapCode.FOREIGN_HOST, reason))
+        seen.add(file, listing, allowed[0])
 
 
-class _AllowedHosts:
-    """The hosts that one file may list: those of one site, which its URLs narrow down."""
-
-    def __init__(self, sites: Sequence[Site]) -> None:
-        self._candidates = [(site.host, *site.other_hosts) for site in sites]
-
-    @property
-    def own(self) -> str:
-        return self._candidates[0][0]
-
-    def objection(self, entry: Entry) -> str | None:
-        """Return why the file may not list this entry, or None if it may."""
-        host = host_of(entry.loc)
-        candidates = self._candidates or [(host,)]
-        if fitting := [hosts for hosts in candidates if host in hosts]:
-            self._candidates = fitting
-            return None
-        advice = " To list another host on purpose, add it to OTHER_HOSTS."
-        return f"It is not on {self.own}." + advice * isinstance(entry, SitemapUrl)
+def _allowed_hosts(sites: Sequence[Site], listed: list[str]) -> tuple[str, ...]:
+    """Return the hosts that a file may list, its own first: those of the site that fits it best."""
+    candidates = [(site.host, *site.other_hosts) for site in sites] or [(listed[0],)]
+    for host in dict.fromkeys(listed):
+        candidates = [hosts for hosts in candidates if host in hosts] or candidates
+    return candidates[0]
 
 
 class _SeenUrls:
@@ -164,7 +155,7 @@ class _SeenUrls:
 
     def __init__(self) -> None:
         self._db = sqlite3.connect("")
-        self._unsaved_pages: list[tuple[str, str, int | None]] = []
+        self._files: list[str] = []
         self._db.executescript("""
             CREATE TABLE hosts (host PRIMARY KEY);
             CREATE TABLE pages (file, url, is_news);
@@ -174,41 +165,38 @@ class _SeenUrls:
     def close(self) -> None:
         self._db.close()
 
-    def add_host(self, host: str) -> None:
-        """Note a host whose pages are all among the files, so that links to it can be followed."""
+    def add(self, file: _File, listing: Listing, host: str) -> None:
+        """Note a file's pages and links. All pages of its `host` are taken to be in some file."""
+        number = len(self._files)
+        self._files.append(file.name)
+        # In a news section, a page without a story only keeps the file from being empty.
+        # As NULL it repeats no page of another file.
+        no_story = None if file.is_of_a_news_section else 0
+        pages = (
+            (number, loc, 1 if at in listing.stories else no_story)
+            for at, loc in enumerate(listing.locs)
+        )
+        links = ((number, page, to, host_of(to), hreflang) for page, hreflang, to in listing.links)
         self._db.execute("INSERT OR IGNORE INTO hosts VALUES (?)", [host])
+        self._db.executemany("INSERT INTO pages VALUES (?, ?, ?)", pages)
+        self._db.executemany("INSERT INTO links VALUES (?, ?, ?, ?, ?)", links)
 
-    def add(self, file: _File, entry: Entry) -> None:
-        page = entry if isinstance(entry, SitemapUrl) else SitemapUrl(loc=entry.loc)
-        is_news: int | None = int(page.news is not None)
-        if file.is_of_a_news_section and not is_news:
-            is_news = None  # listed only since a file may not be empty, and equal to no other
-        self._unsaved_pages.append((file.name, page.loc, is_news))
-        if len(self._unsaved_pages) == _PAGES_PER_INSERT:
-            self._save_pages()
-        for link in page.alternates:
-            row = [file.name, page.loc, link.href, host_of(link.href), link.hreflang]
-            self._db.execute("INSERT INTO links VALUES (?, ?, ?, ?, ?)", row)
-
-    def _save_pages(self) -> None:
-        self._db.executemany("INSERT INTO pages VALUES (?, ?, ?)", self._unsaved_pages)
-        self._unsaved_pages.clear()
-
-    def findings(self) -> Iterator[Finding]:
-        self._save_pages()
+    def findings(self) -> Iterator[Problem]:
+        files = self._files
         self._db.execute("CREATE INDEX page_urls ON pages (url)")
         self._db.execute("CREATE INDEX link_ends ON links (page, target)")
         for file, url, first in self._db.execute(self._DUPLICATES):
-            yield Finding(file, url, SitemapCode.DUPLICATE_URL, f"It is also listed in {first}.")
+            reason = f"It is also listed in {files[first]}."
+            yield finding(files[file], url, SitemapCode.DUPLICATE_URL, reason)
         for file, url in self._db.execute(self._WITHOUT_OWN_LINK):
             reason = "Its hreflang links leave out the page itself."
-            yield Finding(file, url, SitemapCode.ONE_WAY_HREFLANG, reason)
+            yield finding(files[file], url, SitemapCode.ONE_WAY_HREFLANG, reason)
         for file, url, target in self._db.execute(self._ONE_WAY):
             reason = f"It links to {target}, which does not link back."
-            yield Finding(file, url, SitemapCode.ONE_WAY_HREFLANG, reason)
+            yield finding(files[file], url, SitemapCode.ONE_WAY_HREFLANG, reason)
 
 
-def _export_findings(published: PublishedSite) -> Iterator[Finding]:
+def _export_findings(published: PublishedSite) -> Iterator[Problem]:
     """Yield a finding for each exported file that is missing, damaged or out of date."""
     if published.site.export is None or published.index is None:
         return
@@ -224,7 +212,7 @@ def _export_findings(published: PublishedSite) -> Iterator[Finding]:
     for name, fault in faults.items():
         if current.get(name) == expected[name]:
             reason = f"{fault.rstrip('.')}. Run build_sitemaps to export it again."
-            yield Finding(published.export_root + name, "", SitemapCode.STORAGE_FAILED, reason)
+            yield finding(published.export_root + name, "", SitemapCode.STORAGE_FAILED, reason)
 
 
 def _files_to_export(published: PublishedSite) -> dict[str, str]:

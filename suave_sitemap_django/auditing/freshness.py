@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
-from ..common.pages import Failure, guarded
+from ..common.pages import Failure, Problem, guarded
 from ..conf.settings import slug_of
 from ..conf.sites import project
 from ..core import SitemapCode
@@ -11,14 +11,14 @@ from ..models import Section, SiteIndex
 from ..models.state import database_time
 from ..publishing.report import Outcome, label_of
 from ..publishing.site import sections_of
-from . import Finding, unreadable_site
+from . import finding, unreadable_site
 
 
-def failed_sites() -> Iterator[Finding]:
+def failed_sites() -> Iterator[Problem]:
     failed = SiteIndex.objects.exclude(error="").order_by("name")
     for name, error in failed.values_list("name", "error"):
         reason = f"Its last build failed. {error} Mend that, and run build_sitemaps."
-        yield Finding(name, "", SitemapCode.SITE_FAILED, reason)
+        yield finding(name, "", SitemapCode.SITE_FAILED, reason)
 
 
 class Freshness:
@@ -28,7 +28,7 @@ class Freshness:
         self.sections = 0
         self._max_age = max_age
 
-    def findings(self) -> Iterator[Finding]:
+    def findings(self) -> Iterator[Problem]:
         sites, now = project().current_sites(), database_time()
         rows = Section.objects.exclude(outcome=Outcome.RETIRED)
         stored = {(row.site_id.lower(), row.name): row for row in rows}
@@ -41,7 +41,7 @@ class Freshness:
                 self.sections += 1
                 row = stored.get((site.lower(), slug_of(name)))
                 if reason := self._staleness(row or Section(), now):
-                    yield Finding(label_of(site, name), "", SitemapCode.STALE, reason)
+                    yield finding(label_of(site, name), "", SitemapCode.STALE, reason)
 
     def _staleness(self, row: Section, now: float) -> str:
         age = now - row.last_succeeded

@@ -16,7 +16,7 @@ from django.urls import ResolverMatch, get_script_prefix
 from django.utils import timezone, translation
 from django.utils.cache import add_never_cache_headers
 
-from ..common.pages import Failure, guarded
+from ..common.pages import Failure, Problem, guarded
 from ..compat.routed_views import OLD_VIEWS_ROBOTS_TAG, RoutedView, routed_views, with_view
 from ..conf.context import site_context
 from ..conf.settings import ConfigurationError
@@ -25,7 +25,7 @@ from ..core.parser import iter_index
 from ..core.rewriting import WholeEntry, iter_whole_entries
 from ..core.urls import address_of
 from ..published.site import PublishedSite
-from . import Finding, unreadable_site
+from . import finding, unreadable_site
 from .crawler import Crawler, Reply
 
 _SITEMAP_FILE = re.compile(r"sitemap.*\.xml", re.IGNORECASE)
@@ -71,7 +71,7 @@ class OldViews:
         self._views: list[tuple[RoutedView, list[str]]] = []
         """Each of the project's views, with the names of its sections."""
 
-    def files(self) -> Iterator[OldFile | Finding]:
+    def files(self) -> Iterator[OldFile | Problem]:
         """Yield each file that the old views give, and a finding for each that they fail to."""
         try:
             with site_context(self._site):
@@ -84,7 +84,7 @@ class OldViews:
             if request not in self._requested:
                 yield from self._request_pages(request)
 
-    def _queue_first_pages(self) -> Iterator[Finding]:
+    def _queue_first_pages(self) -> Iterator[Problem]:
         """Queue page 1 of each view that may give a sitemap. Yield those that cannot be asked."""
         languages = (
             translation.get_language() or settings.LANGUAGE_CODE,
@@ -110,7 +110,7 @@ class OldViews:
                             self._queue(view, sections, path, 1, is_sitemap_view=view.is_old_view)
             if view.lists_pages and not paths:
                 reason = "Its pattern takes arguments that only you know. Compare it by hand."
-                yield Finding(str(view), "", SitemapCode.NOT_COMPARED, reason)
+                yield finding(str(view), "", SitemapCode.NOT_COMPARED, reason)
 
     def _queue(
         self, view: RoutedView, sections: list[str], path: str, page: int, *, is_sitemap_view: bool
@@ -128,7 +128,7 @@ class OldViews:
             ]
         return True
 
-    def _request_pages(self, request: _Request) -> Iterator[OldFile | Finding]:
+    def _request_pages(self, request: _Request) -> Iterator[OldFile | Problem]:
         """Request this page and every later one, which need not be in any index."""
         previous: set[str] | None = None
         while request not in self._requested:
@@ -189,7 +189,7 @@ class OldViews:
         entries = list(iter_whole_entries(xml, report, zone, self._site.base_url))
         return OldFile(name, self._domain, entries, list(unwritten))
 
-    def _follow_index(self, index: _Request, xml: str, error: SitemapError) -> Iterator[Finding]:
+    def _follow_index(self, index: _Request, xml: str, error: SitemapError) -> Iterator[Problem]:
         """Queue the files of an index. `error` is why the reply was not read as a list of pages."""
         name = self._name_of(index)
         if error.context.get("root") != "sitemapindex":
@@ -206,7 +206,7 @@ class OldViews:
             reason = (
                 "The old index lists this sitemap, and ours does not. Add it to EXTRA_SITEMAPS."
             )
-            yield Finding(name, url, SitemapCode.LOST_URL, reason)
+            yield finding(name, url, SitemapCode.LOST_URL, reason)
 
     def _is_covered(self, url: str) -> bool:
         """Return whether we have this sitemap too, or an old view gives it. Queue that view."""
@@ -224,6 +224,6 @@ class OldViews:
         return address_of(own.partition("?")[0]) in self._section_indexes
 
 
-def _not_compared(name: str, cause: str) -> Finding:
+def _not_compared(name: str, cause: str) -> Problem:
     reason = f"{cause} Mend the old view, or compare it by hand."
-    return Finding(name, "", SitemapCode.NOT_COMPARED, reason)
+    return finding(name, "", SitemapCode.NOT_COMPARED, reason)

@@ -1,13 +1,8 @@
 """Undocumented parts of request handling. Each has a test that pins it down."""
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING
-
+from django.core.handlers.base import BaseHandler
 from django.http import HttpRequest, HttpResponseBase
 from django.urls import ResolverMatch
-
-if TYPE_CHECKING:
-    from django.test import Client
 
 
 def keep_out_of_the_site_cache(request: HttpRequest) -> None:
@@ -20,24 +15,28 @@ def force_host(request: HttpRequest, host: str) -> None:
     vars(request)["get_host"] = lambda: host
 
 
-def steered_client(steer: Callable[[HttpRequest], ResolverMatch | None]) -> "Client":
-    """Return a test client that calls `steer` with each request, before the middleware.
+class InnerHandler(BaseHandler):
+    """Runs the middleware and a view, with none of the signals that frame a real request.
 
-    If `steer` returns a match, that view answers in place of the one in the URLconf.
+    Those would close the connections of a request that is under way on this thread.
     """
-    from django.test.client import Client, ClientHandler  # which a web server need not load
 
-    class Handler(ClientHandler):
-        def get_response(self, request: HttpRequest) -> HttpResponseBase:
-            self.view = steer(request)
-            return super().get_response(request)
+    def __init__(self) -> None:
+        self.load_middleware()
 
-        def resolve_request(self, request: HttpRequest) -> ResolverMatch:
-            if self.view is None:
-                return super().resolve_request(request)
-            request.resolver_match = self.view
-            return self.view
+    def answer(self, request: HttpRequest, view: ResolverMatch | None) -> HttpResponseBase:
+        """Answer a request. A given `view` answers in place of the one in the URLconf."""
+        self._view = view
+        return self.get_response(request)
 
-    client = Client(raise_request_exception=False)
-    client.handler = Handler()
-    return client
+    def resolve_request(self, request: HttpRequest) -> ResolverMatch:
+        if self._view is None:
+            return super().resolve_request(request)
+        request.resolver_match = self._view
+        return self._view
+
+
+def close_without_signal(response: HttpResponseBase) -> None:
+    """Close a response's files and iterators, as `close()` does before `request_finished`."""
+    for close in vars(response)["_resource_closers"]:
+        close()

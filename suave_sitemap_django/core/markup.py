@@ -14,13 +14,12 @@ from .protocol import (
     MAX_NEWS_ENTRIES,
     NEWS_NS,
     SITEMAP_NS,
-    VIDEO_ELEMENTS,
     VIDEO_NS,
     XHTML_NS,
 )
 
 if TYPE_CHECKING:  # serving an index needs none of the models
-    from .values import SitemapNews, SitemapUrl, SitemapVideo
+    from .values import MediaValue, SitemapNews, SitemapUrl
 
 Column = str | Iterable[str]
 """A text for each row, or one that all rows share."""
@@ -83,22 +82,15 @@ def element(name: str, value: object) -> str:
     return f"<{name}>{text}</{name}>"
 
 
-def image_xml(image: Mapping[str, str | None]) -> str:
-    """Write an image from the fields of SitemapImage, in their order."""
-    body = ""
-    for field, text in image.items():
-        if text is not None:
-            body += f"<image:{field}>{escape(text)}</image:{field}>"
-    return f"<image:image>{body}</image:image>"
-
-
-def video_xml(video: "SitemapVideo") -> str:
+def media_xml(media: "MediaValue") -> str:
+    """Write an image or a video."""
+    noun, values = media.noun, vars(media)
     body = "".join(
-        element(f"video:{VIDEO_ELEMENTS.get(field, field)}", value)
-        for field, value in vars(video).items()
-        if value is not None
+        element(f"{noun}:{field.tag}", values[name])
+        for name, field in media.table.items()
+        if values[name] is not None
     )
-    return f"<video:video>{body}</video:video>"
+    return f"<{noun}:{noun}>{body}</{noun}:{noun}>"
 
 
 def news_xml(news: "SitemapNews", details: Mapping[str, str] | None = None) -> str:
@@ -160,8 +152,8 @@ def url_xml(url: "SitemapUrl") -> str:
         element("changefreq", url.changefreq),
         element("priority", url.priority),
         *(link_xml(link.hreflang, link.href) for link in url.alternates),
-        *(image_xml(vars(image)) for image in url.images),
-        *map(video_xml, url.videos),
+        *map(media_xml, url.images),
+        *map(media_xml, url.videos),
         news_xml(url.news) if url.news else "",
     ]
     return entry_xml(url.loc, "".join(details))

@@ -11,7 +11,8 @@ from xml.etree.ElementTree import Element
 
 from . import metrics
 from .errors import Reporter, SitemapCode, SitemapError, excerpt
-from .protocol import MAX_ENTRIES, MAX_URL_LENGTH, VIDEO_ELEMENTS
+from .media_fields import IMAGE_FIELDS, VIDEO_FIELDS
+from .protocol import MAX_ENTRIES, MAX_URL_LENGTH
 from .salvage import salvage, salvage_video, usable_media, with_outcome
 from .scanning import ENTRY_NAMES, parse_failure, read_entries, read_text, split_name
 from .values import (
@@ -34,8 +35,7 @@ MAX_READ_ENTRIES = 2 * MAX_ENTRIES
 MAX_HELD_BYTES = 256 * 1024 * 1024
 
 PAGE_ELEMENTS = ("loc", "lastmod", "changefreq", "priority")
-VIDEO_FIELDS = {VIDEO_ELEMENTS.get(field, field): field for field in SitemapVideo.model_fields}
-_IMAGE_FIELDS = tuple(SitemapImage.model_fields)
+VIDEO_ELEMENTS = {field.tag: field for field in VIDEO_FIELDS.values()}
 # Namespaces go out of date, so any that mentions the extension will do, and so will none.
 _NAMESPACE_WORDS = {"image": "image", "video": "video", "news": "sitemap-news", "link": "html"}
 
@@ -220,7 +220,7 @@ def to_url(entry: Element, texts: dict[str, str], report: Reporter) -> SitemapUr
         return url
     found = extensions_of(entry)
     images = (
-        salvage(SitemapImage, texts_of(image, _IMAGE_FIELDS), report) for image in found["image"]
+        salvage(SitemapImage, texts_of(image, IMAGE_FIELDS), report) for image in found["image"]
     )
     videos = (salvage_video(_video_fields(video), url.loc, report) for video in found["video"])
     links = (
@@ -242,15 +242,17 @@ def _video_fields(video: Element) -> dict[str, object]:
     tags: list[str] = []
     data: dict[str, object] = {}
     for name, text, child in _children(video):
-        field = VIDEO_FIELDS.get(name)
-        if field == "tags":
+        field = VIDEO_ELEMENTS.get(name)
+        if field is None:
+            continue
+        if field.kind == "list":
             tags.append(text)
-            data[field] = tags
-        elif field in {"restriction", "platform"}:
+            data[field.name] = tags
+        elif field.kind == "rule":
             relationship = child.get("relationship", "").strip().lower()
-            data[field] = {"relationship": relationship, "values": text.lower().split()}
-        elif field:
-            data.setdefault(field, text)
+            data[field.name] = {"relationship": relationship, "values": text.lower().split()}
+        else:
+            data.setdefault(field.name, text)
     return data
 
 

@@ -7,7 +7,6 @@ NEWS_NS = "http://www.google.com/schemas/sitemap-news/0.9"
 XHTML_NS = "http://www.w3.org/1999/xhtml"
 
 VALID_CHANGE_FREQS = ("always", "hourly", "daily", "weekly", "monthly", "yearly", "never")
-VIDEO_PLATFORMS = ("web", "mobile", "tv")
 
 MAX_ENTRIES = 50_000
 MAX_NEWS_ENTRIES = 1000  # in a file that has any news
@@ -15,8 +14,3 @@ MAX_BYTES = 50 * 1024 * 1024
 MIN_LOC_LENGTH = 12
 MAX_URL_LENGTH = 2048
 MAX_MEDIA_PER_URL = 1000
-MAX_VIDEO_SECONDS = 28_800
-MAX_VIDEO_LENGTHS = {"title": 100, "description": 2048, "uploader": 255, "tags": 32}
-
-# The video fields whose elements go by another name.
-VIDEO_ELEMENTS = {"thumbnail": "thumbnail_loc", "expiration": "expiration_date", "tags": "tag"}

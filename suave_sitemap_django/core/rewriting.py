@@ -10,7 +10,8 @@ from xml.etree.ElementTree import Element
 from .errors import Reporter, SitemapCode, SitemapError, excerpt
 from .fields import parse_moment
 from .markup import escape
-from .parser import PAGE_ELEMENTS, VIDEO_FIELDS, extensions_of, read_values, texts_of, to_url
+from .media_fields import ALL_FIELDS
+from .parser import PAGE_ELEMENTS, VIDEO_ELEMENTS, extensions_of, read_values, texts_of, to_url
 from .protocol import IMAGE_NS, NEWS_NS, SITEMAP_NS, VIDEO_NS
 from .salvage import with_outcome
 from .scanning import prefix_of, read_entries, read_text, split_name
@@ -28,7 +29,7 @@ _NEWS_DETAILS = {
 # The children and the attributes that are read, by the name of their element.
 _READ_CHILDREN = {
     "image": {*SitemapImage.model_fields},
-    "video": {*VIDEO_FIELDS},
+    "video": {*VIDEO_ELEMENTS},
     "news": {"publication", "publication_date", "title", *_NEWS_DETAILS},
     "publication": {"name", "language"},
 }
@@ -37,8 +38,8 @@ _READ_ATTRIBUTES = {
     "restriction": {"relationship"},
     "platform": {"relationship"},
 }
-DATE_ELEMENTS = {"lastmod", "publication_date", "expiration_date"}
-URL_ELEMENTS = {"loc", "license", "thumbnail_loc", "content_loc", "player_loc"}
+DATE_ELEMENTS = {"lastmod", *(field.tag for field in ALL_FIELDS if field.kind == "moment")}
+URL_ELEMENTS = {field.tag for field in ALL_FIELDS if field.kind == "url"}
 
 
 @dataclass(frozen=True)
@@ -87,9 +88,8 @@ def to_whole_entry(
             if origin:
                 _add_origin(child, origin)
         elif namespace in (*own_namespaces, SITEMAP_NS, IMAGE_NS, VIDEO_NS, NEWS_NS):
-            unread.append(
-                f"<{_qualified_name(child.tag)}> in <url>"
-            )  # the schemas have no place for it
+            # The schemas have no place for it.
+            unread.append(f"<{_qualified_name(child.tag)}> in <url>")
         else:
             foreign.append(_standalone_xml(child, {}))
     url = to_url(entry, texts_of(entry, PAGE_ELEMENTS), report)

@@ -1,12 +1,10 @@
 """What a sitemap lists. A value is valid once constructed, and holds just what will be written."""
 
-import re
 from collections.abc import Callable, Iterable, Mapping
 from datetime import date, datetime
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import (
-    AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
@@ -15,56 +13,19 @@ from pydantic import (
     ValidationInfo,
     field_validator,
     model_validator,
-    with_config,
 )
-from typing_extensions import TypedDict
 
 from . import fields
 from .errors import SitemapCode, SitemapError, excerpt
-from .protocol import MAX_MEDIA_PER_URL, MAX_VIDEO_LENGTHS, MAX_VIDEO_SECONDS, VIDEO_PLATFORMS
+from .media_fields import IMAGE_FIELDS, VIDEO_FIELDS, MediaField, Rule, TooLong
+from .protocol import MAX_MEDIA_PER_URL
 from .urls import normalize_url
-
-
-def _optional_text(value: object) -> str | None:
-    return None if value is None else fields.clean_text(value) or None
-
-
-def _not_a_flag(value: object) -> object:
-    if isinstance(value, bool):
-        raise ValueError(f"expected a whole number, not {value}")
-    return value
-
 
 Url = Annotated[str, BeforeValidator(normalize_url)]
 Loc = Annotated[str, BeforeValidator(fields.clean_loc)]
 Text = Annotated[str, Field(min_length=1), BeforeValidator(fields.clean_text)]
-OptionalText = Annotated[str | None, BeforeValidator(_optional_text)]
 Moment = Annotated[datetime | date, BeforeValidator(fields.clean_moment)]
 Priority = Annotated[float, BeforeValidator(lambda value: fields.clean_decimal(value, 1.0))]
-Rating = Annotated[float, BeforeValidator(lambda value: fields.clean_decimal(value, 5.0))]
-Seconds = Annotated[int, Field(ge=1, le=MAX_VIDEO_SECONDS), BeforeValidator(_not_a_flag)]
-Count = Annotated[int, Field(ge=0, lt=10**18), BeforeValidator(_not_a_flag)]
-
-
-@with_config(ConfigDict(extra="forbid"))
-class Rule(TypedDict):
-    relationship: Literal["allow", "deny"]
-    values: Annotated[list[str], Field(min_length=1)]
-
-
-def _countries(rule: Rule) -> Rule:
-    for code in rule["values"]:
-        if not re.fullmatch("[A-Za-z]{2}", code):
-            raise ValueError(f"{excerpt(code)} is not a two-letter country code")
-    return {**rule, "values": [code.upper() for code in rule["values"]]}
-
-
-def _platforms(rule: Rule) -> Rule:
-    for name in rule["values"]:
-        if name not in VIDEO_PLATFORMS:
-            raise ValueError(f"{excerpt(name)} is not one of {', '.join(VIDEO_PLATFORMS)}")
-    return rule
-
 
 _FIELD_CODES = {
     "loc": SitemapCode.INVALID_URL,
@@ -95,14 +56,18 @@ class Value(BaseModel):
         return SitemapError(code, message, {"field": field, **context})
 
     @classmethod
-    def _explain(cls, error: ValidationError) -> SitemapError:
+    def explain(cls, error: ValueError, field: str = "") -> SitemapError:
+        """Return the refusal for pydantic's first error, or for a plain one about `field`."""
+        if not isinstance(error, ValidationError):
+            return cls.refusal(field, str(error))
         first = error.errors()[0]
         reason = first["msg"].removeprefix("Value error, ")
-        if first["type"] == "extra_forbidden" and len(first["loc"]) == 1:
+        place = (field, *first["loc"]) if field else first["loc"]
+        if first["type"] == "extra_forbidden" and len(place) == 1:
             reason = f"no such field; use {', '.join(cls.model_fields)}"
         elif first["type"] not in {"value_error", "missing"}:
             reason = f"{reason[0].lower()}{reason[1:]}, got {excerpt(first['input'])}"
-        return cls.refusal(str(first["loc"][0]) if first["loc"] else "", reason)
+        return cls.refusal(str(place[0]) if place else "", reason)
 
     @model_validator(mode="wrap")
     @classmethod
@@ -110,14 +75,14 @@ class Value(BaseModel):
         try:
             return handler(data)
         except ValidationError as error:
-            raise cls._explain(error) from None
+            raise cls.explain(error) from None
 
     @classmethod
     def model_validate_json(cls, *args: Any, **kwargs: Any) -> Self:
         try:
             return super().model_validate_json(*args, **kwargs)
         except ValidationError as error:
-            raise cls._explain(error) from None
+            raise cls.explain(error) from None
 
     def model_copy(self, *, update: Mapping[str, object] | None = None, deep: bool = False) -> Self:
         copy = super().model_copy(deep=deep)
@@ -127,52 +92,68 @@ class Value(BaseModel):
         try:
             super().__setattr__(name, value)
         except ValidationError as error:
-            raise self._explain(error) from None
+            raise self.explain(error) from None
 
 
-class SitemapImage(Value):
+class MediaValue(Value):
+    """An image or a video. The rule for each field stands in `table`."""
+
+    table: ClassVar[Mapping[str, MediaField]]
+    located_by: ClassVar[tuple[str, ...]]
+    """The first of these fields that is set tells one image or video from another."""
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _clean(cls, value: object, info: ValidationInfo) -> object:
+        field = cls.table.get(info.field_name or "")
+        if field is None:  # a subclass has added it
+            return value
+        try:
+            return field.clean(value)
+        except TooLong as error:
+            raise cls.refusal(field.name, str(error), shortened=error.shortened) from None
+
+    @property
+    def location(self) -> str:
+        return next(filter(None, (getattr(self, name) for name in self.located_by)), "")
+
+
+class SitemapImage(MediaValue):
     noun = "image"
     error_code = SitemapCode.IMAGE_VALIDATION_FAILED
+    table = IMAGE_FIELDS
+    located_by = ("loc",)
 
-    loc: Url
-    caption: OptionalText = None
-    geo_location: OptionalText = None
-    title: OptionalText = None
-    license: Url | None = None
+    loc: str
+    caption: str | None = None
+    geo_location: str | None = None
+    title: str | None = None
+    license: str | None = None
 
 
-class SitemapVideo(Value):
+class SitemapVideo(MediaValue):
     noun = "video"
     error_code = SitemapCode.VIDEO_VALIDATION_FAILED
+    table = VIDEO_FIELDS
+    located_by = ("content_loc", "player_loc")
 
-    # In the schema's order, which is the order they are written in.
-    thumbnail: Url
-    title: Text
-    description: Text
-    content_loc: Url | None = None
-    player_loc: Url | None = None
-    duration: Seconds | None = None
-    expiration: Moment | None = None
-    rating: Rating | None = None
-    view_count: Count | None = None
-    publication_date: Moment | None = None
-    tags: list[Text] = Field(default_factory=list)
+    thumbnail: str
+    title: str
+    description: str
+    content_loc: str | None = None
+    player_loc: str | None = None
+    duration: int | None = None
+    expiration: datetime | date | None = None
+    rating: float | None = None
+    view_count: int | None = None
+    publication_date: datetime | date | None = None
+    tags: list[str] = Field(default_factory=list)
     family_friendly: bool | None = None
-    restriction: Annotated[Rule, AfterValidator(_countries)] | None = None
+    restriction: Rule | None = None
     requires_subscription: bool | None = None
-    uploader: OptionalText = None
-    platform: Annotated[Rule, AfterValidator(_platforms)] | None = None
+    uploader: str | None = None
+    platform: Rule | None = None
     live: bool | None = None
-
-    @field_validator(*MAX_VIDEO_LENGTHS)
-    @classmethod
-    def _within_length(cls, value: str | list[str] | None, info: ValidationInfo) -> object:
-        field = info.field_name or ""
-        limit = MAX_VIDEO_LENGTHS[field]
-        if value and len(value) > limit:
-            reason = f"its length is {len(value):,} and the limit is {limit:,}"
-            raise cls.refusal(field, reason, shortened=value[:limit])
-        return value
 
     @model_validator(mode="after")
     def _has_a_location(self) -> Self:
@@ -182,7 +163,7 @@ class SitemapVideo(Value):
 
     def check_apart_from(self, page: str) -> None:
         """Raise if the video's file or player is the page that shows it."""
-        for field in ("content_loc", "player_loc"):
+        for field in self.located_by:
             if getattr(self, field) == page:
                 raise self.refusal(field, "it is the page's own URL; point it at the video")
 

@@ -10,10 +10,10 @@ from django.db.backends.base.schema import BaseDatabaseSchemaEditor
 from django.db.migrations.state import StateApps
 
 import suave_sitemap_django.models.fields
-from suave_sitemap_django.coercion import URL_FIELDS
 from suave_sitemap_django.models.locations import identity_of, location_of
 
 _LOCATED_BY = {"AttachedImage": ("loc",), "AttachedVideo": ("content_loc", "player_loc")}
+_URL_FIELDS = ("loc", "license", "thumbnail", "content_loc", "player_loc")
 _NOT_VALUES = ("id", "content_type_id", "object_id", "identity")
 _BLANK: tuple[object, ...] = (None, "", [])
 _BATCH = 1000
@@ -136,7 +136,7 @@ def _additions(holder: Any, twin: Any) -> dict[str, Any] | None:
             continue
         if ours in _BLANK:
             additions[name] = theirs
-        elif name not in URL_FIELDS or not location_of(ours) == location_of(theirs) != "":
+        elif name not in _URL_FIELDS or not location_of(ours) == location_of(theirs) != "":
             return None
     return additions
 

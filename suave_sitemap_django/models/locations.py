@@ -9,9 +9,10 @@ from contextlib import suppress
 
 from django.apps import apps
 
-from ..coercion import URL_FIELDS, media_values
+from ..coercion import media_values
 from ..conf.settings import ConfigurationError, Site
 from ..conf.sites import project
+from ..core.media_fields import URL_FIELDS
 from ..core.urls import host_of, normalize_url
 from .family import root_of
 
@@ -27,9 +28,9 @@ def own_sites() -> Mapping[str, Site]:
         return {}
 
 
-def library_values(fields: Mapping[str, object], origin: str = ANY_SITE) -> dict[str, object]:
+def library_values(fields: Mapping[str, object]) -> dict[str, object]:
     """Convert an attachment's fields to the arguments of SitemapImage or SitemapVideo."""
-    values = media_values(fields, origin)
+    values = media_values(fields, ANY_SITE)
     for name in URL_FIELDS & values.keys():
         # Typed by hand, "cdn.example/a.jpg" is a slip far more often than a path.
         if isinstance(url := fields[name], str) and not url.lstrip().startswith("/"):

@@ -1,3 +1,4 @@
+import re
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, date, datetime, timedelta
@@ -79,6 +80,11 @@ def test_attach_takes_a_timedelta_a_date_and_a_naive_datetime(product, settings)
         (AttachedImage, {"loc": "cdn.test/a.jpg"}, "loc"),
         (AttachedImage, {"loc": "javascript:alert(1)"}, "loc"),
         (AttachedImage, {"loc": "/a.jpg /b.jpg"}, "loc"),
+        *((AttachedImage, {"loc": f"/a{mark}b.jpg"}, "loc") for mark in '<>"'),
+        (AttachedImage, {"loc": "/a.jpg", "license": '/terms/">'}, "license"),
+        (AttachedImage, {"loc": 7}, "loc"),
+        (AttachedVideo, VIDEO | {"tags": ["oak", 7, "\x07"]}, "tags"),
+        (AttachedVideo, VIDEO | {"content_loc": "https://vimeo.com/stools"}, "content_loc"),
         (AttachedImage, {"loc": "/a.jpg", "caption": "a" * 2049}, "caption"),
         (AttachedVideo, VIDEO | {"player_loc": f"{HOST}/products/1/stool/"}, "player_loc"),
         (AttachedVideo, VIDEO | {"rating": 6}, "rating"),
@@ -138,6 +144,45 @@ def test_a_url_that_holds_commas_or_another_url_is_valid(product):
         "/1/1",
     ):
         assert images.attach(product, loc=loc).loc == loc
+
+
+YOUTUBE, VIMEO = "https://www.youtube.com/embed/a_B-1", "https://player.vimeo.com/video/123"
+
+
+@pytest.mark.parametrize(
+    ("page", "player"),
+    [
+        ("https://www.youtube.com/watch?v=a_B-1", YOUTUBE),
+        ("http://m.YouTube.com/watch?feature=share&v=a_B-1&t=9#top", YOUTUBE),
+        ("https://youtu.be/a_B-1?si=x", YOUTUBE),
+        ("//youtube.com/shorts/a_B-1", YOUTUBE),
+        ("https://www.youtube.com/live/a_B-1?feature=share", YOUTUBE),
+        (f"{YOUTUBE}?start=9",) * 2,
+        ("https://www.youtube-nocookie.com/embed/a_B-1",) * 2,
+        ("https://vimeo.com/123?share=copy", VIMEO),
+        ("https://vimeo.com/channels/stools/123", VIMEO),
+        ("https://www.vimeo.com/groups/stools/videos/123/", VIMEO),
+        ("https://vimeo.com/123/0a1b2c", f"{VIMEO}?h=0a1b2c"),
+        (VIMEO, VIMEO),
+    ],
+)
+def test_a_youtube_or_vimeo_page_is_no_file_and_becomes_its_player(product, page, player):
+    with refused("VIDEO_VALIDATION_FAILED", re.escape(player), field="content_loc"):
+        videos.attach(product, **VIDEO | {"content_loc": page})
+    for _ in range(2):
+        videos.attach(product, **VIDEO | {"content_loc": None, "player_loc": page})
+    assert videos.get().player_loc == player
+
+
+def test_what_only_looks_like_markup_or_a_video_page_is_taken(product):
+    for url in (
+        "https://player.vimeo.com/external/123.hd.mp4",
+        "https://youtube.com.cdn.test/watch?v=oak",
+        "https://cdn.test/youtube.com/watch?v=oak",
+        "https://cdn.test/12%22-record.mp4",
+        "https://cdn.test/v.mp4?edits=%7B%22from%22:%22a.mp4%22%7D",
+    ):
+        assert videos.attach(product, **VIDEO | {"content_loc": url}).content_loc == url
 
 
 def test_attach_refuses_an_unknown_field(product):

@@ -1,4 +1,5 @@
 import gzip
+import json
 from datetime import timedelta
 
 import pytest
@@ -57,9 +58,44 @@ def test_a_sound_published_set_passes():
     }
 
 
-def test_nothing_published_is_a_finding():
-    done = command("check_sitemaps")
-    assert (done.status, "Nothing is published" in done.out) == (1, True)
+@pytest.mark.parametrize("options", [[], ["--compare"], ["--visit", "1"]])
+def test_nothing_published_is_one_finding(options):
+    add_products(1, 2)
+    done = command("check_sitemaps", *options)
+    (line,) = done.out.splitlines()
+    assert (done.status, "Nothing is published" in line) == (1, True)
+
+
+def test_json_is_all_that_is_printed():
+    (product,) = add_products(1)
+    AttachedImage.objects.attach(product, loc="/a.jpg")
+    AttachedImage.objects.update(object_id="2")
+    build_sitemaps()
+    sound = {"ok": True, "files": 1, "urls": 1, "orphans": 1, "findings": []}
+    assert json.loads(command("check_sitemaps", "--json").out) == sound
+    use(products=Products, again=section(["/products/1/stool/"]))
+    build_sitemaps()
+    done = command("check_sitemaps", "--json")
+    assert (done.status, json.loads(done.out)["ok"]) == (1, False)
+    assert json.loads(done.out)["findings"] == [
+        {
+            "file": f"{HOST}/sitemap-again-1.xml.gz",
+            "url": f"{HOST}/products/1/stool/",
+            "code": "SITEMAP.DUPLICATE_URL",
+            "reason": f"It is also listed in {HOST}/sitemap-products-1.xml.gz.",
+        }
+    ]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_white_space_before_the_declaration_is_a_finding(tmp_path, encoding, pack):
+    document = xml({"loc": A})
+    assert check(tmp_path, pack(document.encode(encoding)))[0] == 0
+    assert check(tmp_path, pack(("\n" + document.partition("\n")[2]).encode(encoding)))[0] == 0
+    assert check(tmp_path, pack(f"\n {document}".encode(encoding)))[1] == [
+        "1.xml: SITEMAP.PARSE_FAILED: It has white space before <?xml. Remove that."
+    ]
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """`check_sitemaps FILE` and a build are given the same values, and must object to the same ones."""
 
+import hashlib
 import random
 from datetime import timedelta
 from xml.sax.saxutils import escape
@@ -9,6 +10,7 @@ import pytest
 from suave_sitemap_django.api import build_sitemaps
 from suave_sitemap_django.core import SitemapIndexGenerator
 from suave_sitemap_django.core.protocol import IMAGE_NS, NEWS_NS, SITEMAP_NS, VIDEO_NS, XHTML_NS
+from suave_sitemap_django.models import Shard
 from suave_sitemap_django.sitemaps import NewsSitemap
 from tests.support.shop import HOST, NOON, add_products, command, entries, section, use
 from tests.testapp.models import Product
@@ -199,3 +201,56 @@ def test_an_index_has_the_same_rule_for_its_dates(tmp_path):
     index = SitemapIndexGenerator().build([{"loc": A, "lastmod": "2929-01-01"}])
     (line,) = check(tmp_path, index)[1]
     assert line.endswith("lastmod: 2929-01-01 is more than a year ahead.")
+
+
+@pytest.mark.parametrize(
+    ("fields", "advice"),
+    [
+        ({"thumbnail": f'{CDN}/r.jpg" alt="Stool">'}, "HTML was copied"),
+        ({"content_loc": f'{CDN}/v.mp4"'}, "HTML was copied"),
+        (
+            {"content_loc": "https://youtu.be/oak"},
+            "www.youtube.com/embed/oak as player_loc",
+        ),
+        ({"player_loc": "https://vimeo.com/1"}, "https://player.vimeo.com/video/1 as player_loc"),
+    ],
+)
+def test_markup_and_video_pages_are_found_in_any_file(tmp_path, fields, advice):
+    use(pages=section(["/a/"], videos=lambda self, page: [FILM | fields]))
+    build_sitemaps()
+    (published,) = command("check_sitemaps").out.splitlines()
+    (given,) = check(tmp_path, xml({"loc": A, "videos": [FILM | fields]}))[1]
+    assert published.partition(": ")[2] == given.partition(": ")[2]
+    assert advice in given
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong"),
+    [
+        ("/a/</loc>", "/a b/</loc>"),
+        ("2025-03-09</lastmod>", "1951-03-09</lastmod>"),
+        ("2025-03-09</lastmod>", "2025-03-09 08:30Z</lastmod>"),
+        (">daily<", ">often<"),
+        (">0.5<", ">5<"),
+        ("pt-BR", "pt_BR"),
+        ("/pt/", "/p t/"),
+        ("/a.jpg", "/a.jpg?x=1&amp;X-Amz-Signature=1"),
+        (">Oak<", f">{'a' * 101}<"),
+        (">Oak<", ">Oak & ash<"),
+        (">9<", ">0<"),
+        (">yes<", ">true<"),
+        (">GB<", ">gb<"),
+    ],
+)
+def test_a_published_file_gets_the_findings_of_a_given_one(tmp_path, monkeypatch, right, wrong):
+    """As if an earlier release, with other rules, had written it."""
+    page = {"loc": A, "lastmod": "2025-03-09", "changefreq": "daily", "priority": 0.5}
+    links = [{"hreflang": "en", "href": A}, {"hreflang": "pt-BR", "href": f"{CDN}/pt/"}]
+    media = {"images": [{"loc": f"{CDN}/a.jpg"}], "videos": [FILM], "alternates": links}
+    document = xml(page | media).replace(right, wrong, 1).encode()
+    use(pages=section(["/a/"]))
+    build_sitemaps()
+    Shard.objects.update(digest=hashlib.sha256(document).hexdigest())
+    monkeypatch.setattr("suave_sitemap_django.auditing.files.read_shard_xml", lambda _: document)
+    published = command("check_sitemaps").out.replace(f"{HOST}/sitemap-pages-1.xml.gz", "1.xml")
+    assert check(tmp_path, document) == (1, published.splitlines())

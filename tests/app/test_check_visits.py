@@ -1,14 +1,28 @@
 import socket
+from datetime import timedelta
 
 import pytest
 from django.core import mail
-from django.db import connection
+from django.core.signals import request_finished, request_started
+from django.db import connection, transaction
 from django.http import HttpResponse, HttpResponseRedirect, StreamingHttpResponse
-from django.urls import include, path, re_path
+from django.urls import (
+    get_script_prefix,
+    get_urlconf,
+    include,
+    path,
+    re_path,
+    set_script_prefix,
+    set_urlconf,
+)
+from django.utils import timezone, translation
 
 from suave_sitemap_django.api import build_sitemaps
+from suave_sitemap_django.auditing.pages import check_page
+from suave_sitemap_django.conf.sites import project
 from suave_sitemap_django.sitemaps import NewsSitemap
-from tests.support.shop import HOST, add_products, command, section, use
+from tests.core.samples import refused
+from tests.support.shop import HOST, VIDEO, add_products, command, section, use
 from tests.testapp.models import Product
 
 answers, requests = {}, []
@@ -21,7 +35,7 @@ def page(request):
     )
     if isinstance(answer, Exception):
         raise answer
-    return answer
+    return answer(request) if callable(answer) else answer
 
 
 urlpatterns = [path("", include("suave_sitemap_django.urls")), re_path("", page)]
@@ -212,7 +226,8 @@ def test_a_failing_robots_txt_is_a_finding(status):
     assert line.startswith(f"{HOST}/robots.txt: SITEMAP.PAGE_FAILED: It answers {status}")
 
 
-def test_the_pages_are_spread_through_each_section():
+def test_the_pages_are_spread_through_each_section(clock):
+    clock.now -= timedelta(days=clock.now.toordinal() % 10)
     use(many=section([f"/{number}/" for number in range(10)]), few=section(["/one/?a=1&b='"]))
     build_sitemaps()
     assert "Visited: 5." in command("check_sitemaps", "--visit", "4").out
@@ -239,3 +254,127 @@ def test_a_project_below_a_script_name_gets_its_own_paths(settings):
     settings.FORCE_SCRIPT_NAME = "/shop"
     assert visit("/shop/a/") == []
     assert [(request.path, request.path_info) for request in requests] == [("/shop/a/", "/a/")]
+
+
+def test_a_nightly_run_comes_to_every_page(clock):
+    paths = [f"/{number}/" for number in range(48)]
+    answers["/31/"] = html("<meta name=robots content=noindex>")
+    found = []
+    for _ in range(3):
+        clock.now += timedelta(days=1)
+        found += visit(*paths, count=20)
+    assert {request.path for request in requests} == {"/robots.txt", *paths}
+    assert {tuple(line.split(": ")[1:3]) for line in found} == {(f"{HOST}/31/", "SITEMAP.NOINDEX")}
+
+
+def test_robots_txt_is_applied_to_the_pages_that_are_not_requested():
+    answers["/robots.txt"] = HttpResponse("User-agent: *\nDisallow: /a")
+    found = visit("/a1/", "/b/", "/a2/", "/c/", "/a3/", count=1)
+    assert (len(found), len(requests)) == (3, 2)
+
+
+@pytest.mark.parametrize(
+    ("agent", "named"),
+    [
+        ("*", "Googlebot-Image and Bingbot"),
+        ("Googlebot", "Googlebot-Image"),
+        ("Googlebot-Image", "Googlebot-Image"),
+    ],
+)
+def test_robots_txt_is_applied_to_every_image(agent, named):
+    answers["/robots.txt"] = HttpResponse(f"User-agent: {agent}\nDisallow: /media/")
+    members = {
+        "images": lambda self, page: ["/media/a.jpg", "/b.jpg", "https://cdn.test/media/c.jpg"],
+        "videos": lambda self, page: [VIDEO | {"thumbnail": "/media/t.jpg"}],
+    }
+    use(pages=section(["/a/", "/b/"], **members))
+    build_sitemaps()
+    (line,) = command("check_sitemaps", "--visit", "1").out.splitlines()
+    assert f"forbids 2 of its images, such as {HOST}/media/a.jpg to {named}." in line
+
+
+def intercept(get_response):
+    return lambda request: answers.get(request.path) or get_response(request)
+
+
+@pytest.mark.parametrize("name", ["sitemap.xml", "sitemap-pages-1.xml.gz"])
+@pytest.mark.parametrize(
+    ("answer", "reason"),
+    [
+        (html(), "It answers with something other than our"),
+        (HttpResponseRedirect("/login/"), "It redirects to /login/."),
+        (HttpResponse(status=503), "It answers 503."),
+    ],
+)
+def test_an_index_or_a_file_that_a_crawler_does_not_get_is_named(settings, name, answer, reason):
+    settings.MIDDLEWARE = [f"{__name__}.intercept", *settings.MIDDLEWARE]
+    answers[f"/{name}"] = answer
+    (line,) = visit("/a/")
+    assert line.startswith(f"{HOST}/{name}: SITEMAP.NOT_SERVED: {reason}")
+
+
+def check(url):
+    return check_page(project().fixed_sites.main, url)
+
+
+@pytest.mark.parametrize(
+    ("answer", "facts"),
+    [
+        (html(), {}),
+        (HttpResponse(status=404), {"status": 404}),
+        (ValueError(), {"status": 500}),
+        (HttpResponseRedirect("../b/"), {"status": 302, "redirect": f"{HOST}/b/"}),
+        (html(x_robots_tag="noindex"), {"is_noindex": True}),
+        (html("<link rel=canonical href=/b/>"), {"canonical": f"{HOST}/b/"}),
+    ],
+)
+def test_checking_one_page_gives_plain_facts(answer, facts):
+    answers["/é/"] = answer
+    found = vars(check(f"{HOST}/é/"))
+    assert len(found.pop("problems")) == bool(facts)
+    expected = {"url": f"{HOST}/%C3%A9/", "status": 200} | facts
+    assert {name: value for name, value in found.items() if value} == expected
+    answers["/robots.txt"] = HttpResponse("User-agent: *\nDisallow: /")
+    assert check(f"{HOST}/é/").is_forbidden
+
+
+def test_only_a_page_on_the_sites_own_host_is_checked(configure):
+    configure(OTHER_HOSTS=["help.test"])
+    for url in ("https://help.test/", f"{HOST}:8443/", f"{HOST}.help.test/"):
+        with refused("FOREIGN_HOST"):
+            check(url)
+    with refused("INVALID_URL"):
+        check("/a/")
+    assert requests == []
+
+
+def test_checking_a_page_leaves_the_surrounding_request_unharmed():
+    def fail(request):
+        translation.activate("en")
+        timezone.activate("UTC")
+        connection.cursor().execute("SELECT * FROM no_such_table")
+
+    def note(**kwargs):
+        signals.append(kwargs)
+
+    answers["/a/"], signals = fail, []
+    set_urlconf("tests.testapp.urls")
+    set_script_prefix("/staff/")
+    request_started.connect(note)
+    request_finished.connect(note)
+    try:
+        with translation.override("de"), timezone.override("Asia/Tokyo"), transaction.atomic():
+            add_products(1)
+            own = connection.connection
+            assert [check(f"{HOST}/{name}/").status for name in "ab"] == [500, 200]
+            add_products(2)
+            assert (connection.connection, signals) == (own, [])
+            assert (get_urlconf(), get_script_prefix()) == ("tests.testapp.urls", "/staff/")
+            assert translation.get_language() == "de"
+            assert timezone.get_current_timezone_name() == "Asia/Tokyo"
+    finally:
+        request_started.disconnect(note)
+        request_finished.disconnect(note)
+        set_urlconf(None)
+        set_script_prefix("/")
+    assert Product.objects.count() == 2

@@ -22,7 +22,8 @@ from suave_sitemap_django.api import build_sitemaps
 from suave_sitemap_django.models import AttachedImage
 from suave_sitemap_django.reading import attributes
 from suave_sitemap_django.sitemaps import Media, Route
-from suave_sitemap_django.writing import details, values, writer
+from suave_sitemap_django.writing import details, writer
+from suave_sitemap_django.writing.extensions import Extension, MediaValues
 from tests.support.effort import examples
 from tests.support.shop import (
     HOST,
@@ -191,7 +192,7 @@ def test_the_shortcuts_equal_the_librarys_own_models(paths, text, field, updated
         mock.patch.object(writer.Locations, "split_final", all_are_odd),
         mock.patch.object(details, "_as_they_stand", return_value=None),
         mock.patch.object(details, "_odd_moments", lambda values: range(len(values))),
-        mock.patch.object(values.MediaValues, "render_column", values.Values.render_column),
+        mock.patch.object(MediaValues, "render_column", Extension.render_column),
     ):
         second = build_sitemaps(force=True), crawl()
     assert first[0].sections[0].problems == second[0].sections[0].problems

@@ -273,10 +273,10 @@ def test_a_router_that_is_put_first_is_asked(monkeypatch):
     assert Product.objects.all().db == "replica"
 
 
-def test_a_steered_client_gets_the_view_that_is_chosen_for_it():
-    views = iter([None, ResolverMatch(lambda request: HttpResponse(status=204), (), {})])
-    client = requests.steered_client(lambda request: next(views))
-    assert [client.get("/nowhere/").status_code for _ in range(2)] == [404, 204]
+def test_the_inner_handler_calls_the_view_that_is_chosen_for_it(rf):
+    views = [None, ResolverMatch(lambda request: HttpResponse(status=204), (), {})]
+    handler = requests.InnerHandler()
+    assert [handler.answer(rf.get("/nowhere/"), view).status_code for view in views] == [404, 204]
 
 
 def test_a_binding_cursor_is_psycopgs_alone_and_shares_the_transaction():

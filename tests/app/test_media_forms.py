@@ -14,12 +14,12 @@ from lxml import html
 from example_project.shop.models import Photo, Product
 from example_project.shop.sitemaps import ProductSitemap
 from suave_sitemap_django.admin import AttachedImageInline
-from suave_sitemap_django.admin.forms import AttachmentFormSet
 from suave_sitemap_django.api import build_sitemaps
+from suave_sitemap_django.forms import AttachmentFormSet
 from suave_sitemap_django.models import AttachedImage, AttachedVideo
 from tests.core import samples
 from tests.support.admin import Page, staff
-from tests.support.shop import HOST, NOON, VIDEO, entries, section, use
+from tests.support.shop import HOST, NOON, VIDEO, command, entries, finish, section, start, use
 
 CHANGE = "/admin/shop/product/1/change/"
 images, videos = AttachedImage.objects, AttachedVideo.objects
@@ -169,6 +169,10 @@ def test_twins_that_are_stored_already_block_no_save(tab, product):
         ("image", "license", "/terms/?sig=1&se=2", "signed"),
         ("image", "loc", "https://cdn.test/a.jpg https://cdn.test/b.jpg", "only one URL"),
         ("image", "loc", "/a.jpg, /b.jpg", "only one URL"),
+        ("image", "loc", 'https://a.example/r.jpg" alt="Stool">', "without the HTML"),
+        ("video", "player_loc", '<iframe src="https://youtu.be/oak"></iframe>', "without the HTML"),
+        ("video", "player_loc", "https://www.youtube.com/@stools", "not that of one video"),
+        ("video", "thumbnail", "https://vimeo.com/123", "the URL of an image"),
         ("image", "loc", "cdn.test/a.jpg", "not an absolute URL or a path"),
         ("image", "loc", "https://me:secret@cdn.test/a.jpg", "password"),
         ("image", "loc", "/" + "é" * 400, "Shorten this to 2048"),
@@ -220,14 +224,6 @@ def test_the_player_cannot_be_the_page_as_it_is_being_saved(tab, product, origin
     form = tab().add("video", **VIDEO, player_loc=origin + product.get_absolute_url())
     form.data["slug"] = "renamed"
     assert form.save() == {"player_loc": "This is the page's own URL. Enter that of the video."}
-
-
-def test_nor_can_it_be_the_address_that_a_section_gives_the_object(tab):
-    use(wares=section(Product.objects.all(), location=lambda self, ware: f"/watch/{ware.pk}/"))
-    build_sitemaps()
-    for url in ("/watch/1/", f"{HOST}/watch/1/"):
-        assert "page's own URL" in tab().add("video", **VIDEO, player_loc=url).save()["player_loc"]
-    assert tab().add("video", **VIDEO, player_loc="/watch/2/").save() == {}
 
 
 def test_every_mistake_of_a_video_is_shown_at_once(tab):
@@ -357,47 +353,98 @@ BY_METHODS = section(
 
 @pytest.mark.parametrize("sitemap", [ProductSitemap, BY_METHODS], ids=["declared", "methods"])
 @pytest.mark.parametrize("origin", ["", HOST])
-def test_an_image_that_the_page_has_already_is_refused(tab, product, sitemap, origin):
-    use(wares=sitemap)
-    build_sitemaps()
-    Photo.objects.create(product=product, file="é.jpg")
-    messages = tab().add("image", loc=f"{origin}/media/é.jpg", caption="A stool").save()
-    assert "would not be published" in messages["loc"]
-    assert tab().add("image", loc="/media/b.jpg", caption="A stool").save() == {}
-    assert tab().edit("image", 0, loc="/media/é.jpg").save().keys() == {"loc"}
-
-
-def test_a_video_that_the_page_has_already_is_refused(tab):
-    use(wares=BY_METHODS)
-    build_sitemaps()
-    messages = tab().add("video", **VIDEO | {"title": "Ash"}).save()
-    assert "would not be published" in messages["content_loc"]
-
-
-def test_an_attachment_that_the_page_got_later_has_a_warning(tab, admin_client, product):
-    use(wares=BY_METHODS)
-    images.attach(product, loc="/media/a.jpg", caption="A stool")
-    build_sitemaps()
-    assert Page(admin_client, CHANGE).texts(".warning") == []
-    Photo.objects.create(product=product, file="a.jpg")
-    assert "/media/a.jpg is not published" in Page(admin_client, CHANGE).text(".warning")
-    assert tab().save() == {}
-    assert tab().edit("image", 0, caption="Oak").save().keys() == {"loc"}
-    assert tab().edit("image", 0, DELETE="on").save() == {}
-
-
 @pytest.mark.parametrize("published", [True, False])
-def test_an_attachment_is_not_taken_for_the_pages_own(tab, admin_client, product, published):
-    use(by_key=section(Product.objects.filter(published=True)), listed=section([product]))
-    images.attach(product, **samples.IMAGE)
-    images.attach(product, loc="/a.jpg", license="/terms/", caption="Two\r\nlines & é")
-    videos.attach(product, **samples.VIDEO)
-    videos.create(content_object=product, **VIDEO, rating=9)
+def test_the_pages_own_photo_can_be_given_a_caption(tab, product, sitemap, origin, published):
+    use(wares=sitemap)
+    Photo.objects.create(product=product, file="é.jpg")
     build_sitemaps()
     Product.objects.update(published=published)
-    assert Page(admin_client, CHANGE).texts(".warning") == []
-    assert tab().edit("image", 1, DELETE="on").edit("video", 1, rating="4").save() == {}
-    assert tab().add("image", loc="/a.jpg", caption="Again").save() == {}
-    assert tab().edit("image", 1, caption="Once more").save() == {}
+    assert tab().add("image", loc=f"{origin}/media/é.jpg", caption="A stool").save() == {}
+    assert images.get().caption == "A stool"
+
+
+@pytest.mark.parametrize(
+    ("bad", "named"),
+    [
+        ({"rating": 9}, "rating of /v.mp4. Enter a number"),
+        ({"title": ""}, "title of /v.mp4"),
+        ({"expiration": "soon"}, "expiration of /v.mp4"),
+        ({"tags": "oak"}, "tags of /v.mp4"),
+        ({"restriction": {"relationship": "deny", "values": ["uk"]}}, "Use GB."),
+        ({"restriction": {"relationship": "maybe", "values": ["GB"]}}, "countries of /v.mp4"),
+        ({"platform": {"values": 7}}, "platforms of /v.mp4"),
+        ({"content_loc": "v.mp4"}, "file URL of v.mp4"),
+        ({"content_loc": "https://youtu.be/oak"}, "embed/oak"),
+        ({"thumbnail": "/r.jpg%22%20alt=%22Stool%22%3E"}, "without the HTML"),
+    ],
+)
+def test_a_bad_stored_attachment_is_named_and_does_not_block_the_save(
+    tab, admin_client, product, bad, named
+):
+    video = videos.create(content_object=product, **VIDEO | bad)
+    assert named in Page(admin_client, CHANGE).text(".sitemap-attachments .warning")
+    form = tab()
+    form.data["name"] = "Ash stool"
+    assert form.save() == {}
+    assert (Product.objects.get().name, videos.get().values()) == ("Ash stool", video.values())
+    assert tab().edit("video", 0, DELETE="on").save() == {}
+    assert not videos.exists()
+
+
+def test_a_bad_stored_attachment_has_to_be_mended_once_it_is_edited(tab, admin_client, product):
+    videos.create(content_object=product, **VIDEO, rating=9)
+    assert tab().edit("video", 0, title="Ash").save().keys() == {"rating"}
+    assert tab().edit("video", 0, title="Ash", rating="4").save() == {}
+    assert Page(admin_client, CHANGE).texts(".sitemap-attachments .warning") == []
+
+
+def test_a_pasted_youtube_address_ends_as_a_video_that_google_can_use(tab):
+    use(wares=section(Product.objects.all()))
+    watch, player = (
+        "https://www.youtube.com/watch?v=oak-123",
+        "https://www.youtube.com/embed/oak-123",
+    )
+    form = tab().add("video", **VIDEO | {"content_loc": watch})
+    assert f"enter {player} as the player URL" in form.save()["content_loc"]
+    assert [form.edit("video", 0, content_loc="", player_loc=watch).save(), form.save()] == [{}, {}]
     build_sitemaps()
-    assert entries()[0].images[1].caption == "Once more"
+    assert [(each.content_loc, each.player_loc) for each in entries()[0].videos] == [(None, player)]
+    assert command("check_sitemaps").status == 0
+
+
+def test_an_object_with_many_attachments_is_saved_and_links_to_the_rest(tab, admin_client, product):
+    other = Product.objects.create(pk=2, name="Bench", slug="bench", updated_at=NOON)
+    images.attach(other, loc="/bench.jpg")
+    images.bulk_create(AttachedImage(content_object=product, loc=f"/{n}.jpg") for n in range(170))
+    videos.bulk_create(
+        AttachedVideo(content_object=product, **VIDEO | {"content_loc": f"/{n}.mp4"})
+        for n in range(52)
+    )
+    assert tab().add("image", loc="/169.jpg", title="Again").save().keys() == {"loc"}
+    assert tab().edit("image", 0, title="Oak").add("image", loc="/new.jpg").save() == {}
+    assert (images.for_object(product).count(), images.get(title="Oak").loc) == (171, "/0.jpg")
+
+    page = Page(admin_client, CHANGE)
+    assert [text.split()[0] for text in page.texts(".not-shown")] == ["136", "41"]
+    for link, count in zip(page.links(".not-shown"), (171, 52), strict=True):
+        assert len(Page(admin_client, f"{link}&all=").texts(".field-address")) == count
+
+
+def test_with_no_limit_on_fields_every_attachment_is_shown(tab, admin_client, product, settings):
+    settings.DATA_UPLOAD_MAX_NUMBER_FIELDS = None
+    images.bulk_create(AttachedImage(content_object=product, loc=f"/{n}.jpg") for n in range(40))
+    assert tab().data[f"{prefix('image')}-TOTAL_FORMS"] == "40"
+    assert Page(admin_client, CHANGE).texts(".not-shown") == []
+
+
+def test_the_forms_work_in_a_project_without_djangos_admin():
+    code = f"""
+import sys, django
+django.setup()
+from suave_sitemap_django.forms import VideoForm
+form = VideoForm({VIDEO | {"rating": "9"}})
+print(*form.errors, "<textarea" in str(form), "django.contrib.admin" in sys.modules)
+"""
+    apps = ["django.contrib.auth", "django.contrib.contenttypes", "suave_sitemap_django"]
+    done = finish(start("-c", code, overrides={"INSTALLED_APPS": apps}))
+    assert done.out.split() == ["rating", "True", "False"], done.err

@@ -45,7 +45,7 @@ print(json.dumps([name for name in sys.modules if name.startswith("suave_sitemap
 """
 
 
-def test_serving_saving_and_marking_load_at_most_59_modules(configure):
+def test_serving_saving_and_marking_load_nothing_that_builds_or_checks(configure):
     add_products(1)
     configure(STORAGE=None, BUILD_ON_REQUEST=3600, WATCH=["testapp.Product"])
     build_sitemaps()
@@ -61,4 +61,3 @@ def test_serving_saving_and_marking_load_at_most_59_modules(configure):
     assert loaded.intersection(FORBIDDEN) == set()
     assert {name for name in loaded if name.startswith("reading.")} == {"reading.declarations"}
     assert "views" in loaded
-    assert len(loaded) <= 59

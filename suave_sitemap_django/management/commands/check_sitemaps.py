@@ -1,3 +1,4 @@
+import json
 import math
 from argparse import ArgumentParser
 from collections.abc import Iterable
@@ -7,13 +8,12 @@ from typing import Any
 from django import db
 from django.core.management.base import BaseCommand, CommandError
 
-from ...auditing import Finding
 from ...auditing.comparison import Comparison
 from ...auditing.files import FileAudit
 from ...auditing.freshness import Freshness, failed_sites
 from ...auditing.orphans import count_orphans
 from ...auditing.visits import Visits
-from ...common.pages import printable
+from ...common.pages import Problem
 from ...conf.settings import ConfigurationError
 from ...conf.sites import project
 from ...core.errors import describe
@@ -38,7 +38,7 @@ class Command(BaseCommand):
             "--visit",
             type=int,
             metavar="N",
-            help="Request N pages of each section, and find those that would not be indexed.",
+            help="Request the index and N pages of each section, and apply robots.txt to all.",
         )
         parser.add_argument(
             "--max-age",
@@ -46,6 +46,7 @@ class Command(BaseCommand):
             metavar="SECONDS",
             help="Find sections with no successful build for that long. Alone, it reads no shard.",
         )
+        parser.add_argument("--json", action="store_true", help="Print the findings as JSON.")
 
     def handle(self, *args: object, **options: Any) -> None:
         compare, visit, max_age = options["compare"], options["visit"], options["max_age"]
@@ -55,7 +56,8 @@ class Command(BaseCommand):
             raise CommandError("--max-age takes a number of seconds, 0 or more.")
         if options["files"] and (compare or visit or max_age is not None):
             raise CommandError("The options check what is published, so they take no FILE.")
-        self._findings = 0
+        self._findings = self._orphans = 0
+        self._for_json: list[dict[str, Any]] | None = [] if options["json"] else None
         try:
             if options["files"]:
                 counts = self._check_files(options["files"])
@@ -68,11 +70,19 @@ class Command(BaseCommand):
         except db.Error as error:
             advice = " Has `manage.py migrate` been run?" * ("suave_sitemap_django_" in str(error))
             raise CommandError(f"The database failed ({describe(error)}).{advice}") from error
-        counts["Findings"] = self._findings
         summary = " ".join(f"{word}: {count:,}." for word, count in counts.items())
+        summary += f" Findings: {self._findings:,}."
+        if options["json"]:
+            figures = {word.lower(): count for word, count in counts.items()}
+            figures["orphans"] = self._orphans
+            result = {"ok": not self._findings, **figures, "findings": self._for_json}
+            self.stdout.write(json.dumps(result, indent=2))
+        elif self._orphans:
+            gone = f"Attached images and videos whose object is gone: {self._orphans:,}."
+            self.stdout.write(gone)
         if self._findings:
             raise CommandError(summary)
-        if options["verbosity"]:
+        if options["verbosity"] and not options["json"]:
             self.stdout.write(summary)
 
     def _check_files(self, paths: list[str]) -> Counts:
@@ -102,15 +112,17 @@ class Command(BaseCommand):
             visits = Visits(visit)
             self._print_all(visits.findings(sites))
             counts["Visited"] = visits.pages
-        if orphans := count_orphans():
-            self.stdout.write(f"Attached images and videos whose object is gone: {orphans:,}.")
+        self._orphans = count_orphans()
         return counts
 
-    def _print_all(self, findings: Iterable[Finding]) -> None:
+    def _print_all(self, findings: Iterable[Problem]) -> None:
         for finding in findings:
             self._print(finding)
 
-    def _print(self, finding: Finding) -> None:
+    def _print(self, finding: Problem) -> None:
         self._findings += 1
-        parts = (finding.file, finding.url, finding.code, finding.reason)
-        self.stdout.write(": ".join(printable(part) for part in parts if part))
+        parts = {name: getattr(finding, name) for name in ("file", "url", "code", "reason")}
+        if self._for_json is None:
+            self.stdout.write(": ".join(filter(None, parts.values())))
+        else:
+            self._for_json.append(parts)

@@ -1,60 +1,46 @@
-"""Forms for attached images and videos. The rules for their values are in the models."""
+"""Forms for attached images and videos, for any admin. They do not need django.contrib.admin.
+
+The rules for their values are the models'.
+"""
 
 import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from copy import copy
 from datetime import date, datetime
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from django import forms
-from django.contrib.admin.widgets import AdminTextInputWidget
+from django.conf import settings
 from django.contrib.contenttypes.forms import BaseGenericInlineFormSet
 from django.db import IntegrityError, OperationalError, connections, router
 from django.db.models import Model, QuerySet
 from django.utils import timezone
 from django.utils.datastructures import MultiValueDict
-from django.utils.functional import lazystr
-from django.utils.text import format_lazy, normalize_newlines
+from django.utils.text import normalize_newlines
+from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
-from ..coercion import in_project_zone
-from ..common.database import savepoints
-from ..core import SitemapError, SitemapImage, SitemapUrl, SitemapVideo
-from ..core.fields import clean_moment
-from ..core.protocol import VIDEO_PLATFORMS
-from ..models.locations import library_values, location_of
-from ..models.media import (
-    ATTACHED_ALREADY,
-    IS_THE_PAGE,
-    AttachedImage,
-    AttachedVideo,
-    Attachment,
-    advice_for,
-)
-from .panel import Panel
+from .coercion import in_project_zone
+from .common.database import savepoints
+from .core.fields import clean_moment
+from .core.media_fields import VIDEO_FIELDS
+from .core.protocol import MAX_MEDIA_PER_URL
+from .models.media import ATTACHED_ALREADY, AttachedImage, AttachedVideo, Attachment
+from .models.media_rules import clean_attachment
 
 if TYPE_CHECKING:
-    _Form = forms.ModelForm[Attachment]
+    _ModelForm = forms.ModelForm[Attachment]
+    _FormSet = BaseGenericInlineFormSet[Any, "AttachmentForm"]
 else:
-    _Form = forms.ModelForm
+    _ModelForm = forms.ModelForm
+    _FormSet = BaseGenericInlineFormSet
 
 T = TypeVar("T")
 
-RELATIONSHIPS = {"allow": _("Only in"), "deny": _("Everywhere but")}
-
+_RELATIONSHIPS = {"allow": _("Only in"), "deny": _("Everywhere but")}
 _DELETED_MEANWHILE = _(
     "Someone else deleted this while you had the page open, so nothing was saved. "
     "Remove it here too and save, or just save to attach it again."
-)
-_ON_THE_PAGE_ALREADY = _(
-    "This is on the page already, so what you enter here would not be published. "
-    "Remove it here. To change its details, edit the original or ask a developer."
-)
-_NOT_PUBLISHED = _(
-    "What is entered below for %(url)s is not published, since that is on the page already. "
-    "Delete it here. To change its details, edit the original or ask a developer."
 )
 
 
@@ -67,18 +53,18 @@ class _TextField(forms.CharField):
         return not self.disabled and shown != self.to_python(data)
 
 
-class LineField(_TextField):
+class _LineField(_TextField):
     def prepare_value(self, value: object) -> object:
         # A browser would join the lines with nothing between them.
         return " ".join(value.splitlines()) if isinstance(value, str) else value
 
 
-class ParagraphField(_TextField):
+class _ParagraphField(_TextField):
     def to_python(self, value: object) -> str:
         return normalize_newlines(super().to_python(value) or "")
 
 
-class DateOrTimeField(_TextField):
+class _DateOrTimeField(_TextField):
     def prepare_value(self, value: object) -> object:
         if not isinstance(value, datetime):
             return value.isoformat() if isinstance(value, date) else value
@@ -92,19 +78,19 @@ class DateOrTimeField(_TextField):
         return text if is_clear else local.isoformat(" ", precision)
 
 
-class _NumberField(forms.Field):
+class _NumberField(_TextField):
     """A video's number, in a text box. A browser's number box turns 2:30 into 230, unseen."""
 
     def __init__(self, name: str, parse: Callable[[str], float], **kwargs: Any) -> None:
         super().__init__(required=False, **kwargs)
         self._name, self._parse = name, parse
 
-    def to_python(self, value: object) -> float | None:
-        text = "" if value is None else str(value).strip()
+    def clean(self, value: object) -> float | None:
+        text = super().clean(value)
         try:
             return self._parse(text) if text else None
         except ValueError:
-            raise forms.ValidationError(advice_for(SitemapVideo, self._name)) from None
+            raise forms.ValidationError(gettext(VIDEO_FIELDS[self._name].advice)) from None
 
 
 def _parse_duration(text: str) -> int:
@@ -124,19 +110,22 @@ class _TagsField(_TextField):
         return [line.strip() for line in str(value or "").splitlines() if line.strip()]
 
 
-class RuleWidget(forms.MultiWidget):
+class _RuleWidget(forms.MultiWidget):
     """A choice of "Only in" or "Everywhere but", and a box for the countries or platforms."""
 
     def __init__(self) -> None:
-        super().__init__([forms.Select(choices=RELATIONSHIPS.items()), AdminTextInputWidget()])
+        super().__init__([forms.Select(choices=_RELATIONSHIPS.items()), forms.TextInput()])
 
     def decompress(self, value: object) -> list[str]:
+        # A row that was saved without validation may hold any JSON.
         rule = value if isinstance(value, dict) else {}
-        return [rule.get("relationship", "allow"), " ".join(map(str, rule.get("values", ())))]
+        values = rule["values"] if isinstance(rule.get("values"), list) else []
+        relationship = "deny" if rule.get("relationship") == "deny" else "allow"
+        return [relationship, " ".join(map(str, values))]
 
 
 class _RuleField(forms.Field):
-    widget = RuleWidget
+    widget = _RuleWidget
 
     def __init__(self, set_case: Callable[[str], str], **kwargs: Any) -> None:
         super().__init__(required=False, **kwargs)
@@ -151,10 +140,45 @@ class _RuleField(forms.Field):
         return {"relationship": relationship, "values": values} if values else None
 
     def has_changed(self, initial: object, data: list[str | None] | None) -> bool:
-        return not self.disabled and (initial or None) != self.to_python(data)
+        shown = self.to_python([*_RuleWidget().decompress(initial)])
+        return not self.disabled and shown != self.to_python(data)
 
 
-class VideoForm(_Form):
+def rule_as_text(rule: object) -> str:
+    """Word a video's countries or platforms as the form does, or return "" if it has none."""
+    relationship, values = _RuleWidget().decompress(rule)
+    return f"{_RELATIONSHIPS[relationship]} {values}" if values else ""
+
+
+class AttachmentForm(_ModelForm):
+    """Edits one attachment, whose `content_object` the caller has set."""
+
+    is_in_a_formset = False
+
+    def validate_unique(self) -> None:
+        """Refuse a new location that another of the object's attachments has."""
+        attachment = self.instance
+        if self.is_in_a_formset or self.errors:  # a formset lets two rows swap their locations
+            return
+        if self.has_new_location() and attachment.is_attached_already():
+            self.add_error(attachment.location_field, ATTACHED_ALREADY)
+
+    def has_new_location(self) -> bool:
+        before = self.instance.location_in(self.initial if self.instance.pk else {})
+        return self.instance.location != before
+
+
+class ImageForm(AttachmentForm):
+    class Meta:
+        model = AttachedImage
+        fields = ["loc", "title", "caption", "geo_location", "license"]
+        field_classes = dict.fromkeys(fields, _LineField) | {"caption": _ParagraphField}
+        widgets = dict.fromkeys(fields, forms.TextInput()) | {
+            "caption": forms.Textarea(attrs={"rows": 2})
+        }
+
+
+class VideoForm(AttachmentForm):
     duration = _NumberField(
         "duration",
         _parse_duration,
@@ -172,20 +196,39 @@ class VideoForm(_Form):
     restriction = _RuleField(
         str.upper, label=_("Countries"), help_text=_("Codes such as: GB US NL.")
     )
-    platform = _RuleField(
-        str.lower,
-        label=_("Platforms"),
-        help_text=format_lazy(_("Any of: {names}."), names=" ".join(VIDEO_PLATFORMS)),
-    )
+    platform = _RuleField(str.lower, label=_("Platforms"), help_text=_("Any of: web mobile tv."))
+
+    class Meta:
+        model = AttachedVideo
+        fields = [
+            *("title", "description", "thumbnail", "content_loc", "player_loc"),
+            *("duration", "rating", "view_count"),
+            *("publication_date", "expiration", "uploader", "tags", "restriction", "platform"),
+            *("family_friendly", "requires_subscription", "live"),
+        ]
+        field_classes = {
+            "title": _LineField,
+            "description": _ParagraphField,
+            "thumbnail": _LineField,
+            "content_loc": _LineField,
+            "player_loc": _LineField,
+            "publication_date": _DateOrTimeField,
+            "expiration": _DateOrTimeField,
+            "uploader": _LineField,
+        }
+        widgets = dict.fromkeys(field_classes, forms.TextInput()) | {
+            "description": forms.Textarea(attrs={"rows": 2})
+        }
+        help_texts = {"player_loc": _("For a video on YouTube or Vimeo, paste its address here.")}
 
 
-class AttachmentFormSet(BaseGenericInlineFormSet):  # type: ignore[type-arg]
-    """Stores an attachment once, also if the form is sent twice or by two editors."""
+class AttachmentFormSet(_FormSet):
+    """An object's images or videos. Each is stored once, also if the form is sent twice."""
 
     model: type[AttachedImage] | type[AttachedVideo]
+    form: type[AttachmentForm]
     instance: Model
     prefix: str
-    panel: Panel
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -194,10 +237,42 @@ class AttachmentFormSet(BaseGenericInlineFormSet):  # type: ignore[type-arg]
         if self.instance is not None and self.instance.pk is not None:
             # Also what was attached through a multi-table parent or child, since it is published.
             stored = self.model.objects.for_object(self.instance)
-            allowed = kwargs.get("queryset")
-            self.queryset = stored if allowed is None else allowed & stored
         self._stored = stored.using(self._using)
+        allowed = kwargs.get("queryset")
+        self._allowed = stored if allowed is None else allowed & stored
+        # The rows that come back need no longer be the first ones.
+        self.queryset = self._allowed if self.is_bound else self._allowed[: self._most_shown()]
         self._deleted_meanwhile = self._turn_deleted_rows_into_new_ones() if self.is_bound else []
+
+    def _most_shown(self) -> int:
+        """Return how many rows may be shown, since Django refuses a POST with too many fields.
+
+        Images and videos each get a quarter of them. The rest are the object's, and for new rows.
+        """
+        limit: int | None = settings.DATA_UPLOAD_MAX_NUMBER_FIELDS
+        if limit is None:
+            return MAX_MEDIA_PER_URL
+        fields = self.form.base_fields.values()
+        inputs = sum(2 if isinstance(field, _RuleField) else 1 for field in fields)
+        return min(MAX_MEDIA_PER_URL, limit // 4 // (inputs + len(["id", "DELETE"])))
+
+    def count_not_shown(self) -> int:
+        return max(0, self._allowed.count() - self.initial_form_count())
+
+    def warnings(self) -> list[str]:
+        """Return a message for each bad value of a stored attachment."""
+        messages = []
+        for row in self._allowed.all():
+            row.owner = self.instance
+            errors = clean_attachment(row.kind, row.values(), row.page_url())[1]
+            for name, error in errors.items():
+                parts = {
+                    "attachment": row,
+                    "field": self.model._meta.get_field(name).verbose_name,  # type: ignore[union-attr]
+                    "advice": error.context["advice"],
+                }
+                messages.append(gettext("Mend the %(field)s of %(attachment)s. %(advice)s") % parts)
+        return messages
 
     def _turn_deleted_rows_into_new_ones(self) -> list[int]:
         """Renumber the submitted forms whose rows are gone as extra forms. Return their indexes.
@@ -226,9 +301,13 @@ class AttachmentFormSet(BaseGenericInlineFormSet):  # type: ignore[type-arg]
         del self.management_form  # cached from the old data
         return list(range(len(others), len(order)))
 
-    def add_fields(self, form: _Form, index: int | None) -> None:
+    def add_fields(self, form: AttachmentForm, index: int | None) -> None:
         super().add_fields(form, index)
         form.instance.owner = self.instance
+        form.is_in_a_formset = True
+        # Django then skips an unchanged form, so a bad stored row does not block the object's save.
+        if form.instance.pk is not None:
+            form.empty_permitted = True
 
     def clean(self) -> None:
         super().clean()
@@ -241,14 +320,13 @@ class AttachmentFormSet(BaseGenericInlineFormSet):  # type: ignore[type-arg]
         deleted = [form for form in self.forms if self._is_ticked_for_deletion(form)]
         edited = [form for form in self.forms if form.has_changed() and form not in deleted]
         self._refuse_repeats(edited, deleted)
-        self._check_against_sections(edited)
 
-    def _is_ticked_for_deletion(self, form: _Form) -> bool:
+    def _is_ticked_for_deletion(self, form: AttachmentForm) -> bool:
         return self.can_delete and bool(form["DELETE"].data)
 
-    def _refuse_repeats(self, edited: list[_Form], deleted: list[_Form]) -> None:
+    def _refuse_repeats(self, edited: list[AttachmentForm], deleted: list[AttachmentForm]) -> None:
         """Add an error to each form that gives an attachment the location of another."""
-        moved = [form for form in edited if self._has_new_location(form)]
+        moved = [form for form in edited if form.has_new_location()]
         leaving = {form.instance.pk for form in [*deleted, *moved]}
         stored = {row.location: row for row in self._stored.all() if row.pk not in leaving}
         taken = {
@@ -260,34 +338,6 @@ class AttachmentFormSet(BaseGenericInlineFormSet):  # type: ignore[type-arg]
             if new.location in taken or (twin and not sent_twice):
                 form.add_error(new.location_field, ATTACHED_ALREADY)
             taken.add(new.location)
-
-    def _has_new_location(self, form: _Form) -> bool:
-        before = self.model.location_in(form.initial if form.instance.pk else {})
-        return form.instance.location != before
-
-    def _check_against_sections(self, edited: list[_Form]) -> None:
-        """Add an error to each form for an image or video that a section already gives the page."""
-        for form in filter(forms.BaseForm.is_valid, edited):
-            if form.instance.location in self._given_by_sections:
-                form.add_error(form.instance.location_field, _ON_THE_PAGE_ALREADY)
-
-    def warnings(self) -> list[str]:
-        """Return a message for each stored attachment that a section's own one overrides."""
-        rows = self.get_queryset()
-        overridden = (row.location for row in rows if row.location in self._given_by_sections)
-        return [_NOT_PUBLISHED % {"url": location} for location in overridden]
-
-    @cached_property
-    def _given_by_sections(self) -> set[str]:
-        """The locations that the page lists with values that no attachment has."""
-        stored, locations = list(self._stored.all()), set()
-        for entry in self.panel.next_entries():
-            for listed in entry.images if self.model.kind is SitemapImage else entry.videos:
-                location = self.model.location_in(vars(listed))
-                twins = (row for row in stored if row.location == location)
-                if not any(_may_be_listed_as(row, listed, entry) for row in twins):
-                    locations.add(location)
-        return locations
 
     def _lock_sqlite(self) -> None:
         """Take SQLite's write lock now, while losing it to another save can be a form error."""
@@ -306,17 +356,19 @@ class AttachmentFormSet(BaseGenericInlineFormSet):  # type: ignore[type-arg]
                 row.identity = None
         return super().save_existing_objects(commit)
 
-    def save_new(self, form: _Form, commit: bool = True) -> Attachment:
+    def save_new(self, form: AttachmentForm, commit: bool = True) -> Attachment:
         attachment: Attachment = super().save_new(form, commit=False)
         for twin in self._stored.all():
             if twin.values() == attachment.values():  # the form was sent twice
                 return twin
         return self._save_or_merge(form) if commit else attachment
 
-    def save_existing(self, form: _Form, obj: Attachment, commit: bool = True) -> Attachment:
+    def save_existing(
+        self, form: AttachmentForm, obj: Attachment, commit: bool = True
+    ) -> Attachment:
         return self._save_or_merge(form) if commit else form.save(commit=False)
 
-    def _save_or_merge(self, form: _Form) -> Attachment:
+    def _save_or_merge(self, form: AttachmentForm) -> Attachment:
         """Save the form, or merge it into a row that another request has just stored there."""
         try:
             with savepoints():
@@ -327,49 +379,6 @@ class AttachmentFormSet(BaseGenericInlineFormSet):  # type: ignore[type-arg]
             if form.instance.pk:
                 form.instance.delete()
             return self.model.objects.attach(self.instance, **given)
-
-
-class VideoFormSet(AttachmentFormSet):
-    def _check_against_sections(self, edited: list[_Form]) -> None:
-        """Also refuse a URL that a section gives the page. The model knows get_absolute_url()."""
-        super()._check_against_sections(edited)
-        fields = [
-            (form, name)
-            for form in edited
-            for name in AttachedVideo.location_fields
-            if name in form.changed_data and form.cleaned_data.get(name)
-        ]
-        pages = set(map(location_of, self.panel.addresses())) if fields else set()
-        for form, name in fields:
-            if location_of(form.cleaned_data[name]) in pages:
-                form.add_error(name, IS_THE_PAGE)
-
-    def show_json_as_text(self) -> None:
-        """Have read-only rows show their JSON fields as text. The template calls this.
-
-        Django shows such a field as JSON unless its value is not serializable, as lazy text is.
-        The widgets are not affected, since they have their values already.
-        """
-        for form in self.initial_forms:
-            video = form.instance = copy(form.instance)
-            tags = "\n".join(map(str, video.tags or ()))
-            video.tags = lazystr(tags or "-")
-            video.restriction = lazystr(_rule_as_text(video.restriction))
-            video.platform = lazystr(_rule_as_text(video.platform))
-
-
-def _rule_as_text(rule: object) -> str:
-    relationship, values = RuleWidget().decompress(rule)
-    return f"{RELATIONSHIPS.get(relationship, relationship)} {values}" if values else "-"
-
-
-def _may_be_listed_as(row: Attachment, listed: object, entry: SitemapUrl) -> bool:
-    """Tell whether an image or video in a page's entry may come from this attachment."""
-    origin = "/".join(entry.loc.split("/")[:3])
-    try:
-        return row.kind.model_validate(library_values(row.values(), origin)) == listed
-    except SitemapError:  # a build leaves out the invalid fields, and lists the rest
-        return True
 
 
 def _renumbered(data: Mapping[str, T], prefix: str, order: list[int]) -> MultiValueDict[str, T]:
