@@ -1,6 +1,6 @@
 """What each database needs so that a build neither gives up too soon nor blocks the others."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -58,6 +58,20 @@ def _setting(ask: str, change: str, value: int) -> Iterator[None]:
             cursor.execute(change.format(int(before)))
 
 
+def insert_for_first_id(rows: Sequence[State]) -> int:
+    """Insert rows of ours, and return the id of the first. MySQL gives that only to the cursor."""
+    cursor_ids = []
+
+    def note_id(execute: Callable[..., Any], *arguments: Any) -> Any:
+        result = execute(*arguments)
+        cursor_ids.append(getattr(arguments[-1]["cursor"], "lastrowid", 0))
+        return result
+
+    with connections[state_database()].execute_wrapper(note_id):
+        type(rows[0]).objects.bulk_create(rows)
+    return int(rows[0].pk or cursor_ids[-1])
+
+
 def delete_by_id(model: type[State], ids: Sequence[int]) -> None:
     """Delete rows of ours without waiting for the uncommitted rows of other transactions."""
     connection = connections[state_database()]
@@ -71,10 +85,9 @@ def delete_by_id(model: type[State], ids: Sequence[int]) -> None:
 
 
 def binding_cursor(connection: Any) -> Any:
-    """Return a cursor that sends values apart from the SQL, or None unless this is psycopg 3.
-
-    Call it inside a transaction, so that the connection is open.
-    """
+    """Return a cursor that sends values apart from the SQL, or None unless this is psycopg 3."""
     if connection.vendor != "postgresql" or connection.Database.__name__ != "psycopg":
         return None
-    return connection.make_cursor(connection.Database.Cursor(connection.connection))
+    connection.ensure_connection()
+    with connection.wrap_database_errors:  # the connection may be lost
+        return connection._prepare_cursor(connection.Database.Cursor(connection.connection))

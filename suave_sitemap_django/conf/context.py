@@ -1,14 +1,14 @@
 """Sets up a thread to read one site's content, as a request to that site would."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cached_property, reduce
 from operator import or_
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import idna
 from django import db
@@ -17,7 +17,7 @@ from django.conf import settings
 from django.conf.urls.i18n import is_language_prefix_patterns_used
 from django.contrib.sites.requests import RequestSite
 from django.db import connections, router
-from django.db.models import Model, Q, QuerySet
+from django.db.models import Case, Model, Q, QuerySet, When
 from django.urls import get_script_prefix, get_urlconf, set_script_prefix, set_urlconf
 from django.utils import timezone, translation
 from django.utils.module_loading import import_string
@@ -28,6 +28,8 @@ from ..compat.caches import without_orm_caches
 from ..core.errors import SitemapCode, SitemapError
 from .settings import MAIN_SITE, Site, unloadable
 from .sites import project
+
+T = TypeVar("T")
 
 
 class NoCurrentSite(SitemapError):
@@ -44,13 +46,31 @@ class _Reading:
 
     @cached_property
     def site_row(self) -> Any:
-        """The host's row in django.contrib.sites. The main site falls back on SITE_ID's."""
-        if not _has_sites_app():
-            return None
-        lookups = _host_lookups(self.site)
-        if self.site.name == MAIN_SITE and (site_id := patches.own_site_id()):
-            lookups.append(Q(pk=site_id))
-        return _first_site_row(lookups)
+        """The site's row in django.contrib.sites, if there is one."""
+        return _once_a_build(_find_site_row, self.site) if _has_sites_app() else None
+
+
+_answers: ContextVar[dict[object, Any] | None] = ContextVar("suave_sitemap_answers", default=None)
+
+
+@contextmanager
+def build_context() -> Iterator[None]:
+    """Surround a whole build, which then meets no ORM cache and looks each Site row up once."""
+    token = _answers.set({})
+    try:
+        with without_orm_caches():
+            yield
+    finally:
+        _answers.reset(token)
+
+
+def _once_a_build(ask: Callable[[Site], T], site: Site) -> T:
+    answers = _answers.get()
+    if answers is None:
+        return ask(site)
+    if (ask, site.name) not in answers:
+        answers[ask, site.name] = ask(site)
+    return cast(T, answers[ask, site.name])
 
 
 def _has_sites_app() -> bool:
@@ -62,11 +82,21 @@ def _site_rows() -> QuerySet[Model]:
     return rows
 
 
+def _find_site_row(site: Site) -> Model | None:
+    """Return the host's Site row. The main site falls back on that of SITE_ID."""
+    lookups = _host_lookups(site)
+    if site.name == MAIN_SITE and (site_id := patches.own_site_id()):
+        lookups.append(Q(pk=site_id))
+    return _first_site_row(lookups)
+
+
 def _first_site_row(lookups: list[Q]) -> Model | None:
-    for lookup in lookups:
-        if row := _site_rows().filter(lookup).first():
-            return row
-    return None
+    """Try the first lookup, which has an index, and then all the others in one query."""
+    first, *others = lookups
+    if row := _site_rows().filter(first).first():
+        return row
+    rank = Case(*(When(lookup, then=position) for position, lookup in enumerate(others)))
+    return _site_rows().filter(reduce(or_, others)).order_by(rank, "domain").first()
 
 
 def _host_lookups(site: Site) -> list[Q]:
@@ -141,7 +171,7 @@ def _patch_what_is_needed(site: Site, from_primary: bool) -> None:
     has_tenants = site.context or any(hasattr(each, "schema_name") for each in connections.all())
     if has_tenants:
         patches.let_site_cache_follow(_site_cache)
-    if has_tenants or site.name != MAIN_SITE or _may_have_another_site_id(site):
+    if has_tenants or site.name != MAIN_SITE or _once_a_build(_may_have_another_site_id, site):
         patches.let_site_id_follow(_site_id)
 
 

@@ -18,11 +18,12 @@ from django.utils.module_loading import import_string
 from ..common.database import fatal_errors, open_transactions
 from ..compat.caches import without_orm_caches
 from ..compat.transactions import CommitHook, after_commit, before_rows_change
+from ..compat.vendors import insert_for_first_id
 from ..core.errors import SitemapCode, SitemapError, describe, excerpt
 from ..models import Mark
 from ..models.family import key_as_text, parents_of, root_of
 from ..models.media import Attachment
-from ..models.state import QuietQuerySet, database_clock, state_database
+from ..models.state import database_clock, state_database
 from .relations import MAX_KEYS, KeyPath
 
 logger = logging.getLogger(__name__)
@@ -67,10 +68,9 @@ def save_with_edits(marks: Sequence[Mark], edited_databases: Iterable[str]) -> N
 
 def save(marks: Sequence[Mark]) -> None:
     """Save marks with one INSERT for a batch. No index is unique, so none waits for another."""
-    table: QuietQuerySet[Mark] = QuietQuerySet(Mark, using=state_database())
     for start in range(0, len(marks), _MARKS_PER_INSERT):
         batch = marks[start : start + _MARKS_PER_INSERT]
-        first_id = table.insert(batch)
+        first_id = insert_for_first_id(batch)
         ids = range(first_id, first_id + len(batch))
         if any(each % MARKS_BETWEEN_TRIMS == 0 for each in ids):
             after_commit(connections[state_database()], partial(_trim, len(batch)))

@@ -7,9 +7,9 @@ Times are epoch seconds on the database's clock, which USE_TZ and daylight savin
 """
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from datetime import UTC, datetime
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, Self, TypeVar, cast
 
 from django.apps import apps
 from django.conf import settings
@@ -82,22 +82,11 @@ class QuietQuerySet(models.QuerySet[M]):
     """Writes without a model signal, so that no receiver of the project sees our bookkeeping."""
 
     def create(self, **values: Any) -> M:
-        row = self.model(**values)
-        row.pk = self.insert([row])
-        return row
-
-    def insert(self, rows: Sequence[M]) -> Any:
-        """Insert rows with bulk_create(), and return the key of the first, also on MySQL."""
-        first_ids = []
-
-        def note_id(execute: Callable[..., Any], *arguments: Any) -> Any:
-            result = execute(*arguments)
-            first_ids.append(getattr(arguments[-1]["cursor"], "lastrowid", None))
-            return result
-
-        with connections[self.db].execute_wrapper(note_id):
-            self.bulk_create(rows)
-        return first_ids[-1] if rows[0].pk is None else rows[0].pk
+        """Insert a row with one query. This is save() without its signals."""
+        row: Any = self.model(**values)
+        row._save_table(cls=self.model, force_insert=True, using=self.db)
+        row._state.db, row._state.adding = self.db, False
+        return cast(M, row)
 
     def delete(self) -> tuple[int, dict[str, int]]:
         """Delete the rows without loading them. Nothing cascades."""

@@ -74,17 +74,19 @@ def _replace(name: str, data: bytes) -> None:
         # at once if another is writing.
         if _chunks(name).update(path=name):
             _chunks(name).delete()
-        for position, start in enumerate(range(0, len(data) or 1, CHUNK_BYTES)):
-            _insert(name, position, data[start : start + CHUNK_BYTES])
+        add_file(name, data)
 
 
-def _insert(name: str, position: int, piece: bytes) -> None:
+def add_file(name: str, data: bytes) -> None:
+    """Store a file under a name that is new. An error may leave a part of the file behind."""
     connection = connections[state_database()]
-    if (cursor := binding_cursor(connection)) is None:
-        FileChunk.objects.create(path=name, position=position, data=piece)
-        return
-    # The ORM would spell the bytes out in its SQL, which takes twice as long.
     table = connection.ops.quote_name(FileChunk._meta.db_table)
-    with cursor:
-        sql = f'INSERT INTO {table} ("path", "position", "data") VALUES (%s, %s, %s)'
-        cursor.execute(sql, [name, position, piece])
+    for position, start in enumerate(range(0, len(data) or 1, CHUNK_BYTES)):
+        piece = data[start : start + CHUNK_BYTES]
+        if (cursor := binding_cursor(connection)) is None:
+            FileChunk.objects.create(path=name, position=position, data=piece)
+            continue
+        # The ORM would spell the bytes out in its SQL, which takes twice as long.
+        with cursor:
+            sql = f'INSERT INTO {table} ("path", "position", "data") VALUES (%s, %s, %s)'
+            cursor.execute(sql, [name, position, piece])

@@ -7,12 +7,13 @@ from pathlib import Path
 import pytest
 from django.core.files.base import ContentFile
 from django.db import connection, transaction
+from django.test.utils import CaptureQueriesContext
 
 from suave_sitemap_django.api import build_sitemaps
 from suave_sitemap_django.core.protocol import MAX_BYTES
 from suave_sitemap_django.models import FileChunk, Shard
 from suave_sitemap_django.storage import DatabaseStorage, DjangoStorageAdapter
-from suave_sitemap_django.storage.database import CHUNK_BYTES
+from suave_sitemap_django.storage.database import CHUNK_BYTES, add_file
 from suave_sitemap_django.storage.shards import read_shard
 from tests.support.shop import (
     add_products,
@@ -101,3 +102,13 @@ def test_postgresql_compresses_no_file_again():
     with connection.cursor() as cursor:
         cursor.execute(f"SELECT pg_column_size(data) FROM {FileChunk._meta.db_table}")
         assert cursor.fetchall() == [(100_000,)]
+
+
+def test_a_file_under_a_new_name_costs_one_query():
+    connection.close()
+    add_file("large", b"1" * (CHUNK_BYTES + 1))
+    with CaptureQueriesContext(connection) as queries:
+        add_file("small", b"2")
+    assert len(queries) == 1
+    storage = DatabaseStorage()
+    assert (storage.size("large"), storage.open("small").read()) == (CHUNK_BYTES + 1, b"2")

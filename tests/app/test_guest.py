@@ -4,11 +4,14 @@ import json
 
 import pytest
 from django.apps import apps
+from django.contrib.sites.models import Site
 from django.core.management import call_command
 from django.db import connection
 from django.db.models import signals
 
 from suave_sitemap_django.api import build_sitemaps, mark_changed
+from suave_sitemap_django.conf.context import build_context, django_site, site_context
+from suave_sitemap_django.conf.sites import project
 from suave_sitemap_django.models import (
     AttachedImage,
     AttachedVideo,
@@ -54,11 +57,10 @@ def test_a_receiver_that_refuses_every_write_stops_no_build():
     assert locs() == product_urls(1, 2, 3)
 
 
-def test_a_new_row_gets_its_id_from_one_query(ids_come_back, django_assert_max_num_queries):
+def test_a_new_row_gets_its_id_from_one_query(ids_come_back, django_assert_num_queries):
     Mark.objects.create(model="first", created=0)
-    with django_assert_max_num_queries(3) as queries:  # with BEGIN and COMMIT
+    with django_assert_num_queries(1):
         mark = Mark.objects.create(model="second", created=0)
-    assert not [query for query in queries if query["sql"].startswith("SELECT")]
     assert Mark.objects.get(pk=mark.pk).model == "second"
 
 
@@ -68,6 +70,18 @@ def test_a_slice_is_not_deleted_with_all_the_rest():
         Mark.objects.all()[:1].delete()
     assert Mark.objects.filter(pk__in=[]).delete()[0] == 0
     assert Mark.objects.count() == 2
+
+
+def test_a_build_looks_for_the_site_row_once(django_assert_max_num_queries):
+    def name_of_the_row():
+        with site_context(project().fixed_sites.main):
+            return django_site().name
+
+    with build_context(), django_assert_max_num_queries(3):
+        assert {name_of_the_row() for _ in range(5)} == {"example.com"}
+    Site.objects.update(name="renamed")
+    with build_context():
+        assert name_of_the_row() == "renamed"
 
 
 # Dumps
