@@ -39,4 +39,5 @@ $(VENV)/.package: pyproject.toml
 
 $(VENV)/.test $(VENV)/.ci $(VENV)/.lint $(VENV)/.bench: $(VENV)/.%: $(VENV)/.package
 	$(BIN)/python -m pip install --quiet --no-compile --group $*
+	$(if $(filter ci,$*),$(BIN)/python -m pip install --quiet --no-deps --group ci-capped)
 	touch $@
