@@ -23,7 +23,7 @@ from django.utils.translation import gettext_lazy as _
 from .coercion import in_project_zone
 from .common.database import savepoints
 from .core.fields import clean_moment
-from .core.media_fields import VIDEO_FIELDS
+from .core.media_fields import IMAGE_FIELDS, VIDEO_FIELDS, MediaField
 from .core.protocol import MAX_MEDIA_PER_URL
 from .models.media import ATTACHED_ALREADY, AttachedImage, AttachedVideo, Attachment
 from .models.media_rules import clean_attachment
@@ -47,6 +47,10 @@ _DELETED_MEANWHILE = _(
 class _TextField(forms.CharField):
     """A value that is shown in another spelling than it is stored in."""
 
+    def __init__(self, **kwargs: Any) -> None:
+        # A model's TextField, and an admin, would ask for a large box whatever the value is.
+        super().__init__(**{**kwargs, "widget": self.widget})
+
     def has_changed(self, initial: object, data: object) -> bool:
         """Compare the submitted text with the text that the editor was shown."""
         shown = self.to_python(self.prepare_value(initial))
@@ -60,6 +64,8 @@ class _LineField(_TextField):
 
 
 class _ParagraphField(_TextField):
+    widget = forms.Textarea(attrs={"rows": 2})
+
     def to_python(self, value: object) -> str:
         return normalize_newlines(super().to_python(value) or "")
 
@@ -168,14 +174,21 @@ class AttachmentForm(_ModelForm):
         return self.instance.location != before
 
 
+def _text_boxes(table: Mapping[str, MediaField]) -> dict[str, type[_TextField]]:
+    """Choose the form field for each of the values that a model stores as text."""
+    by_kind = {"url": _LineField, "text": _LineField, "moment": _DateOrTimeField}
+    return {
+        name: _ParagraphField if name in ("caption", "description") else by_kind[field.kind]
+        for name, field in table.items()
+        if field.kind in by_kind
+    }
+
+
 class ImageForm(AttachmentForm):
     class Meta:
         model = AttachedImage
         fields = ["loc", "title", "caption", "geo_location", "license"]
-        field_classes = dict.fromkeys(fields, _LineField) | {"caption": _ParagraphField}
-        widgets = dict.fromkeys(fields, forms.TextInput()) | {
-            "caption": forms.Textarea(attrs={"rows": 2})
-        }
+        field_classes = _text_boxes(IMAGE_FIELDS)
 
 
 class VideoForm(AttachmentForm):
@@ -206,19 +219,7 @@ class VideoForm(AttachmentForm):
             *("publication_date", "expiration", "uploader", "tags", "restriction", "platform"),
             *("family_friendly", "requires_subscription", "live"),
         ]
-        field_classes = {
-            "title": _LineField,
-            "description": _ParagraphField,
-            "thumbnail": _LineField,
-            "content_loc": _LineField,
-            "player_loc": _LineField,
-            "publication_date": _DateOrTimeField,
-            "expiration": _DateOrTimeField,
-            "uploader": _LineField,
-        }
-        widgets = dict.fromkeys(field_classes, forms.TextInput()) | {
-            "description": forms.Textarea(attrs={"rows": 2})
-        }
+        field_classes = _text_boxes(VIDEO_FIELDS)
         help_texts = {"player_loc": _("For a video on YouTube or Vimeo, paste its address here.")}
 
 

@@ -109,7 +109,8 @@ class _AttachmentAdmin(_ModelAdmin):
 
     @admin.display(description=_("URL"))
     def address(self, attachment: Attachment) -> str:
-        return format_html('<span style="overflow-wrap: anywhere">{}</span>', attachment)
+        url = str(attachment)
+        return url if len(url) <= 60 else f"…{url[-59:]}"  # the file's name tells most
 
     def get_list_display(self, request: HttpRequest) -> list[Any]:
         @admin.display(description=_("Attached to"))

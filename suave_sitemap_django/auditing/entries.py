@@ -277,12 +277,13 @@ def _is_faultless(xml: str, locs: list[str]) -> bool:
                 check(unescape(text))
                 if spelling and not spelling[0].fullmatch(text):
                     return False
-        return all(
-            clean_hreflang(hreflang) == hreflang and normalize_url(href) == href
-            for hreflang, href in set(_OWN_LINK.findall(xml))
-        )
+        for rule, attribute in ((clean_hreflang, "hreflang"), (normalize_url, "href")):
+            texts = map(unescape, set(re.findall(f' {attribute}="([^"]*)"', xml)))
+            if any(rule(text) != text for text in texts):
+                return False
     except (ValueError, expat.ExpatError):
         return False
+    return True
 
 
 def _check_media_text(media_field: MediaField, text: str) -> None:

@@ -147,19 +147,18 @@ class _SeenUrls:
     """
     # x-default may be a page that only redirects, and that no sitemap lists.
     _ONE_WAY = """
-        SELECT DISTINCT file, page, target FROM links AS link
-        WHERE hreflang != 'x-default'
-        AND (host IN (SELECT host FROM hosts) OR EXISTS (SELECT 1 FROM pages WHERE url = target))
+        SELECT DISTINCT file, page, target, EXISTS (SELECT 1 FROM pages WHERE url = target)
+        FROM links AS link WHERE hreflang != 'x-default'
         AND NOT EXISTS (SELECT 1 FROM links WHERE page = link.target AND target = link.page)
     """
 
     def __init__(self) -> None:
         self._db = sqlite3.connect("")
         self._files: list[str] = []
+        self._hosts: set[str] = set()
         self._db.executescript("""
-            CREATE TABLE hosts (host PRIMARY KEY);
             CREATE TABLE pages (file, url, is_news);
-            CREATE TABLE links (file, page, target, host, hreflang);
+            CREATE TABLE links (file, page, hreflang, target);
         """)
 
     def close(self) -> None:
@@ -169,6 +168,7 @@ class _SeenUrls:
         """Note a file's pages and links. All pages of its `host` are taken to be in some file."""
         number = len(self._files)
         self._files.append(file.name)
+        self._hosts.add(host)
         # In a news section, a page without a story only keeps the file from being empty.
         # As NULL it repeats no page of another file.
         no_story = None if file.is_of_a_news_section else 0
@@ -176,10 +176,9 @@ class _SeenUrls:
             (number, loc, 1 if at in listing.stories else no_story)
             for at, loc in enumerate(listing.locs)
         )
-        links = ((number, page, to, host_of(to), hreflang) for page, hreflang, to in listing.links)
-        self._db.execute("INSERT OR IGNORE INTO hosts VALUES (?)", [host])
+        links = ((number, *link) for link in listing.links)
         self._db.executemany("INSERT INTO pages VALUES (?, ?, ?)", pages)
-        self._db.executemany("INSERT INTO links VALUES (?, ?, ?, ?, ?)", links)
+        self._db.executemany("INSERT INTO links VALUES (?, ?, ?, ?)", links)
 
     def findings(self) -> Iterator[Problem]:
         files = self._files
@@ -191,9 +190,10 @@ class _SeenUrls:
         for file, url in self._db.execute(self._WITHOUT_OWN_LINK):
             reason = "Its hreflang links leave out the page itself."
             yield finding(files[file], url, SitemapCode.ONE_WAY_HREFLANG, reason)
-        for file, url, target in self._db.execute(self._ONE_WAY):
-            reason = f"It links to {target}, which does not link back."
-            yield finding(files[file], url, SitemapCode.ONE_WAY_HREFLANG, reason)
+        for file, url, target, is_listed in self._db.execute(self._ONE_WAY):
+            if is_listed or host_of(target) in self._hosts:
+                reason = f"It links to {target}, which does not link back."
+                yield finding(files[file], url, SitemapCode.ONE_WAY_HREFLANG, reason)
 
 
 def _export_findings(published: PublishedSite) -> Iterator[Problem]:

@@ -7,7 +7,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from .builder import IncrementalSitemapBuilder, WritableStorage
+    from .builder import (
+        IncrementalSitemapBuilder,
+        SitemapGenerator,
+        SitemapIndexGenerator,
+        WritableStorage,
+    )
     from .changes import ChangeDetectionResult, compute_url_hash, detect_changes
     from .compression import (
         Clock,
@@ -18,7 +23,6 @@ if TYPE_CHECKING:
         generate_compression_headers,
     )
     from .errors import SitemapCode, SitemapError
-    from .generators import SitemapGenerator, SitemapIndexGenerator
     from .parser import parse_sitemap, parse_sitemap_index
     from .protocol import IMAGE_NS, NEWS_NS, VALID_CHANGE_FREQS, VIDEO_NS
     from .values import (
@@ -74,7 +78,6 @@ _MODULES = (
     "protocol",
     "compression",
     "values",
-    "generators",
     "parser",
     "changes",
     "builder",

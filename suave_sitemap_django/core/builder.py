@@ -1,4 +1,4 @@
-"""Writes any number of URLs to numbered files and their index, holding one file in memory."""
+"""Writes values as one document, or as any number of files and their index."""
 
 import posixpath
 import time
@@ -7,14 +7,32 @@ from datetime import UTC, datetime
 from typing import Protocol
 from urllib.parse import quote
 
-from . import metrics
+from . import markup, metrics
 from .changes import detect_changes
 from .compression import Clock, compress_sitemap
 from .errors import SitemapCode, SitemapError, describe
-from .markup import index_xml, too_large, url_xml
-from .protocol import MAX_BYTES, MAX_ENTRIES
+from .protocol import MAX_BYTES, MAX_ENTRIES, MAX_NEWS_ENTRIES
 from .rollover import Rollover
 from .values import SitemapIndexEntry, SitemapUrl, checked_url
+
+
+class SitemapGenerator:
+    def build(self, urls: Iterable[SitemapUrl | Mapping[str, object]]) -> str:
+        with metrics.BUILD.measure():
+            document = markup.LimitedDocument(markup.URLSET_START, markup.URLSET_END)
+            for url in map(checked_url, urls):
+                if url.news:
+                    document.start = markup.NEWS_URLSET_START
+                    document.max_entries = MAX_NEWS_ENTRIES
+                document.add(markup.url_xml(url))
+            return document.text()
+
+
+class SitemapIndexGenerator:
+    def build(self, entries: Iterable[SitemapIndexEntry | Mapping[str, object]]) -> str:
+        with metrics.BUILD.measure():
+            checked = map(SitemapIndexEntry.model_validate, entries)
+            return markup.index_xml((entry.loc, entry.lastmod) for entry in checked)
 
 
 class WritableStorage(Protocol):
@@ -26,6 +44,8 @@ def _system_clock() -> float:
 
 
 class IncrementalSitemapBuilder:
+    """Writes URLs to numbered files and their index, holding one file in memory."""
+
     detect_changes = staticmethod(detect_changes)
 
     def __init__(
@@ -63,7 +83,7 @@ class IncrementalSitemapBuilder:
             raise SitemapError(SitemapCode.ALREADY_FINALIZED, message)
         checked = checked_url(url)
         try:
-            self._rollover.add(url_xml(checked), news=checked.news is not None)
+            self._rollover.add(markup.url_xml(checked), news=checked.news is not None)
         except SitemapError as error:
             error.context.update(accepted=self._accepted, pending=url)
             if error.code != SitemapCode.TOO_LARGE:  # that is one URL's fault, not the run's
@@ -80,7 +100,7 @@ class IncrementalSitemapBuilder:
         if self._index_path is None:
             try:
                 self._rollover.close_file()
-                index = index_xml((file.loc, file.lastmod) for file in self._files).encode()
+                index = markup.index_xml((file.loc, file.lastmod) for file in self._files).encode()
                 self._index_path = self._write(f"{self._base_filename}.xml", index)
             except SitemapError as error:
                 error.context.update(accepted=self._accepted, pending=None)
@@ -92,7 +112,7 @@ class IncrementalSitemapBuilder:
     def _write_file(self, pieces: list[bytes], urls: int) -> None:
         number = len(self._files) + 1
         if number > MAX_ENTRIES:
-            raise too_large("entries", number, MAX_ENTRIES)
+            raise markup.too_large("entries", number, MAX_ENTRIES)
         name, xml = f"{self._base_filename}-{number}.xml", b"".join(pieces)
         if self._compress:
             name, xml = f"{name}.gz", compress_sitemap(xml, clock=self._clock).bytes

@@ -238,3 +238,9 @@ def test_a_tag_appended_in_place_is_cleaned_before_it_is_written():
     url = SitemapUrl(**FULL)
     url.videos[0].tags.append("a\x0bb")
     assert core.parse_sitemap(core.SitemapGenerator().build([url]))[0].videos[0].tags[-1] == "ab"
+
+
+@pytest.mark.parametrize("kind", [SitemapImage, SitemapVideo])
+def test_the_table_of_fields_and_its_model_agree(kind):
+    in_model = [(name, field.is_required()) for name, field in kind.model_fields.items()]
+    assert [(name, field.required) for name, field in kind.table.items()] == in_model
