@@ -120,7 +120,8 @@ class _RuleWidget(forms.MultiWidget):
     """A choice of "Only in" or "Everywhere but", and a box for the countries or platforms."""
 
     def __init__(self) -> None:
-        super().__init__([forms.Select(choices=_RELATIONSHIPS.items()), forms.TextInput()])
+        values = forms.TextInput(attrs={"class": "vTextField"})
+        super().__init__([forms.Select(choices=_RELATIONSHIPS.items()), values])
 
     def decompress(self, value: object) -> list[str]:
         # A row that was saved without validation may hold any JSON.

@@ -5,11 +5,10 @@ from typing import Any, ClassVar, Self, TypeVar
 
 from django.contrib.contenttypes.fields import GenericForeignKey, GenericRelation
 from django.contrib.contenttypes.models import ContentType
-from django.core.exceptions import ObjectDoesNotExist, ValidationError
-from django.db import IntegrityError, models, router
+from django.core.exceptions import ValidationError
+from django.db import DatabaseError, IntegrityError, models, router
 from django.db.models.signals import class_prepared, post_delete
 from django.dispatch import receiver
-from django.urls import NoReverseMatch
 from django.utils.translation import gettext_lazy as _
 
 from ..common.database import savepoints
@@ -218,15 +217,6 @@ class AttachedImage(Attachment):
 
 
 _MOMENT_HELP = _("2025-03-09, or 2025-03-09 08:30.")
-# What get_absolute_url() raises if it is missing, or its object is not saved yet.
-_NO_URL = (
-    AttributeError,
-    NoReverseMatch,
-    NotImplementedError,
-    ObjectDoesNotExist,
-    TypeError,
-    ValueError,
-)
 
 
 class AttachedVideo(Attachment):
@@ -266,7 +256,9 @@ class AttachedVideo(Attachment):
         try:
             page = self.owner or self.content_object
             return str(page.get_absolute_url() or "")  # type: ignore[union-attr]
-        except _NO_URL:
+        except DatabaseError:
+            raise
+        except Exception:  # the method is missing, or fails, as it may for an unsaved object
             return ""
 
 

@@ -6,7 +6,7 @@ import pytest
 from django.db import connections
 from django.middleware.common import CommonMiddleware
 
-from example_project.shop.models import Photo, Product
+from example_project.shop.models import Product
 from example_project.shop.sitemaps import ProductSitemap
 from suave_sitemap_django.api import build_sitemaps
 from suave_sitemap_django.models import AttachedImage, AttachedVideo
@@ -124,23 +124,22 @@ def test_an_editor_on_a_phone_can_act_on_every_message(product, page):
     for loc in ("/media/a.jpg", f"/{'long' * 30}.jpg", PICTURE):
         AttachedImage.objects.attach(product, loc=loc, caption="A stool")
     AttachedVideo.objects.attach(product, **VIDEO)
-    Photo.objects.create(product=product, file="a.jpg")
-    Photo.objects.create(product=product, file="b.jpg")
     use(products=ProductSitemap)
     build_sitemaps()
+    AttachedImage.objects.filter(loc="/media/a.jpg").update(license="terms")
     page.set_viewport_size({"width": 390, "height": 800})
     page.goto("/admin/shop/product/1/change/")
     expect(page.locator("#sitemap-listing .entry")).to_have_css("display", "grid")
-    expect(page.locator("li.warning")).to_contain_text("/media/a.jpg is not published")
+    expect(page.locator("li.warning")).to_contain_text("Mend the licence URL of /media/a.jpg")
     field(page, "image", "DELETE").check()
     field(page, "image", "caption", 2).fill("Kept")
     field(page, "video", "restriction_1").fill("UK")
     page.click("text=Add another Sitemap image")
-    field(page, "image", "loc", 3).fill("/media/b.jpg")
+    field(page, "image", "loc", 3).fill('/media/b.jpg">')
     AttachedImage.objects.filter(loc__contains="long").delete()
     page.click("[name=_continue]")
     expect(page.locator(".errorlist")).to_contain_text(
-        ["would not be published", "Someone else deleted this", "Use GB."]
+        ["without the HTML", "Someone else deleted this", "Use GB."]
     )
     screenshot(page, "phone")
     assert page.evaluate("document.documentElement.scrollWidth") == 390
