@@ -68,7 +68,9 @@ _SPELLINGS = {
         **{each.tag: each.spelling for each in ALL_FIELDS if each.spelling},
     }.items()
 }
-_OWN_LINK = re.compile('<xhtml:link rel="alternate" hreflang="([^"]*)" href="([^"]*)"/>')
+_OWN_ENTRY_OR_LINK = re.compile(
+    b'<url>|<xhtml:link rel="alternate" hreflang="([^"]+)" href="([^"]+)"'
+)
 
 
 @dataclass
@@ -111,14 +113,16 @@ class EntryReader:
 
         The writer fixes the elements and their order, so only their texts need checking.
         """
-        xml = data.decode()
-        locs = list(map(unescape, re.findall("<url><loc>([^<]*)", xml)))
-        if "<news:news>" in xml or not _is_faultless(xml, locs):
+        locs = list(map(_text_of, re.findall(b"<url><loc>([^<]*)", data)))
+        if b"<news:news>" in data or not _is_faultless(data, locs):
             return self.read(data)
-        listing = Listing(locs)
-        if "<xhtml:link" in xml:
-            for loc, entry in zip(locs, xml.split("<url>")[1:], strict=True):
-                listing.links += [(loc, to, unescape(at)) for to, at in _OWN_LINK.findall(entry)]
+        listing, pages, page = Listing(locs), iter(locs), ""
+        if b"<xhtml:link" in data:
+            for hreflang, href in _OWN_ENTRY_OR_LINK.findall(data):
+                if hreflang:
+                    listing.links.append((page, hreflang.decode(), _text_of(href)))
+                else:
+                    page = next(pages)
         return listing
 
     def _entries(self, data: bytes) -> Iterator[Entry]:
@@ -255,7 +259,7 @@ def _starts_with_declaration(data: bytes) -> bool:
     return head[:100].decode(json.detect_encoding(head), "replace").startswith("<?xml")
 
 
-def _is_faultless(xml: str, locs: list[str]) -> bool:
+def _is_faultless(xml: bytes, locs: list[str]) -> bool:
     """Tell whether one of our own files is well-formed, and each of its texts passes its rule."""
     latest_day = latest_lastmod()
     rules: dict[str, Callable[[str], object]] = {
@@ -264,7 +268,7 @@ def _is_faultless(xml: str, locs: list[str]) -> bool:
         "priority": partial(clean_decimal, maximum=1.0),
     }
     for kind in (SitemapImage, SitemapVideo):
-        if f"<{kind.noun}:{kind.noun}>" in xml:
+        if f"<{kind.noun}:{kind.noun}>".encode() in xml:
             for each in kind.table.values():
                 rules[f"{kind.noun}:{each.tag}"] = partial(_check_media_text, each)
     try:
@@ -273,12 +277,12 @@ def _is_faultless(xml: str, locs: list[str]) -> bool:
             return False
         for tag, check in rules.items():
             spelling = _SPELLINGS.get(tag.rpartition(":")[2])
-            for text in set(re.findall(f"<{tag}(?: [^>]*)?>([^<]*)", xml)):
-                check(unescape(text))
+            for text in _distinct_texts(f"<{tag}(?: [^>]*)?>([^<]*)", xml):
+                check(text)
                 if spelling and not spelling[0].fullmatch(text):
                     return False
         for rule, attribute in ((clean_hreflang, "hreflang"), (normalize_url, "href")):
-            texts = map(unescape, set(re.findall(f' {attribute}="([^"]*)"', xml)))
+            texts = _distinct_texts(f' {attribute}="([^"]*)"', xml)
             if any(rule(text) != text for text in texts):
                 return False
     except (ValueError, expat.ExpatError):
@@ -295,3 +299,12 @@ def _check_media_text(media_field: MediaField, text: str) -> None:
         media_field.clean({"relationship": "allow", "values": text.split()})
     else:
         media_field.clean([text] if media_field.kind == "list" else text)
+
+
+def _distinct_texts(pattern: str, xml: bytes) -> Iterator[str]:
+    return map(_text_of, set(re.findall(pattern.encode(), xml)))
+
+
+def _text_of(content: bytes) -> str:
+    """Decode one text. A whole file with an emoji in it would take four times its size."""
+    return unescape(content.decode())
