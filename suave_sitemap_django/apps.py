@@ -9,11 +9,11 @@ class SuaveSitemapConfig(AppConfig):
     default_auto_field = "django.db.models.BigAutoField"
 
     def import_models(self) -> None:
-        from .compat.caches import never_cache
+        from .compat.caches import exempt
         from .models.state import State
 
         super().import_models()
-        never_cache([model for model in self.models.values() if issubclass(model, State)])
+        exempt([model for model in self.models.values() if issubclass(model, State)])
 
     def ready(self) -> None:
         from .live import receivers

@@ -1,4 +1,7 @@
-"""Keeps django-cachalot and django-cacheops from answering our queries."""
+"""Keeps django-cachalot and django-cacheops from answering our queries.
+
+django-zeal, which also hooks every query, is kept from taking a build's loops for a mistake.
+"""
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -12,10 +15,10 @@ from django.utils.module_loading import import_string
 from .patches import replacing
 
 
-def never_cache(models: Sequence[type[Model]]) -> None:
+def exempt(models: Sequence[type[Model]]) -> None:
     """Add these models to each library's own setting for what it leaves alone.
 
-    Both read their settings once, so call this before any app is ready.
+    The caches read their settings once, so call this before any app is ready.
     """
     if apps.is_installed("cachalot"):
         name = "CACHALOT_UNCACHABLE_TABLES"
@@ -26,6 +29,10 @@ def never_cache(models: Sequence[type[Model]]) -> None:
         name = "CACHEOPS"
         no_profiles = {model._meta.label_lower: None for model in models}
         setattr(settings, name, {**getattr(settings, name, {}), **no_profiles})
+    if apps.is_installed("zeal"):
+        name = "ZEAL_ALLOWLIST"
+        allowed = [{"model": model._meta.label} for model in models]
+        setattr(settings, name, [*getattr(settings, name, []), *allowed])
 
 
 @contextmanager

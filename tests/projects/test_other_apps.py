@@ -42,6 +42,11 @@ def test_django_easy_audit_logs_only_what_editors_wrote(beside):
     assert seen["audited"] == EDITED
 
 
+def test_django_zeal_fails_no_build_on_request(beside):
+    seen = beside("zeal", MIDDLEWARE=["zeal.middleware.zeal_middleware"])
+    assert seen == {"audited": [], "cached": []}
+
+
 def test_django_cachalot_caches_everything_but_our_bookkeeping(beside):
     assert beside("cachalot")["cached"] == NOT_BOOKKEEPING
 
