@@ -9,6 +9,7 @@ class SuaveSitemapConfig(AppConfig):
     default_auto_field = "django.db.models.BigAutoField"
 
     def import_models(self) -> None:
+        """Django calls this for every app before it calls any app's ready()."""
         from .compat.caches import exempt
         from .models.state import State
 
@@ -16,9 +17,10 @@ class SuaveSitemapConfig(AppConfig):
         exempt([model for model in self.models.values() if issubclass(model, State)])
 
     def ready(self) -> None:
+        from .conf.settings import CHECKS_TAG
         from .live import receivers
 
-        checks.register(_check_configuration, "suave_sitemap")
+        checks.register(_check_configuration, CHECKS_TAG)
         receivers.connect()
 
 
