@@ -226,14 +226,16 @@ class Tags:
     pages: Sequence[int]
     """For each value, the position of its page in the batch. They ascend."""
     values: Sequence[object] | Table
+    are_attached: bool = False
+    """Whether an editor gave them, so that they replace the section's own at the same URL."""
 
     def part(self, start: int, stop: int) -> "Tags":
         kept = slice(bisect_left(self.pages, start), bisect_left(self.pages, stop))
         pages = [page - start for page in self.pages[kept]]
         if isinstance(self.values, Table):
             columns = {name: column[kept] for name, column in self.values.columns.items()}
-            return Tags(self.extension, pages, Table(columns))
-        return Tags(self.extension, pages, self.values[kept])
+            return replace(self, pages=pages, values=Table(columns))
+        return replace(self, pages=pages, values=self.values[kept])
 
 
 @dataclass(frozen=True)

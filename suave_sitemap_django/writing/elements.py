@@ -50,14 +50,18 @@ class Extension(ABC):
     def columns(
         self, sources: Sequence[Tags], locs: Sequence[str], site: Locations, report: Report
     ) -> list[markup.Column]:
-        """Render each page's XML. A page lists a value once, as its first source gave it."""
+        """Render each page's XML. A page lists a value once: as attached, or as first given."""
         written = [(each.pages, self._elements(each, locs, site, report)) for each in sources]
         if _none_repeats_or_overflows(written):
             return [part for each in written for part in _by_page(*each, len(locs))]
         cells: list[dict[str, str]] = [{} for _ in locs]
-        for pages, elements in written:
+        attached: set[tuple[int, str]] = set()
+        for source, (pages, elements) in zip(sources, written, strict=True):
             for page, identity, xml in zip(pages, elements.identities, elements.xml(), strict=True):
-                if xml:
+                if xml and source.are_attached and (page, identity) not in attached:
+                    attached.add((page, identity))
+                    cells[page][identity] = xml
+                elif xml:
                     cells[page].setdefault(identity, xml)
         column = []
         for page, cell in enumerate(cells):

@@ -176,7 +176,7 @@ class SectionMedia:
                 tags = [Tags(kind, *_flat([page[kind] for page in given])) for kind in given[0]]
             for source, positions in sources:
                 pages, rows = _flat(positions[start:stop])
-                tags.append(Tags(source.kind, pages, source.table(rows)))
+                tags.append(Tags(source.kind, pages, source.table(rows), source.are_attached))
             part = batch.part(start, stop)
             yield replace(part, tags=[*part.tags, *tags])
             start = stop

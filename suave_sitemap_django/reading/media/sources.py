@@ -71,6 +71,7 @@ class MediaRows:
     """Set if they are only for the pages in that language."""
     fingerprint: list[object] | None = field(default_factory=list)
     """All that decides the output besides the rows; None if a storage's own code has a say."""
+    are_attached: bool = False
 
     @cached_property
     def positions(self) -> Mapping[Any, Sequence[int]]:
@@ -127,7 +128,7 @@ class Attached:
             found = allowance.fetch(group.values_list(*names, "object_id"))
             rows += [row for row in found if row[-1] in owners]  # MySQL also matches other cases
         keys = [owners[row[-1]] for row in rows]
-        return MediaRows(kind, self._model, keys, columns_of(names, rows))
+        return MediaRows(kind, self._model, keys, columns_of(names, rows), are_attached=True)
 
 
 def declared_media(value: object) -> list[Media] | None:
