@@ -28,11 +28,9 @@ from ..publishing.exclusions import StoredExclusions
 from ..publishing.ranges import RangeData, load_ranges, positions_holding, select_row, shards_of
 from ..publishing.render import Document, render
 from ..publishing.report import label_of
-from ..reading.base import Reader, Selection
 from ..reading.declarations import InLanguage
-from ..reading.description import instantiate
-from ..reading.opening import open_reader
-from ..reading.variants import is_declaration, limited_to, with_methods
+from ..reading.reader import Reader, Selection, open_reader
+from ..reading.sections import instantiate, is_declaration, limited_to, with_methods
 from ..writing.exclusions import Exclusions
 from .entries import Entry, Place, entries_in, with_key
 from .exclusions import exclusions_of

@@ -15,8 +15,8 @@ from ..compat.routed_views import RoutedView, is_our_view, routed_views
 from ..conf.context import urls_of
 from ..conf.settings import MAIN_SITE, Site, slug_of
 from ..published.site import INDEX_NAME, PublishedSite, section_index_name, shard_name
+from ..reading.cms import is_of_a_cms
 from ..reading.declarations import InLanguage, NewsSitemap
-from ..reading.description import is_of_a_cms
 from ..reading.templates import DEFAULT_NAME
 from . import warning
 from .sections import known_sections

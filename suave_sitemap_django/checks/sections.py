@@ -15,7 +15,7 @@ from ..conf.context import NoCurrentSite, urls_of
 from ..conf.settings import ConfigurationError, Site, mistake
 from ..core.errors import describe
 from ..reading.declarations import InLanguage
-from ..reading.opening import check_declarations
+from ..reading.reader import check_declarations
 from ..reading.templates import is_written_by_hand, projects_override
 from ..sitemaps import QuerySetSitemap
 from . import warning

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import tzinfo
 from functools import lru_cache
+from itertools import chain
 from pathlib import PurePath
 from typing import Annotated, Any, NamedTuple, Self, TypeVar
 
@@ -129,7 +130,7 @@ class Failure:
 
     def at(self, row: RowRef, url: str | None = None) -> Self:
         """Return this failure together with the row and the page that it concerns."""
-        return replace(self, row=row, url=url)
+        return replace(self, row=row, url=url or self.url)
 
     @property
     def message(self) -> str:
@@ -229,6 +230,12 @@ class Tags:
     are_attached: bool = False
     """Whether an editor gave them, so that they replace the section's own at the same URL."""
 
+    @classmethod
+    def by_page(cls, extension: str, values: Sequence[Sequence[Any]]) -> Self:
+        """Take a list of values for each page."""
+        pages = [page for page, own in enumerate(values) for _ in own]
+        return cls(extension, pages, list(chain.from_iterable(values)))
+
     def part(self, start: int, stop: int) -> "Tags":
         kept = slice(bisect_left(self.pages, start), bisect_left(self.pages, stop))
         pages = [page - start for page in self.pages[kept]]
@@ -253,6 +260,11 @@ class PageBatch:
     """Of the values that were left out before the writer could see them. Their pages stay."""
     foreign: Sequence[str] = ()
     """Each page's elements of other namespaces, as the parser has written them again."""
+
+    @classmethod
+    def of_failures(cls, failures: Sequence[Failure]) -> list[Self]:
+        """Return a batch of these rows that gave no page, if there are any."""
+        return [cls(len(failures), failures=failures)] if failures else []
 
     def part(self, start: int, stop: int) -> "PageBatch":
         """Take some pages, with their share of the rows. Failures go with the first part."""

@@ -3,13 +3,24 @@
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, cast
 
 from django.db import connections
-from django.db.models import F, Field, ForeignKey, Func, Model, Prefetch, QuerySet, signals
+from django.db.models import (
+    F,
+    Field,
+    ForeignKey,
+    Func,
+    IntegerField,
+    ManyToManyField,
+    Model,
+    Prefetch,
+    QuerySet,
+    signals,
+)
 from django.db.models.constants import LOOKUP_SEP
 from django.db.models.expressions import Col, RawSQL
-from django.db.models.fields import related_descriptors
+from django.db.models.fields import files, related_descriptors
 from django.db.models.query import FlatValuesListIterable, ModelIterable, ValuesListIterable
 from django.db.models.query_utils import DeferredAttribute
 from django.db.models.sql import Query
@@ -139,7 +150,28 @@ def rows_depend_on_each_other(queryset: QuerySet[Any]) -> bool:
         or any(map(_WINDOW_IN_SQL.search, _handwritten_sql(query)))
     )
     is_combined = query.is_sliced or query.combinator or query.distinct_fields
-    return bool(is_combined or merges_rows(queryset) or has_window)
+    subqueries = [node for node in _nodes_in(query) if isinstance(node, Query)][1:]
+    has_rivals = any(_compares_rows(each, queryset.model) for each in subqueries)
+    return bool(is_combined or merges_rows(queryset) or has_window or has_rivals)
+
+
+def _compares_rows(subquery: Any, model: type[Model]) -> bool:
+    """Tell whether an edit of one row may change what a subquery says about another."""
+    outer = subquery.get_external_cols()
+    tables = {
+        each.table_name
+        for name, each in subquery.alias_map.items()
+        if subquery.alias_refcount[name]
+    }
+    is_own_table = any(
+        each._meta.db_table in tables for each in [model, *model._meta.get_parent_list()]
+    )
+    if outer:  # such as "has no newer row in its series", but not "has a photo"
+        return is_own_table and not all(column.target.primary_key for column in outer)
+    ranks = any(each.contains_over_clause for each in subquery.annotations.values())
+    sums_up = any(each.contains_aggregate for each in subquery.annotations.values())
+    picks = ranks or subquery.is_sliced or subquery.distinct_fields
+    return bool(picks or (is_own_table and sums_up))
 
 
 def _handwritten_sql(query: Any) -> Iterator[str]:
@@ -161,6 +193,20 @@ def unsliced(queryset: QuerySet[Any]) -> QuerySet[Any]:
 
 def ordering_of(queryset: QuerySet[Any]) -> tuple[Any, ...]:
     return tuple(queryset.query.order_by or queryset.model._meta.ordering or ())
+
+
+def full_ordering_of(queryset: QuerySet[Any]) -> list[Any]:
+    """Return its ordering, with the key to settle what that leaves to the database."""
+    own = ordering_of(queryset) if queryset.ordered else ()
+    return [*own, "-pk" if is_reversed(queryset) else "pk"]
+
+
+def is_plain_integer(name: str, queryset: QuerySet[Any]) -> bool:
+    """Tell whether a column holds integers, which reach the database as they are."""
+    field = column_field(F(name), queryset)
+    while isinstance(field, ForeignKey):
+        field = field.target_field
+    return isinstance(field, IntegerField) and type(field).__module__.startswith("django.")
 
 
 def column_field(name: F, queryset: QuerySet[Any]) -> "Field[Any, Any] | None":
@@ -294,6 +340,55 @@ def is_plain_relation(descriptor: Any, key: "ForeignKey[Any, Any]") -> bool:
         related_descriptors.ForwardOneToOneDescriptor,
     )
     return type(descriptor) in kinds and descriptor.field is key
+
+
+def is_plain_file(descriptor: Any, field: "files.FileField") -> bool:
+    return (
+        type(descriptor) in (files.FileDescriptor, files.ImageFileDescriptor)
+        and descriptor.field is field
+        and field.attr_class in (files.FieldFile, files.ImageFieldFile)
+    )
+
+
+def to_many(descriptor: Any) -> tuple[type[Model], str, str] | None:
+    """Describe one of Django's own to-many relations, and return None for anything else.
+
+    That is the related model, its lookup for the owner, and the attribute of the owner it matches.
+    """
+    field: Any = getattr(descriptor, "__dict__", {}).get("field")
+    kinds = type(descriptor), type(field)
+    if kinds == (related_descriptors.ReverseManyToOneDescriptor, ForeignKey):
+        return field.model, field.name, field.target_field.attname
+    if kinds != (related_descriptors.ManyToManyDescriptor, ManyToManyField):
+        return None
+    through = descriptor.through._meta
+    if descriptor.reverse:
+        key = through.get_field(field.m2m_reverse_field_name())
+        return field.model, field.name, key.target_field.attname
+    key = through.get_field(field.m2m_field_name())
+    return field.related_model, field.related_query_name(), key.target_field.attname
+
+
+def rows_of_relation(
+    owners: QuerySet[Any], name: str, model: type[Model], *, is_direct: bool
+) -> QuerySet[Any] | None:
+    """Return the rows among which a to-many relation's all() picks; None if that is not certain.
+
+    `is_direct` says that it is a relation of the owners themselves, and not of a row behind them.
+    """
+    given = [each for each in _prefetches(owners) if name in each.prefetch_to.split(LOOKUP_SEP)]
+    given = [each for each in given if each.queryset is not None]
+    rows: Any
+    if is_direct and [each.prefetch_to for each in given] == [name]:
+        rows = given[0].queryset.all()
+    elif given or (not is_direct and may_replace_related(owners, name)):
+        return None
+    else:
+        # Django makes a relation's manager anew, without the default manager's arguments.
+        manager = type(model._default_manager)()
+        manager.model = model
+        rows = manager.get_queryset()
+    return None if rows.query.extra_order_by or rows._db else cast("QuerySet[Any]", rows)
 
 
 def _is_filter_on(node: Any, label: str, key: object) -> bool:

@@ -20,8 +20,7 @@ from ..core.errors import SitemapError
 from ..models import Exclusion
 from ..models.family import root_of
 from ..models.state import state_database
-from ..reading.base import Reader, Selection
-from ..reading.opening import open_reader
+from ..reading.reader import Reader, Selection, open_reader
 from ..writing.exclusions import Exclusions
 from ..writing.locations import checked
 from .ranges import select_row

@@ -16,7 +16,7 @@ from ..conf.context import site_context
 from ..conf.settings import STARTED
 from ..core.compression import compress_sitemap
 from ..core.errors import SitemapCode
-from ..reading.base import Reader, Selection
+from ..reading.reader import Reader, Selection
 from ..writing.exclusions import Exclusions
 from .folder import Folder
 from .ranges import RangeData, ShardData, fullness

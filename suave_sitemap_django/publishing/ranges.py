@@ -15,8 +15,8 @@ from ..common.database import reconnecting
 from ..common.pages import NOTHING, Counts, Problem
 from ..models import KeyRange, Section, Shard
 from ..models.family import root_of
-from ..reading.base import Reader, Selection
 from ..reading.keys import Keys
+from ..reading.reader import Reader, Selection
 
 BYTES_PER_RANGE = 16 * 1024 * 1024
 """A third of what a file may hold, so that a range can grow and stay one file."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from django.urls import get_script_prefix
 
 from ..common.pages import PageBatch
-from ..reading.base import Reader, Selection
+from ..reading.reader import Reader, Selection
 from ..writing.documents import Cuts, Document, Documents
 from ..writing.exclusions import Exclusions
 from ..writing.locations import Locations

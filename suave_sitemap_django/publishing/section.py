@@ -14,8 +14,7 @@ from ..conf.settings import Site
 from ..core.errors import SitemapCode, SitemapError
 from ..models import Section
 from ..models.family import root_of
-from ..reading.base import Reader
-from ..reading.opening import open_reader
+from ..reading.reader import Reader, open_reader
 from ..writing.exclusions import Exclusions
 from . import ranges as key_ranges
 from .exclusions import StoredExclusions

@@ -1,78 +1,35 @@
-"""Calls a class's own get_urls(), and makes batches of the dicts that it gives."""
+"""Makes batches of the dicts that get_urls() gives."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
-from functools import cached_property
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from itertools import chain
+from operator import itemgetter
 from typing import Any
 
 from django.conf import settings
 from django.core.cache import caches
 from django.core.cache.backends.dummy import DummyCache
-from django.core.paginator import EmptyPage
-from django.utils import translation
-from django.utils.functional import Promise
 
-from ..common.pages import DETAILS, PAGES_PER_BATCH, Failure, Location, PageBatch, Tags, guarded
-from ..conf.context import django_site
-from .base import Reader
-from .media.section import Owners, SectionMedia, plain_media
-from .media.sources import KINDS
-from .routes import absolute, as_text, from_get_urls, x_defaults
+from ..common.pages import (
+    DETAILS,
+    PAGES_PER_BATCH,
+    Failure,
+    Location,
+    PageBatch,
+    RowRef,
+    Tags,
+    guarded,
+)
+from .columns import activated
+from .media import Owners, SectionMedia, plain_media
+from .media_sources import KINDS
+from .routes import from_get_urls, x_defaults
 from .rows import RowFinder
 
 UrlInfo = Mapping[str, Any]
-ToBatches = Callable[["Answer", SectionMedia], Iterator[PageBatch]]
 
 _PAGE_KEYS = {"item", "location", *DETAILS}
-
-
-def _get_urls(reader: Reader, sitemap: Any, page: int) -> list[UrlInfo]:
-    """Call get_urls() as Django's view does. `sitemap` is a copy of our own, and is changed."""
-    location: Any = getattr(sitemap, "location", None)
-    if callable(location) and hasattr(sitemap, "__dict__"):
-        if reader.description.infer_columns:
-            location = reader.inference.copies.of_location(location)
-        vars(sitemap)["location"] = lambda *args, **kwargs: _resolved(
-            location(*args, **kwargs), reader.protocol
-        )
-    urls = sitemap.get_urls(page=page, site=django_site(), protocol=reader.site.protocol)
-    return list(map(_as_dict, urls))
-
-
-def _as_dict(url: Any) -> UrlInfo:
-    """Make a dict of an object, since Django's template reads attributes as well as keys."""
-    if type(url) is dict or isinstance(url, Mapping) or not hasattr(url, "location"):
-        return url  # type: ignore[no-any-return]
-    public = {name: getattr(url, name) for name in dir(url) if not name.startswith("_")}
-    return {name: value for name, value in public.items() if not callable(value)}
-
-
-def _resolved(location: object, protocol: str) -> object:
-    """Resolve a lazy location. All else stays, since get_urls() may expect a list, or None."""
-    return as_text(location, protocol) if isinstance(location, str | Promise) else location
-
-
-def _page_count(sitemap: Any) -> int:
-    paginator: Any = sitemap.paginator if "paginator" in dir(sitemap) else None
-    items = getattr(paginator, "object_list", ())
-    # Django's index cannot count such items, but its view gives what get_urls() makes of them.
-    is_countable = paginator is not None and items is not None and not isinstance(items, Iterator)
-    return int(paginator.num_pages) if is_countable else 1
-
-
-def each_page(reader: Reader, fresh: Callable[[], Any], finder: RowFinder) -> Iterator["Answer"]:
-    """Ask for every page that Django's index would list, each from an instance of its own."""
-    sitemap = fresh()
-    yield Answer(reader, sitemap, 1, _get_urls(reader, sitemap, 1), finder)
-    # Only now, since get_urls() may store on the instance what items() reads.
-    for number in range(2, _page_count(sitemap) + 1):
-        sitemap = fresh()
-        try:
-            urls = _get_urls(reader, sitemap, number)
-        except EmptyPage:  # rows have gone since they were counted
-            return
-        yield Answer(reader, sitemap, number, urls, finder)
 
 
 @contextmanager
@@ -88,121 +45,98 @@ def no_caches() -> Iterator[None]:
             caches[alias] = cache
 
 
+@dataclass
 class Answer:
     """What one call of get_urls() gave."""
 
-    def __init__(
-        self, reader: Reader, sitemap: Any, page: int, urls: list[UrlInfo], finder: RowFinder
-    ) -> None:
-        self.name_of = finder.name_of
-        self._finder = finder
-        self._reader = reader
-        self._sitemap = sitemap
-        self._page = page
-        self.urls = urls
-        self.locations = [from_get_urls(url.get("location")) for url in urls]
+    urls: list[UrlInfo]
+    finder: RowFinder
+    has_pairs: bool
+    """Whether each item comes with its language, as in an i18n section."""
+    item_without_key: Callable[[int], object]
+    """Finds the item for a dict that has none, as Wagtail's do not."""
+    further: Collection[int] = ()
+    """The positions of the dicts that a row gave besides its own page, and that get no media."""
 
-    @property
-    def listing(self) -> list[object]:
-        """What tells it from another page. Dicts made for a template may have no location."""
-        return [url.get("location", url) for url in self.urls]
-
-    def urlset(self) -> list[UrlInfo]:
-        """Return the dicts for a template, without Django's mistakes in their URLs."""
-        return [_mended(url) for url in self.urls if not _has_lost_its_location(url)]
-
-    def lost(self) -> list[tuple[object, Failure]]:
-        """List the items that `urlset` leaves out, since location() gave None."""
-        return [
-            (self.owner(url)[0], location)
-            for url, location in zip(self.urls, self.locations, strict=True)
-            if isinstance(location, Failure) and _has_lost_its_location(url)
-        ]
-
-    def with_media(
-        self, media: SectionMedia, batch: PageBatch, urls: Sequence[UrlInfo | None]
-    ) -> Iterator[PageBatch]:
-        """Add media to a batch. `urls` has each page's dict, or None if a template made it up."""
-        if not media.may_apply(self.owner(url)[0] for url in urls if url and "item" in url):
-            return iter([batch])
-        owners = [self.owner(url) if url else (None, None) for url in urls]
-        items, languages = [each[0] for each in owners], [each[1] for each in owners]
-        return media.add_to(batch, Owners.of(items, languages, self._finder))
-
-    def batches(self, media: SectionMedia) -> Iterator[PageBatch]:
-        for start in range(0, len(self.urls), PAGES_PER_BATCH):
-            urls = self.urls[start : start + PAGES_PER_BATCH]
-            batch = self._batch(urls, self.locations[start : start + len(urls)])
-            yield from self.with_media(media, batch, urls)
-
-    def _batch(self, urls: Sequence[UrlInfo], locations: Sequence[Location]) -> PageBatch:
-        keys = [key for key in dict.fromkeys(chain.from_iterable(urls)) if key not in _PAGE_KEYS]
-        return PageBatch(
-            rows=len(urls),
-            locations=locations,
-            row_of=lambda page: self.name_of(self.owner(urls[page])[0]),
-            details={name: [url.get(name) for url in urls] for name in DETAILS},
-            tags=[self._tags(key, urls) for key in keys],
-        )
-
-    def _tags(self, key: str, urls: Sequence[UrlInfo]) -> Tags:
-        """Gather a further key for the extension of that name. The writer says if there is none."""
-        found = [
-            (page, value)
-            for page, url in enumerate(urls)
-            if url.get(key) is not None
-            for value in self._values(key, url)
-        ]
-        return Tags(str(key), [page for page, _ in found], [value for _, value in found])
-
-    def _values(self, key: str, url: UrlInfo) -> list[object]:
-        if key == "alternates":
-            return [guarded(_links, url[key])] if url[key] else []
-        if key not in KINDS and not isinstance(url[key], Mapping):
-            return [url[key]]
-        language = self.owner(url)[1] if "item" in url else None
-        with translation.override(language) if language else nullcontext():
-            return plain_media(key, lambda: url[key], self._reader.origin)
-
-    def owner(self, url: UrlInfo) -> tuple[object, str | None]:
-        """Return the item and, in an i18n section, the language of this version."""
-        if "item" not in url:  # Wagtail leaves it out
-            return self._items_by_location.get(from_get_urls(url.get("location"))), None
-        item = url["item"]
-        is_pair = getattr(self._sitemap, "i18n", False) and type(item) is tuple and len(item) == 2
+    def owner(self, at: int) -> tuple[object, str | None]:
+        """Return the item of a dict and, in an i18n section, the language of this version."""
+        if "item" not in self.urls[at]:
+            return self.item_without_key(at), None
+        item = self.urls[at]["item"]
+        is_pair = self.has_pairs and type(item) is tuple and len(item) == 2
         return (item[0], item[1]) if is_pair else (item, None)
 
-    @cached_property
-    def _items_by_location(self) -> dict[Location, object]:
-        sitemap, origin = self._sitemap, self._reader.origin
-        items = guarded(lambda: list(sitemap.paginator.page(self._page).object_list))
-        found = {
-            guarded(lambda each: absolute(sitemap.location(each), origin), item): item
-            for item in ([] if isinstance(items, Failure) else items)
-        }
-        return {url: item for url, item in found.items() if isinstance(url, str)}
+    def row_of(self, at: int | None) -> RowRef:
+        """Name the row of a dict. An entry that a template has made up has neither."""
+        return self.finder.name_of(None if at is None else self.owner(at)[0])
+
+    def with_media(
+        self, media: SectionMedia, batch: PageBatch, positions: Sequence[int | None]
+    ) -> Iterator[PageBatch]:
+        """Add media to a batch. `positions` has that of each page's dict."""
+        given = (at for at in positions if at is not None and "item" in self.urls[at])
+        if not media.may_apply(self.owner(at)[0] for at in given):
+            return iter([batch])
+        owners = [
+            (None, None) if at is None or at in self.further else self.owner(at) for at in positions
+        ]
+        items, languages = [each[0] for each in owners], [each[1] for each in owners]
+        return media.add_to(batch, Owners.of(items, languages, self.finder))
+
+    def batches(self, media: SectionMedia, origin: str) -> Iterator[PageBatch]:
+        for start in range(0, len(self.urls), PAGES_PER_BATCH):
+            positions = range(start, min(start + PAGES_PER_BATCH, len(self.urls)))
+            yield from self.with_media(media, self._batch(positions, origin), positions)
+
+    def _batch(self, positions: range, origin: str) -> PageBatch:
+        urls = self.urls[positions.start : positions.stop]
+        tags = []
+        # Each further key is for the extension of that name. The writer says if there is none.
+        for key in dict.fromkeys(chain.from_iterable(urls)):
+            if key not in _PAGE_KEYS:
+                values = [self._values(key, at, origin) for at in positions]
+                tags.append(Tags.by_page(str(key), values))
+        return PageBatch(
+            rows=len(urls),
+            locations=[from_get_urls(url.get("location")) for url in urls],
+            row_of=lambda page: self.row_of(positions[page]),
+            details={name: [url.get(name) for url in urls] for name in DETAILS},
+            tags=tags,
+        )
+
+    def _values(self, key: str, at: int, origin: str) -> list[object]:
+        url = self.urls[at]
+        if (given := url.get(key)) is None:
+            return []
+        if key == "alternates":
+            return [guarded(_links, given)] if given else []
+        if key not in KINDS and not isinstance(given, Mapping):
+            return [given]
+        with activated(self.owner(at)[1] if "item" in url else None):
+            return plain_media(key, itemgetter(key), url, origin)
 
 
-def _has_lost_its_location(url: UrlInfo) -> bool:
+def has_lost_its_location(url: UrlInfo) -> bool:
     given = url.get("location")
     return isinstance(given, str) and isinstance(from_get_urls(given), Failure)
 
 
-def _mended(url: UrlInfo) -> UrlInfo:
-    mended = dict(url)
+def mended(url: UrlInfo) -> UrlInfo:
+    """Copy a dict for a template, without Django's mistakes in its URLs."""
+    copy = dict(url)
     if isinstance(location := url.get("location"), str):
-        mended["location"] = from_get_urls(location)
+        copy["location"] = from_get_urls(location)
     if url.get("alternates") and not isinstance(
         links := guarded(_links, url["alternates"]), Failure
     ):
-        mended["alternates"] = [
+        copy["alternates"] = [
             {**link, "location": links[str(link["lang_code"])]}
             if link.keys() >= {"location", "lang_code"}
             else link
             for link in url["alternates"]
-            if not _has_lost_its_location(link)
+            if not has_lost_its_location(link)
         ]
-    return mended
+    return copy
 
 
 def _links(alternates: Iterable[UrlInfo]) -> dict[str, Location]:

@@ -4,10 +4,10 @@ import copy
 import hashlib
 import marshal
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import nullcontext, suppress
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
 from datetime import tzinfo
-from operator import attrgetter, itemgetter
+from operator import itemgetter
 from typing import Any
 
 from django.conf import settings
@@ -40,38 +40,25 @@ def _fields_in(expression: Expression) -> list[F]:
     return [field for source in sources for field in _fields_in(source)]
 
 
-class FetchedRows(Mapping[str, Column]):
-    """Rows from the database, read by column, with any columns that were `added` to them.
+class FetchedRows(dict[str, Column]):
+    """Rows from the database, read by column, and any further columns that were made of them.
 
     A column is taken out when it is first needed. An unchanged range needs none, and a batch's
     own are quicker to take than the range's, which do not fit in the processor's cache.
     """
 
-    def __init__(self, names: list[str], rows: Sequence[Any], added: Selected) -> None:
+    def __init__(self, names: list[str], rows: Sequence[Any]) -> None:
         self.rows = rows
         self._names = names
-        self._added = added
-        self._columns = dict(added)
 
-    def __getitem__(self, name: str) -> Column:
-        if name not in self._columns:
-            if name not in self._names:
-                raise KeyError(name)
-            self._columns[name] = list(map(itemgetter(self._names.index(name)), self.rows))
-        return self._columns[name]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter([*self._names, *self._added])
-
-    def __len__(self) -> int:
-        return len(self._names) + len(self._added)
-
-    def adding(self, columns: Selected) -> "FetchedRows":
-        return FetchedRows(self._names, self.rows, {**self._added, **columns})
+    def __missing__(self, name: str) -> Column:
+        self[name] = list(map(itemgetter(self._names.index(name)), self.rows))
+        return self[name]
 
     def part(self, start: int, stop: int) -> "FetchedRows":
-        added = {name: column[start:stop] for name, column in self._added.items()}
-        return FetchedRows(self._names, self.rows[start:stop], added)
+        some = FetchedRows(self._names, self.rows[start:stop])
+        some.update({name: column[start:stop] for name, column in self.items()})
+        return some
 
 
 class Columns:
@@ -94,13 +81,20 @@ class Columns:
         self._expressions[name] = expression
         return name
 
+    def add_in_each(
+        self, expression: Expression, model: type[Model], languages: Sequence[str]
+    ) -> dict[str | None, str]:
+        """Name the column for None, the active language, and for each in which it may differ."""
+        own = in_language(expression, model, None)
+        codes = [None] if own is expression else [None, *languages]
+        return {code: self.add(in_language(expression, model, code)) for code in codes}
+
     def split(self, rows: Sequence[Sequence[Any]]) -> FetchedRows:
         """Turn the rows that `select` gave into columns."""
-        return FetchedRows(self.names, rows, {})
+        return FetchedRows(self.names, rows)
 
     def of_instances(self, rows: Sequence[object]) -> FetchedRows:
-        columns = {name: list(map(attrgetter(name), rows)) for name in self.names}
-        return FetchedRows([], rows, columns)
+        return self.split([[getattr(row, name) for name in self._expressions] for row in rows])
 
     def select(self, queryset: Rows) -> Rows:
         return self.annotate(queryset).values_list(*self.names)
@@ -130,23 +124,6 @@ class Columns:
         return querysets.as_evaluated(items, rows)
 
 
-class LanguageColumns:
-    """The column of an expression in each language. Only a translated field makes them differ."""
-
-    def __init__(
-        self, expression: Expression, columns: Columns, items: Rows, languages: Sequence[str]
-    ) -> None:
-        own = in_language(expression, items.model, None)
-        self._own = columns.add(own)
-        self._names = {
-            language: columns.add(in_language(expression, items.model, language))
-            for language in (() if own is expression else languages)
-        }
-
-    def name(self, language: str | None) -> str:
-        return self._names.get(language or "", self._own)
-
-
 def time_as_text(expression: Expression, rows: Rows) -> tuple[Expression, tzinfo] | None:
     """Select a datetime column as text, which spares Django's work on each value.
 
@@ -164,6 +141,11 @@ def time_as_text(expression: Expression, rows: Rows) -> tuple[Expression, tzinfo
     return Cast(expression, TextField()), zone or timezone.get_default_timezone()
 
 
+def activated(language: str | None) -> AbstractContextManager[None]:
+    """Activate a page's language for a while. A page without one leaves the active one."""
+    return translation.override(language) if language else nullcontext()
+
+
 def in_language(expression: Expression, model: type[Model], language: str | None) -> Any:
     """Rewrite django-modeltranslation's fields to give what an instance would in that language.
 
@@ -171,7 +153,7 @@ def in_language(expression: Expression, model: type[Model], language: str | None
     """
     if "modeltranslation.fields" not in sys.modules:
         return expression
-    with translation.override(language) if language else nullcontext():
+    with activated(language):
         return _rewritten(expression, model)
 
 

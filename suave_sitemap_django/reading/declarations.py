@@ -77,7 +77,7 @@ class QuerySetSitemap(Sitemap):  # type: ignore[type-arg]
         return super(QuerySetSitemap, self._with_methods()).get_latest_lastmod()
 
     def _with_methods(self) -> Any:
-        from .variants import with_methods
+        from .sections import with_methods
 
         return with_methods(self)
 

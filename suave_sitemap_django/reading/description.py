@@ -1,196 +1,111 @@
-"""Makes an instance of a project's section, and finds out what kind of class it is."""
+"""What a section's class overrides and sets, which decides how it is read."""
 
-import copy
-import inspect
-import io
-import sys
-from collections.abc import Mapping
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
-from django.apps import apps
 from django.conf import settings
-from django.contrib.sessions.backends.signed_cookies import SessionStore
 from django.contrib.sitemaps import Sitemap
-from django.core.handlers.wsgi import WSGIRequest
-from django.http.request import split_domain_port
-from django.urls import get_script_prefix
 from django.utils import translation
-from django.utils.functional import SimpleLazyObject
-from django.utils.module_loading import import_string
 
+from ..common.pages import guarded
 from ..compat.querysets import LISTING_HOOKS, PAGING_HOOKS, ROW_HOOKS
-from ..conf.context import django_site
 from ..conf.settings import Site
 from ..core.protocol import MAX_ENTRIES
-from .declarations import QuerySetSitemap, StaticSitemap
-from .site_filters import follow_this_site
+from . import cms
+from .declarations import NewsSitemap, QuerySetSitemap, StaticSitemap
+from .inference.functions import is_djangos_own
+from .inference.hooks import changes_its_section
+from .rows import items_of
+from .sections import instantiate, model_rows, with_methods
+from .templates import template_of
 
-_WAGTAIL = ("wagtail.contrib.sitemaps", "Sitemap")
-_DJANGO_CMS = ("cms.sitemaps", "CMSSitemap")
-
-
-def _if_imported(module: str, name: str) -> tuple[type, ...]:
-    # A class that the project has not imported cannot be a base of its section.
-    found = getattr(sys.modules.get(module), name, None)
-    return (found,) if found else ()
-
-
-def _cms_classes() -> tuple[type, ...]:
-    return _if_imported(*_WAGTAIL) + _if_imported(*_DJANGO_CMS)
+# In the order in which Django calls them.
+ATTRIBUTES = ("location", "priority", "lastmod", "changefreq")
+ROW_METHODS = (*ATTRIBUTES, "images", "videos", "get_languages_for_item")
 
 
-def is_of_a_cms(kind: type) -> bool:
-    """Tell whether it is Wagtail's or django-cms's, which list the same pages in every language."""
-    return issubclass(kind, _cms_classes())
-
-
-def is_djangos_own(member: object) -> bool:
-    """Tell whether a method or a property is as django.contrib.sitemaps has it, and not patched."""
-    function = getattr(member, "fget", None) or getattr(member, "__func__", member)
-    return getattr(function, "__globals__", {}).get("__name__") == Sitemap.__module__
-
-
-@dataclass(frozen=True)
 class Description:
-    """What a section's class overrides and sets, which decides how it is read."""
+    """Our instance of a section, its items, and all that is worked out about its class."""
 
-    protocol: str
-    """Empty if it follows the site's."""
-    limit: int
-    cache_seconds: int | None
-    media: Mapping[str, object]
-    """Its `images` and `videos`, where it has them."""
-    i18n: bool
-    pages_per_row: int
-    """The most that a row is taken to give, when batches are sized."""
-    lists_translations: bool
-    """Whether its alternates are the section's own entries, in other languages."""
-    chooses_languages: bool
-    """Whether it has its own get_languages_for_item()."""
-    has_own_paginator: bool
-    has_own_listing: bool
-    """Whether get_urls() is the project's, and neither Django's nor that of a CMS."""
-    has_djangos_pages: bool
-    """Whether get_urls() and the paginator are both Django's."""
-    needs_get_urls: bool
-    """Whether only get_urls() can tell its pages."""
-    batched: bool | None
-    treats_rows_alone: bool
-    """Whether get_urls() may be given any batch of rows in place of a real page."""
-    infer_columns: bool
+    def __init__(self, section: object, site: Site) -> None:
+        self.site = site
+        self.new_instance: Callable[[], Any] = partial(instantiate, section, site)
+        self.sitemap = self.new_instance()
+        self._describe_class()
+        self.items = self._call_items()
+        # Only now, since items() may activate a language or set an attribute.
+        self._read_attributes()
 
-    @property
-    def max_urls(self) -> int:
-        return max(1, min(self.limit, MAX_ENTRIES))
+    def _describe_class(self) -> None:
+        sitemap, kind = self.sitemap, type(self.sitemap)
+        self.is_news = isinstance(sitemap, NewsSitemap)
+        self.template = template_of(sitemap, self.site)
+        self.has_own_paginator = self.overrides(*PAGING_HOOKS)
+        self.has_own_listing = self.overrides(*LISTING_HOOKS, besides=cms.classes())
+        """Whether get_urls() is the project's, and neither Django's nor that of a CMS."""
+        changers = [name for name in ROW_METHODS if changes_its_section(sitemap, name)]
+        self.changes_itself_in = changers[0] if changers else ""
+        """A method whose result may depend on the rows that came before."""
 
-
-def description_of(sitemap: object) -> Description:
-    def given(name: str, default: object = None) -> Any:
-        return getattr(sitemap, name, default)
-
-    def overrides(*names: str, besides: tuple[type, ...] = ()) -> bool:
-        ours = (Sitemap, QuerySetSitemap, StaticSitemap, *besides)
-        owners = [sitemap, *(kind for kind in type(sitemap).__mro__ if kind not in ours)]
-        return not all(is_djangos_own(vars(Sitemap)[name]) for name in names) or any(
-            name in getattr(owner, "__dict__", ()) for owner in owners for name in names
-        )
-
-    i18n, batched, cms = bool(given("i18n")), given("batched"), _cms_classes()
-    treats_rows_alone = batched
-    if batched is None:
-        treats_rows_alone = not overrides(*LISTING_HOOKS, *PAGING_HOOKS, besides=cms)
-    cache_seconds = given("cache_seconds")
-    if not (cache_seconds is None or (type(cache_seconds) is int and 0 <= cache_seconds < 2**31)):
-        raise ValueError(f"cache_seconds must be a whole number of seconds, not {cache_seconds!r}")
-    is_wagtails = isinstance(sitemap, _if_imported(*_WAGTAIL))
-    return Description(
-        protocol=str(given("protocol") or ""),
-        limit=int(given("limit") or MAX_ENTRIES),
-        cache_seconds=cache_seconds,
-        media={kind: each for kind in ("images", "videos") if (each := given(kind)) is not None},
-        i18n=i18n,
-        pages_per_row=(i18n and len(given("languages") or settings.LANGUAGES)) or 1,
-        lists_translations=bool(given("alternates")) if is_wagtails else i18n,
-        chooses_languages=i18n and overrides("get_languages_for_item"),
-        has_own_paginator=overrides(*PAGING_HOOKS),
-        has_own_listing=overrides(*LISTING_HOOKS, besides=cms),
-        has_djangos_pages=not overrides(*LISTING_HOOKS, *PAGING_HOOKS),
-        needs_get_urls=not isinstance(sitemap, Sitemap)
-        or overrides(*LISTING_HOOKS, *ROW_HOOKS)
+        is_batched = getattr(sitemap, "batched", None)
+        treats_rows_alone = is_batched
+        if is_batched is None:
+            treats_rows_alone = not (self.has_own_listing or self.has_own_paginator or changers)
+        harmless = cms.classes() if cms.only_stores_the_site(kind) else ()
         # With i18n its pages hold pairs of an item and a language, and it may choose among them.
-        or (overrides(*PAGING_HOOKS) and (i18n or bool(treats_rows_alone))),
-        batched=batched,
-        treats_rows_alone=bool(treats_rows_alone),
-        infer_columns=bool(given("infer_columns", True)),
-    )
-
-
-def instantiate(section: Any, site: Site) -> Any:
-    """Make a new instance, or a copy of the project's, with what it expects from its view."""
-    request = SiteRequest(site)
-    sitemap: Any
-    if not callable(section):
-        sitemap = copy.copy(section)
-    elif isinstance(section, type) and issubclass(section, _if_imported(*_WAGTAIL)):
-        sitemap = section(request)  # type: ignore[call-arg]
-        sitemap.alternates = sitemap.alternates or getattr(settings, "WAGTAIL_I18N_ENABLED", False)
-    elif (parameter := _request_parameter(section)) is None:
-        sitemap = section()
-    elif parameter.kind is parameter.POSITIONAL_ONLY:
-        sitemap = section(request)
-    else:
-        sitemap = section(request=request)
-    if callable(section) and not isinstance(section, type):
-        sitemap = copy.copy(sitemap)  # a function may give the same instance every time
-    if getattr(sitemap, "request", None) is None:
-        with suppress(AttributeError):  # a class that forbids it has no use for it
-            sitemap.request = request
-    follow_this_site(sitemap)
-    return sitemap
-
-
-def _request_parameter(section: Any) -> inspect.Parameter | None:
-    if getattr(section, "__init__", None) is object.__init__:  # whose signature is slow to read
-        return None
-    return signature_of(section).parameters.get("request")
-
-
-def signature_of(function: Any, *, follow_wrapped: bool = True) -> inspect.Signature:
-    """Read a signature without evaluating its annotations, whose names may not be imported."""
-    options: dict[str, Any] = {"follow_wrapped": follow_wrapped}
-    if sys.version_info >= (3, 14):
-        from annotationlib import Format
-
-        options["annotation_format"] = Format.STRING
-    return inspect.signature(function, **options)
-
-
-class SiteRequest(WSGIRequest):
-    """An anonymous crawler's request for the site's index."""
-
-    def __init__(self, site: Site) -> None:
-        name, port = split_domain_port(site.domain)
-        super().__init__(
-            {
-                "REQUEST_METHOD": "GET",
-                "SCRIPT_NAME": get_script_prefix().rstrip("/").encode().decode("latin-1"),
-                "PATH_INFO": "/sitemap.xml",
-                "HTTP_HOST": site.domain,
-                "SERVER_NAME": name,
-                "SERVER_PORT": port or {"http": "80", "https": "443"}[site.protocol],
-                "wsgi.url_scheme": site.protocol,
-                "wsgi.input": io.BytesIO(),
-            }
+        pages_differ = self.has_own_paginator and (getattr(sitemap, "i18n", False) or is_batched)
+        self.needs_get_urls = bool(
+            not isinstance(sitemap, Sitemap)
+            or self.overrides(*LISTING_HOOKS, *ROW_HOOKS, besides=harmless)
+            or pages_differ
+            or changers
+            or self.template
+            or self.is_news
         )
-        # What Django's middleware would add, and context processors rely on.
-        self.LANGUAGE_CODE = translation.get_language() or settings.LANGUAGE_CODE
-        self.session = SessionStore()  # of a kind that stores nothing
-        self.site: Any = SimpleLazyObject(django_site)
-        if apps.is_installed("django.contrib.auth"):
-            self.user = import_string("django.contrib.auth.models.AnonymousUser")()
+        if treats_rows_alone and self.template and not is_batched:
+            treats_rows_alone = self.template.treats_rows_alone()
+        self.needs_real_pages = self.needs_get_urls and not treats_rows_alone
+        """Whether get_urls() may count, sort, truncate or cache, so that no batch will do."""
 
-    def get_host(self) -> str:
-        # It comes from the settings, and a worker's ALLOWED_HOSTS may be empty.
-        return str(self.META["HTTP_HOST"])
+    def overrides(self, *names: str, besides: tuple[type, ...] = ()) -> bool:
+        """Tell whether the section, a base class or a patch replaces one of Sitemap's members."""
+        if not all(is_djangos_own(vars(Sitemap)[name]) for name in names):
+            return True
+        known = (Sitemap, QuerySetSitemap, StaticSitemap, *besides)
+        owners = [self.sitemap, *(base for base in type(self.sitemap).__mro__ if base not in known)]
+        return any(name in getattr(owner, "__dict__", ()) for owner in owners for name in names)
+
+    def _call_items(self) -> Any:
+        if self.is_news:
+            return model_rows(self.sitemap.items())
+        if self.needs_real_pages:
+            # A Failure if items() works only inside get_urls(), or the class has none.
+            with translation.override(translation.get_language()):
+                return guarded(items_of, self.new_instance())
+        if self.needs_get_urls or self.has_own_paginator:
+            self.sitemap = with_methods(self.sitemap)
+        if self.has_own_paginator and not self.needs_get_urls:
+            return getattr(self.sitemap.paginator, "object_list", None)
+        return items_of(self.sitemap)
+
+    def _read_attributes(self) -> None:
+        def given(name: str, default: object = None) -> Any:
+            return getattr(self.sitemap, name, default)
+
+        self.language = translation.get_language() or settings.LANGUAGE_CODE
+        self.protocol = str(given("protocol") or self.site.protocol)
+        self.origin = f"{self.protocol}://{self.site.domain}"
+        self.limit = int(given("limit") or MAX_ENTRIES)
+        self.infer_columns = bool(given("infer_columns", True))
+        self.i18n = bool(given("i18n"))
+        self.chooses_languages = self.i18n and self.overrides("get_languages_for_item")
+        self.pages_per_row = len(given("languages") or settings.LANGUAGES) if self.i18n else 1
+        """The most that a row is taken to give, when batches are sized."""
+        is_wagtails = cms.is_wagtails(type(self.sitemap))
+        self.lists_translations = bool(given("alternates")) if is_wagtails else self.i18n
+        """Whether its alternates are the section's own entries, in other languages."""
+        self.cache_seconds: int | None = given("cache_seconds")
+        seconds = self.cache_seconds
+        if not (seconds is None or (type(seconds) is int and 0 <= seconds < 2**31)):
+            raise ValueError(f"cache_seconds must be a whole number of seconds, not {seconds!r}")

@@ -1,21 +1,33 @@
-"""Says how a section is read, what keeps it from being faster, and what to do about that."""
+"""Says how a section is read, what keeps it from being faster, and what to do about that.
 
+A remedy is given only after it has been tried on a copy of the section.
+"""
+
+import json
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from django.db import connections
-from django.db.models import Model
+from django.db.models import F, Model
+from django.utils import translation
 
-from .base import Reader
-from .by_attribute import ColumnReader, InstanceReader
-from .by_get_urls import BatchedReader
-from .inference.functions import Obstacle
-from .inference.sections import NO_KEY
-from .templates import template_of
+from ..common.pages import Failure, PageBatch, guarded
+from .attributes import FromMethods
+from .by_column import FromColumns, shown
+from .declarations import QuerySetSitemap, Route
+from .description import ATTRIBUTES
+from .get_urls import FromWagtail
+from .inference.analysis import Analysis, FieldRead, Known, ReverseCall
+from .inference.light_rows import NO_KEY, RowUse
+from .inference.methods import result_of
+from .reader import Reader, open_reader
+from .routes import RouteFiller
+from .sections import limited_to, with_members
 
 _ROWS_WATCHED = 20
 _LONGEST_RELATION = 3
@@ -26,58 +38,150 @@ _RENDERED = "so every range is rendered to see whether it has changed"
 @dataclass(frozen=True)
 class Explanation:
     way: str
-    obstacles: list[Obstacle]
+    obstacles: tuple[tuple[str, str], ...]
+    """Each is a reason, and a remedy or ""."""
 
 
 def explain(reader: Reader) -> Explanation:
     """Explain a section, from its first rows. Call this inside `site_context()`."""
-    if isinstance(reader, ColumnReader):
+    way, reasons = _way(reader)
+    with translation.override(reader.language):
+        repeated = [
+            (f"it queries {table} for each row", _fewer_queries(reader, table, queries))
+            for table, queries in _first_rows(reader)[1].items()
+        ]
+        remedy = _faster_way(reader) if reasons else ""
+    return Explanation(way, (*repeated, *((reason, remedy) for reason in reasons)))
+
+
+def _way(reader: Reader) -> tuple[str, list[str]]:
+    """Say how a section is read, and why not in a faster way."""
+    section, maker = reader.section, reader.maker
+    rows = "by key" if reader.keys else "whole"
+    if isinstance(maker, FromColumns):
         inferred = ", ".join(f"{name}()" for name in reader.inference.stand_ins)
         way = f"columns, inferred from {inferred}" if inferred else "columns, as declared"
-        obstacle = _why_always_rendered(reader)
-    else:
-        way, obstacle = _without_columns(reader)
-    return Explanation(way, [*_queries_for_each_row(reader), *filter(None, [obstacle])])
+        if (analysis := reader.inference.analysis) and analysis.unrepeatable:
+            return way, [f"it uses {analysis.unrepeatable}, {_RENDERED}"]
+        if not reader.select(None, None, 1).fingerprint:
+            return way, [f"a file's storage has its own url(), or a key dangles, {_RENDERED}"]
+        return way, []
+    if isinstance(maker, FromMethods):
+        return f"instances, {rows}", [reader.inference.obstacle]
+    if section.is_news:
+        return "news, the last 48 hours", []
+    if isinstance(maker, FromWagtail) and not section.template:
+        if maker.pages.obstacle:
+            return "instances, by key", [maker.pages.obstacle]
+        kinds = section.items.order_by().values_list("content_type", flat=True).distinct()
+        reasons = sorted(filter(None, map(maker.pages.why_instances, kinds)))
+        return "columns, for Wagtail's own URLs", [
+            f"{each}, so its pages are loaded" for each in reasons
+        ]
+    way = "a template" if section.template else "get_urls()"
+    if not section.needs_real_pages:
+        return f"{way}, {rows}", [
+            f"{way} is run for every row" if reader.keys else f"items() {NO_KEY}"
+        ]
+    if section.changes_itself_in:
+        return f"{way}, page by page", [f"{section.changes_itself_in}() changes the section"]
+    return f"{way}, page by page", ["it may look at the whole page"]
 
 
-def _without_columns(reader: Reader) -> tuple[str, Obstacle | None]:
-    order = "by key" if reader.keys else "whole"
-    if isinstance(reader, InstanceReader):
-        return f"instances, {order}", reader.inference.obstacle
-    if reader.is_news:
-        return "news, the last 48 hours", None
-    has_template = template_of(reader.sitemap, reader.site) is not None
-    if not isinstance(reader, BatchedReader):
-        reason = (
-            "it may look at the whole page" if has_template else "it makes its own list of URLs"
+def _changed(reader: Reader, change: Callable[[Any], object]) -> Reader:
+    """Open the copy that `change` makes of the section."""
+    return open_reader(
+        reader.site, lambda: change(reader.section.new_instance()), reader.is_own_host
+    )
+
+
+def _faster_way(reader: Reader) -> str:
+    def changed(**members: object) -> Reader | None:
+        found = guarded(_changed, reader, partial(with_members, **members))
+        return None if isinstance(found, Failure) else found
+
+    def reads_columns(other: Reader | None) -> bool:
+        return other is not None and _way(other)[0].startswith("columns")
+
+    if reader.section.needs_real_pages:
+        batched = changed(batched=True)
+        return (
+            "If it treats every row alone, set batched = True." if batched and batched.keys else ""
         )
-        way = "a template" if has_template else "get_urls()"
-        remedy = "If it treats every row alone, set batched = True"
-        return f"{way}, page by page", Obstacle(reason, remedy)
-    way, reason = "get_urls() in batches", "get_urls() is called for every row"
-    if has_template:
-        way, reason = "a template", "the template is rendered for every row"
-    remedy = "If it only adds images or videos, declare those with Media and remove it"
-    return f"{way}, {order}", Obstacle(reason, remedy) if reader.keys else NO_KEY
+    if not reader.section.infer_columns and reads_columns(changed(infer_columns=True)):
+        return "Remove infer_columns = False."
+    if type(reader.maker) is not FromMethods:
+        return ""
+    declarations = guarded(_declarations, reader)
+    if isinstance(declarations, Failure):
+        return ""
+    declared = changed(**declarations)
+    if not (declared and reads_columns(declared) and _listing(declared) == _listing(reader)):
+        return ""
+    name = type(reader.sitemap).__name__
+    bases = name if isinstance(reader.sitemap, QuerySetSitemap) else f"QuerySetSitemap, {name}"
+    return "\n".join(
+        [
+            "If its fields hold what the database has, use this class in its place:",
+            "",
+            "from django.db.models import F",
+            "from suave_sitemap_django.sitemaps import QuerySetSitemap, Route",
+            "",
+            f"class Declared{name}({bases}):",
+            *(f"    {attribute} = {_source(value)}" for attribute, value in declarations.items()),
+        ]
+    )
 
 
-def _why_always_rendered(reader: ColumnReader) -> Obstacle | None:
-    analysis = reader.inference.analysis
-    if analysis and analysis.unrepeatable:
-        remedy = "If you can, compute that from the row's fields and from constants"
-        return Obstacle(f"it uses {analysis.unrepeatable}, {_RENDERED}", remedy)
-    if reader.select(None, None, 1).fingerprint:
-        return None
-    reason = f"a file's storage has its own url(), or a foreign key dangles, {_RENDERED}"
-    return Obstacle(reason, "Use the storage's own setting for its domain, and correct such keys")
+def _declarations(reader: Reader) -> dict[str, object]:
+    """Return what to write in place of each method that is just a route, a field or a constant."""
+
+    def declared(value: FieldRead | Known) -> object:
+        if isinstance(value, FieldRead):
+            return F(value.path.replace(".", "__"))
+        return json.loads(json.dumps(value.value))  # raises for what has no simple source
+
+    sitemap, found = reader.section.new_instance(), {}
+    for name in ATTRIBUTES:
+        if callable(method := getattr(sitemap, name, None)) and name not in vars(sitemap):
+            result = result_of(Analysis(), name, method, RowUse.of(reader.section.items))
+            if isinstance(result, FieldRead | Known):
+                found[name] = declared(result)
+            elif isinstance(result, ReverseCall) and (
+                filler := RouteFiller.of(result.view, result.arguments)
+            ):
+                arguments = zip(filler.keywords, map(declared, result.values), strict=True)
+                found[name] = Route(str(result.view), **dict(arguments))
+    return found
+
+
+def _source(value: Any) -> str:
+    if isinstance(value, Route):
+        arguments = [f"{name}={_source(each)}" for name, each in value.arguments.items()]
+        return f"Route({', '.join([_source(value.name), *arguments])})"
+    if isinstance(value, F):
+        return f"F({_source(vars(value)['name'])})"
+    return json.dumps(value, ensure_ascii=False) if isinstance(value, str) else repr(value)
+
+
+def _listing(reader: Reader) -> list[object]:
+    return [
+        shown(batch, name, page)
+        for batch in reader.select(None, None, _ROWS_WATCHED).batches()
+        for page in range(len(batch.locations))
+        for name in ATTRIBUTES
+    ]
 
 
 class _SeenEnough(BaseException):
     """Passes every `except Exception` in the project's code."""
 
 
-def _queries_for_each_row(reader: Reader) -> Iterator[Obstacle]:
-    """Read the first rows, and find the queries that are repeated with other values."""
+def _first_rows(reader: Reader) -> tuple[PageBatch | None, dict[str, str]]:
+    """Read the first rows, and find the tables that are queried again with other values.
+
+    Each table comes with the text of all the queries.
+    """
     repeats: dict[str, set[str]] = defaultdict(set)
 
     def watch(execute: Callable[..., object], sql: object, values: object, *rest: object) -> object:
@@ -86,20 +190,36 @@ def _queries_for_each_row(reader: Reader) -> Iterator[Obstacle]:
             raise _SeenEnough
         return execute(sql, values, *rest)
 
-    selection = reader.select(None, None, _ROWS_WATCHED)
+    selection, first = reader.select(None, None, _ROWS_WATCHED), None
     with ExitStack() as stack, suppress(_SeenEnough):
         for connection in connections.all():
             stack.enter_context(connection.execute_wrapper(watch))
-        next((batch for batch in selection.batches() if batch.locations), None)
+        first = next((batch for batch in selection.batches() if batch.locations), None)
     found = (_TABLE.search(sql) for sql, values in repeats.items() if len(values) > 1)
-    for table in dict.fromkeys(each[1] for each in found if each):
-        yield Obstacle(
-            f"it queries {table} for each row", _remedy(reader.models(), table, " ".join(repeats))
-        )
+    return first, {each[1]: " ".join(repeats) for each in found if each}
 
 
-def _remedy(models: set[type[Model]], table: str, queries: str) -> str:
-    """Name the relations that lead to a table, through tables that the queries mention."""
+def _fewer_queries(reader: Reader, table: str, queries: str) -> str:
+    """Name a call at the end of items() after which a table is not queried for each row."""
+
+    def helps(method: str, argument: str | None) -> bool:
+        def with_the_call(sitemap: Any) -> object:
+            return limited_to(sitemap, lambda: getattr(sitemap.items(), method)(argument))
+
+        first, tables = _first_rows(_changed(reader, with_the_call))
+        return bool(first or tables) and table not in tables
+
+    for method, argument in _calls_for(reader.models(), table, queries):
+        if guarded(helps, method, argument) is True:
+            return f"Add {method}({_source(argument)}) to items()."
+    return ""
+
+
+def _calls_for(
+    models: set[type[Model]], table: str, queries: str
+) -> Iterator[tuple[str, str | None]]:
+    """Yield what may load a table ahead: the relations to it, through tables that are queried."""
+    yield "defer", None
     paths: list[tuple[type[Model], list[Any]]] = [(model, []) for model in models]
     for _ in range(_LONGEST_RELATION):
         paths = [
@@ -108,15 +228,11 @@ def _remedy(models: set[type[Model]], table: str, queries: str) -> str:
             for link in model._meta.get_fields()
             if isinstance(link.related_model, type) and link.related_model._meta.db_table in queries
         ]
-        if calls := [_call_for(path) for model, path in paths if model._meta.db_table == table]:
-            return f"Add {' or '.join(calls[:3])} to items()"
-        if any(model._meta.db_table == table for model in models):
-            return "If items() has only() or defer(), let it load all that the methods read"
-    return "Fetch that once, in items()"
-
-
-def _call_for(path: list[Any]) -> str:
-    if all(link.many_to_one or link.one_to_one for link in path):
-        return 'select_related("{}")'.format("__".join(link.name for link in path))
-    names = [link.get_accessor_name() if link.auto_created else link.name for link in path]
-    return 'prefetch_related("{}")'.format("__".join(names))
+        for path in [path for model, path in paths if model._meta.db_table == table][:5]:
+            if all(link.many_to_one or link.one_to_one for link in path):
+                yield "select_related", "__".join(link.name for link in path)
+            else:
+                names = [
+                    link.get_accessor_name() if link.auto_created else link.name for link in path
+                ]
+                yield "prefetch_related", "__".join(names)

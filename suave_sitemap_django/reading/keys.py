@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from types import SimpleNamespace
 from typing import Any, TypeGuard
 
 from django.db import connections
@@ -15,7 +14,7 @@ from ..compat.querysets import (
     rows_depend_on_each_other,
     with_selected_joins,
 )
-from ..models.family import root_of
+from ..models.family import key_as_text, root_of
 from .rows import Loaded, Rows, load
 
 Key = Any
@@ -32,6 +31,10 @@ def keys_of(items: object) -> "Keys | None":
     return Keys(items) if has_usable_key(items) and not is_evaluated(items) else None
 
 
+def only_keys(rows: Rows) -> Rows:
+    return rows.values_list("pk")
+
+
 @dataclass(frozen=True)
 class Head:
     """The first rows of a range."""
@@ -39,8 +42,6 @@ class Head:
     loaded: Loaded
     count: int
     last_key: Key
-    upper: Key
-    """The bound that takes in just these rows."""
 
 
 class Keys:
@@ -60,8 +61,7 @@ class Keys:
         return f"{root.label} {root.pk.name} {root.pk.get_internal_type()} {vendor} {collation}"
 
     def dump(self, key: object) -> str:
-        text: str = self._field.value_to_string(SimpleNamespace(**{self._field.attname: key}))
-        return text
+        return key_as_text(self.model, key)
 
     def load(self, text: str | None) -> Key:
         if text is None:
@@ -71,14 +71,15 @@ class Keys:
 
     def between(self, lower: Key, upper: Key) -> Rows:
         """Return the rows above `lower` and up to `upper`, in order."""
-        return self.queryset.filter(**bounds("pk", lower, upper))
+        bounds = {"pk__gt": lower, "pk__lte": upper}
+        return self.queryset.filter(**{k: key for k, key in bounds.items() if key is not None})
 
     def head(
         self,
         lower: Key,
         upper: Key,
         limit: int | None,
-        select: Callable[[Rows], Rows] = lambda rows: rows.values_list("pk"),
+        select: Callable[[Rows], Rows] = only_keys,
     ) -> Head:
         """Fetch the first `limit` rows, and any more that a join gives for the last of their keys.
 
@@ -102,25 +103,15 @@ class Keys:
                 loaded = Loaded(before + joined.rows, joined.failures)
         count = len(loaded.rows) + len(loaded.failures)
         if not loaded.rows:
-            return Head(loaded, min(count, limit - 1) if limit else count, None, upper)
-        last = loaded.rows[-1][0]
-        return Head(
-            loaded, max(count, limit or 0) if is_cut else count, last, last if is_cut else upper
-        )
+            return Head(loaded, min(count, limit - 1) if limit else count, None)
+        return Head(loaded, max(count, limit or 0) if is_cut else count, loaded.rows[-1][0])
 
     def nth(self, n: int, lower: Key, upper: Key) -> Key:
         """Return the key of the range's nth row, or None if it has fewer."""
         if isinstance(self._field, IntegerField):
             # Saves fetching the keys. Not every database has MAX() for other types.
-            found = self._keys(lower, upper)[:n].aggregate(rows=Count("*"), last=Max("pk"))
+            keys = self.between(lower, upper).prefetch_related(None).values_list("pk", flat=True)
+            found = keys[:n].aggregate(rows=Count("*"), last=Max("pk"))
             return found["last"] if found["rows"] == n else None
         head = self.head(lower, upper, n)
         return head.last_key if head.count >= n else None
-
-    def _keys(self, lower: Key, upper: Key) -> Rows:
-        return self.between(lower, upper).prefetch_related(None).values_list("pk", flat=True)
-
-
-def bounds(path: str, lower: Key, upper: Key) -> dict[str, object]:
-    lookups = {f"{path}__gt": lower, f"{path}__lte": upper}
-    return {lookup: key for lookup, key in lookups.items() if key is not None}

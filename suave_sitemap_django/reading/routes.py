@@ -69,7 +69,7 @@ class RouteFiller:
 
     def __init__(self, pattern: RoutePattern, keywords: Sequence[str]) -> None:
         prefix = get_script_prefix()
-        self._keywords = keywords or pattern.names
+        self.keywords = keywords or pattern.names
         self._names = pattern.names
         self._converters = pattern.converters
         self._custom = custom_converters(pattern)
@@ -108,7 +108,7 @@ class RouteFiller:
             return False
         groups = [f"(?P<{name}>{self._converters[name].regex})" for name in self._names]
         expected = "".join(_alternating(list(map(re.escape, self._pieces)), groups))
-        return regex == rf"{expected}\Z" and self._pieces[0][:1] == "/" != self._pieces[0][1:2]
+        return regex == rf"{expected}\Z" and is_path(self._pieces[0])
 
     def path(self, values: dict[str, Any] | tuple[Any, ...]) -> str | None:
         """Return the path for keyword or positional arguments, or None if they are refused."""
@@ -135,7 +135,7 @@ class RouteFiller:
         otherwise: Callable[[int], Location],
     ) -> list[Location]:
         """Return each row's URL. `otherwise` takes the position of a row that is refused."""
-        given = dict(zip(self._keywords, columns, strict=True))
+        given = dict(zip(self.keywords, columns, strict=True))
         refused: set[int] = set()
         texts = [self._texts(name, given[name], refused) for name in self._names]
         if not self._is_simple:
@@ -204,8 +204,9 @@ class QuickReverse(threading.local):
     """A reverse() that looks each route up once, and then only fills it in."""
 
     def __init__(self) -> None:
-        self._fillers: dict[object, dict[object, RouteFiller | None]] = defaultdict(dict)
-        self._pinned: dict[object, RouteFiller | None] | None = None
+        self._known: dict[object, dict[object, Any]] = defaultdict(dict)
+        """For each language, URLconf and prefix: what was found out about the routes."""
+        self._pinned: dict[object, Any] | None = None
 
     @contextmanager
     def pinned(self) -> Iterator[None]:
@@ -219,11 +220,13 @@ class QuickReverse(threading.local):
         finally:
             self._pinned = None
 
-    def _current(self) -> dict[object, RouteFiller | None]:
-        return self._fillers[translation.get_language(), get_urlconf(), get_script_prefix()]
+    def _current(self) -> dict[object, Any]:
+        return self._known[translation.get_language(), get_urlconf(), get_script_prefix()]
 
     def filler(self, view: Hashable, arguments: Arguments) -> RouteFiller | None:
-        fillers = self._current()
+        fillers: dict[object, RouteFiller | None] = (
+            self._current() if self._pinned is None else self._pinned
+        )
         if (view, arguments) not in fillers:
             fillers[view, arguments] = RouteFiller.of(view, arguments)
         return fillers[view, arguments]
@@ -242,13 +245,24 @@ class QuickReverse(threading.local):
             if type(values) is list:
                 values = tuple(values)
             if type(values) is dict or type(values) is tuple:
-                arguments = tuple(values) if kwargs else len(values)
-                filler = self._pinned and self._pinned.get((viewname, arguments))
-                if (filler := filler or self.filler(viewname, arguments)) and (
-                    path := filler.path(values)
-                ):
+                filler = self.filler(viewname, tuple(values) if kwargs else len(values))
+                if filler and (path := filler.path(values)):
                     return path
+                if not filler and (message := self._why_it_has_no_route(viewname)):
+                    raise NoReverseMatch(message)
         return urls.reverse(viewname, urlconf, args, kwargs, current_app, **others)
+
+    def _why_it_has_no_route(self, view: Any) -> str:
+        """Return Django's message for a view that has no pattern at all, or else ""."""
+        messages = self._current() if self._pinned is None else self._pinned
+        if view not in messages:
+            messages[view] = ""
+            if not (is_reverse_patched() or patterns_of(view)):
+                try:
+                    urls.reverse(view)
+                except NoReverseMatch as error:
+                    messages[view] = str(error)
+        return messages[view]  # type: ignore[no-any-return]
 
 
 def as_text(location: object, protocol: str) -> str:
@@ -259,22 +273,17 @@ def as_text(location: object, protocol: str) -> str:
     return f"{protocol}:{text}" if text.startswith("//") else text
 
 
-def absolute(location: object, origin: str) -> str:
+def is_path(location: str) -> bool:
+    return location[:1] == "/" and location[1:2] != "/"
+
+
+def absolute(origin: str, location: object) -> Location:
     """Put the origin in front of what location() returned, unless that has a host."""
-    if type(location) is str and location[:1] == "/" != location[1:2]:
+    if type(location) is str and is_path(location):
         return origin + location
+    if type(location) is Failure:
+        return location
     return with_one_host(origin + as_text(location, origin.partition(":")[0]))
-
-
-def all_absolute(locations: Column, origin: str) -> list[Location]:
-    return [
-        origin + each
-        if type(each) is str and each[:1] == "/" != each[1:2]
-        else each
-        if type(each) is Failure
-        else guarded(absolute, each, origin)
-        for each in locations
-    ]
 
 
 def from_get_urls(location: object) -> Location:

@@ -3,11 +3,12 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeVar
 
 from django.core.paginator import Paginator
 from django.db import OperationalError
 from django.db.models import Model, QuerySet
+from django.db.models.expressions import RawSQL
 
 from ..common.pages import Failure, RowRef, guarded
 from ..compat import querysets
@@ -20,6 +21,8 @@ Column = Sequence[Any]
 """One value for each row."""
 
 _PREFETCHED_ROWS = 500
+MOST_ROWS_AT_ONCE = 150_000
+"""Of related rows. Their XML is more than a new range may give, so few ranges have more."""
 _KEYS_PER_QUERY = 5000  # SQLite takes 32,766 variables
 # If a query's first rows all fail, the fault is the query's, and each further row costs two more.
 _MOST_FAILURES_BEFORE_A_GOOD_ROW = 100
@@ -41,23 +44,25 @@ def each_guarded(call: Callable[[Any], T], values: Iterable[Any]) -> list[T | Fa
 
 def in_groups(rows: Rows, field: str, keys: Sequence[object]) -> Iterator[Rows]:
     """Filter by any number of keys, with as few queries as the database allows."""
+    are_numbers = set(map(type, keys)) == {int} and querysets.is_plain_integer(field, rows)
     for start in range(0, len(keys), _KEYS_PER_QUERY):
-        yield rows.filter(**{f"{field}__in": keys[start : start + _KEYS_PER_QUERY]})
+        some = keys[start : start + _KEYS_PER_QUERY]
+        # Django takes longer to prepare each value than the database to find its row.
+        among = RawSQL(",".join(map(str, some)), ()) if are_numbers else some
+        yield rows.filter(**{f"{field}__in": among})
 
 
-@dataclass(frozen=True)
-class Piece(Generic[T]):
-    positions: slice
-    result: T | Failure
-    """A failure is that of a single row."""
+def narrow(
+    attempt: Callable[[slice], T], start: int, stop: int
+) -> Iterator[tuple[int, T | Failure]]:
+    """Halve the rows while `attempt` raises for them, until each bad one stands alone.
 
-
-def narrow(attempt: Callable[[slice], T], start: int, stop: int) -> Iterator[Piece[T]]:
-    """Halve the rows while `attempt` raises for them, until each bad one stands alone."""
+    Yield the first position of each part, with its result.
+    """
     positions, is_alone = slice(start, stop), stop - start <= 1
     result = guarded(attempt, positions) if is_alone else _unless_too_large(attempt, positions)
     if is_alone or not isinstance(result, Failure):
-        yield Piece(positions, result)
+        yield start, result
     else:
         yield from narrow(attempt, start, (start + stop) // 2)
         yield from narrow(attempt, (start + stop) // 2, stop)
@@ -87,11 +92,11 @@ def load(rows: Rows, fetch: Callable[[Rows], list[Any]] = list) -> Loaded:
         return Loaded(whole, [])
     loaded = Loaded([], [])
     count = rows.count()
-    for piece in narrow(lambda positions: fetch(rows[positions]), 0, count):
-        if not isinstance(piece.result, Failure):
-            loaded.rows.extend(piece.result)
+    for at, result in narrow(lambda positions: fetch(rows[positions]), 0, count):
+        if not isinstance(result, Failure):
+            loaded.rows.extend(result)
             continue
-        loaded.failures.append(piece.result.at(_name(rows[piece.positions])))
+        loaded.failures.append(result.at(_name(rows[at : at + 1])))
         if not loaded.rows and len(loaded.failures) == _MOST_FAILURES_BEFORE_A_GOOD_ROW:
             return Loaded(fetch(rows.all()), [])  # raises what fails the section
     return loaded
@@ -100,6 +105,45 @@ def load(rows: Rows, fetch: Callable[[Rows], list[Any]] = list) -> Loaded:
 def _name(row: Rows) -> RowRef:
     key = guarded(lambda: str(row.prefetch_related(None).values_list("pk")[0][0]))
     return RowRef(row.model._meta.label, None if isinstance(key, Failure) else key)
+
+
+class TooManyRows(Exception):
+    pass
+
+
+class Allowance:
+    """Bounds the related rows that several queries bring into memory together."""
+
+    def __init__(self, *, is_bounded: bool = True) -> None:
+        self._left = MOST_ROWS_AT_ONCE if is_bounded else None
+
+    def limited(self, rows: Rows) -> Rows:
+        return rows if self._left is None else rows[: self._left + 1]
+
+    def counted(self, rows: list[Any]) -> list[Any]:
+        """Take what a limited query gave from the allowance."""
+        if self._left is not None:
+            self._left -= len(rows)
+            if self._left < 0:
+                raise TooManyRows
+        return rows
+
+    def fetch(self, rows: Rows) -> list[Any]:
+        return self.counted(querysets.fetch_tuples(self.limited(rows)))
+
+
+def in_parts(count: int, fetch: Callable[[int, int, Allowance], Iterable[T]]) -> Iterator[T]:
+    """Call `fetch` with a start and a stop, for as many rows at a time as memory allows."""
+    start, size = 0, count
+    while start < count:
+        stop = min(start + size, count)
+        try:
+            results = fetch(start, stop, Allowance(is_bounded=size > 1))
+        except TooManyRows:
+            size = max(1, size // 4)
+        else:
+            yield from results
+            start = stop
 
 
 def items_of(sitemap: Any) -> Any:
@@ -170,6 +214,9 @@ class RowFinder:
         return None if key is None else (model, key)
 
     def name_of(self, item: object) -> RowRef:
+        if isinstance(item, tuple):  # such as (product, tab)
+            instances = [each for each in item if isinstance(each, Model)]
+            item = instances[0] if len(instances) == 1 else item
         if row := self.row_of(item):
             return RowRef(row[0]._meta.label, str(row[1]))
         text = guarded(str, item)

@@ -1,9 +1,9 @@
 """Finds a section's template, renders it as Django's view would, and makes batches of its XML."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property, lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,6 @@ from ..common.pages import (
     PAGES_PER_BATCH,
     Failure,
     PageBatch,
-    RowRef,
     Story,
     Tags,
     guarded,
@@ -26,12 +25,16 @@ from ..conf.settings import Site
 from ..core.errors import SitemapCode, SitemapError
 from ..core.fields import clean_loc, clean_text
 from ..core.markup import URLSET_END, URLSET_START
-from ..core.rewriting import WholeEntry, iter_whole_entries
-from .answers import Answer, UrlInfo, no_caches
+from ..core.rewriting import iter_whole_entries
+from .answers import Answer, UrlInfo, has_lost_its_location, mended, no_caches
 from .declarations import QuerySetSitemap
-from .description import SiteRequest
-from .media.section import SectionMedia
+from .media import SectionMedia
+from .routes import from_get_urls
 from .rows import narrow
+from .sections import SiteRequest
+
+Output = tuple[PageBatch, list[SitemapError]]
+"""The entries that a template gave, and what was wrong with them."""
 
 DEFAULT_NAME = "sitemap.xml"
 _DJANGOS_OWN = Path(django_sitemaps.__file__).parent / "templates" / DEFAULT_NAME
@@ -48,7 +51,7 @@ _MAY_SEE_OTHER_ROWS = re.compile(
 _SMALLER_PAGES = "Lower the section's limit, or set batched = True if it treats every row alone"
 
 
-def template_of(sitemap: object, site: Site) -> Any:
+def template_of(sitemap: object, site: Site) -> "SectionTemplate | None":
     """Find the template that a section names, or else the project's sitemap.xml, if any."""
     if hasattr(sitemap, "template_name"):
         names = sitemap.template_name
@@ -56,9 +59,13 @@ def template_of(sitemap: object, site: Site) -> Any:
             return None
         choices = names if isinstance(names, list | tuple) else [names]
         template: Any = loader.select_template(choices)
-        return None if _is_djangos_own(template.origin.name) else template
+        return None if _is_djangos_own(template.origin.name) else SectionTemplate(template, site)
     override = None if isinstance(sitemap, QuerySetSitemap) else projects_override()
-    return None if override is None or is_written_by_hand(override, site) else override
+    return (
+        None
+        if override is None or is_written_by_hand(override, site)
+        else SectionTemplate(override, site)
+    )
 
 
 def projects_override() -> Any:
@@ -101,29 +108,10 @@ def _tags_in(template: Any) -> list[str]:
     return _TAG.findall(source)
 
 
-class Output:
-    """The entries that a template gave, and what was wrong with them."""
-
-    def __init__(self, xml: str, origin: str) -> None:
-        self.errors: list[SitemapError] = []
-        zone = timezone.get_default_timezone()
-        self.entries: list[WholeEntry] = list(
-            iter_whole_entries(clean_text(xml), self.errors.append, zone, origin)
-        )
-
-
 class SectionTemplate:
     def __init__(self, template: Any, site: Site) -> None:
         self._template = template
         self._site = site
-        self.name = str(template.origin.template_name)
-
-    def render(self, urlset: Sequence[UrlInfo]) -> Output:
-        """Render and parse. Raise what the template does, or SitemapError for malformed XML."""
-        xml = self._template.render({"urlset": list(urlset)}, SiteRequest(self._site))
-        if not (urlset or _ELEMENT.search(xml)):  # all of it stands inside {% if urlset %}
-            xml = URLSET_START + URLSET_END
-        return Output(xml, self._site.base_url)
 
     def treats_rows_alone(self) -> bool:
         """Tell whether it is one plain loop, so that any batch of rows may stand for a page."""
@@ -131,65 +119,69 @@ class SectionTemplate:
         others = [tag for tag in tags if not _PLAIN_LOOP.fullmatch(tag)]
         if len(others) == len(tags) or any(map(_MAY_SEE_OTHER_ROWS.search, others)):
             return False
-        fixed = guarded(self.render, [])  # every batch would repeat them
-        return not (isinstance(fixed, Failure) or fixed.entries)
+        fixed = guarded(self._render, [])  # every batch would repeat them
+        return not (isinstance(fixed, Failure) or fixed[0].locations)
 
-
-def rendered_batches(
-    template: SectionTemplate, answer: Answer, media: SectionMedia
-) -> Iterator[PageBatch]:
-    return _Rendering(template, answer).batches(media)
-
-
-class _Rendering:
-    def __init__(self, template: SectionTemplate, answer: Answer) -> None:
-        self._template = template
-        self._answer = answer
-        self._urlset = answer.urlset()
-
-    def batches(self, media: SectionMedia) -> Iterator[PageBatch]:
+    def batches(self, answer: Answer, media: SectionMedia) -> Iterator[PageBatch]:
+        urlset: dict[int, UrlInfo] = {}
         failures: list[Failure] = []
-        flaws = []
-        output = guarded(self._template.render, self._urlset)
-        if isinstance(output, Failure):
-            output, failures = self._without_bad_rows()
-        failures += [cause.at(self._answer.name_of(item)) for item, cause in self._answer.lost()]
-        for error in output.errors:
-            loc = error.context.get("loc", "")
-            if (error.code, error.context.get("field")) == (SitemapCode.INVALID_URL, "loc"):
-                failure = Failure(error.code, error.context["problem"].rstrip("."))
-                failures.append(failure.at(self._row_at(loc)))
+        for at, url in enumerate(answer.urls):
+            if has_lost_its_location(url):
+                lost: Any = from_get_urls(url["location"])
+                failures.append(lost.at(answer.row_of(at)))
             else:
-                flaw = Failure(error.code, error.message.removesuffix("."))
-                flaws.append(flaw.at(self._row_at(loc), loc or None))
+                urlset[at] = mended(url)
+        output = guarded(self._render, list(urlset.values()))
+        if isinstance(output, Failure):
+            output, bad = self._without_bad_rows(urlset)
+            for at, cause in bad.items():
+                failures.append(
+                    self._named(cause).at(answer.row_of(at), urlset[at].get("location"))
+                )
+        batch, errors = output
+
+        given = {url.get("location"): at for at, url in reversed(urlset.items())}
+        as_written = cache(lambda: {guarded(clean_loc, url): at for url, at in given.items()})
+
+        def position_of(loc: Any) -> int | None:
+            return given[loc] if loc in given else as_written().get(loc)
+
+        flaws = []
+        for error in errors:
+            loc = error.context.get("loc", "")
+            row = answer.row_of(position_of(loc))
+            if (error.code, error.context.get("field")) == (SitemapCode.INVALID_URL, "loc"):
+                failures.append(Failure(error.code, error.context["problem"].rstrip(".")).at(row))
+            else:
+                flaws.append(
+                    Failure(error.code, error.message.removesuffix(".")).at(row, loc or None)
+                )
         yield PageBatch(len(failures), failures=failures, flaws=flaws)
-        for start in range(0, len(output.entries), PAGES_PER_BATCH):
-            entries = output.entries[start : start + PAGES_PER_BATCH]
-            urls = [self._by_location.get(entry.url.loc) for entry in entries]
-            yield from self._answer.with_media(media, _batch(entries, self._row_at), urls)
+        positions = list(map(position_of, batch.locations))
+        batch = replace(batch, row_of=lambda page: answer.row_of(positions[page]))
+        for start in range(0, len(positions), PAGES_PER_BATCH):
+            stop = min(start + PAGES_PER_BATCH, len(positions))
+            yield from answer.with_media(media, batch.part(start, stop), positions[start:stop])
 
-    def _without_bad_rows(self) -> tuple[Output, list[Failure]]:
+    def _render(self, urlset: list[UrlInfo]) -> Output:
+        """Render and parse. Raise what the template does, or SitemapError for malformed XML."""
+        xml = self._template.render({"urlset": urlset}, SiteRequest(self._site))
+        if not (urlset or _ELEMENT.search(xml)):  # all of it stands inside {% if urlset %}
+            xml = URLSET_START + URLSET_END
+        return _parsed(clean_text(xml), self._site.base_url)
+
+    def _without_bad_rows(self, urlset: dict[int, UrlInfo]) -> tuple[Output, dict[int, Failure]]:
         """Find the bad rows, and render the others together, since a template may count them."""
-        urlset = self._urlset
-
-        def attempt(positions: slice) -> None:
-            self._template.render(urlset[positions])
-
+        positions, urls = list(urlset), list(urlset.values())
         with no_caches():
             self._render_or_fail([])
-            bad = {
-                piece.positions.start: piece.result
-                for piece in narrow(attempt, 0, len(urlset))
-                if isinstance(piece.result, Failure)
-            }
-            output = self._render_or_fail([url for at, url in enumerate(urlset) if at not in bad])
-        return output, [
-            self._named(cause).at(self._row_of(urlset[at])) for at, cause in bad.items()
-        ]
+            trials = narrow(lambda some: self._render(urls[some]), 0, len(urls))
+            bad = {positions[at]: result for at, result in trials if isinstance(result, Failure)}
+            return self._render_or_fail([url for at, url in urlset.items() if at not in bad]), bad
 
-    def _render_or_fail(self, urlset: Sequence[UrlInfo]) -> Output:
+    def _render_or_fail(self, urlset: list[UrlInfo]) -> Output:
         """Render, and fail the section if that raises: no row can be to blame."""
-        output = guarded(self._template.render, urlset)
+        output = guarded(self._render, urlset)
         if isinstance(output, Failure):
             if output.code == SitemapCode.TOO_LARGE:
                 output = Failure(output.code, f"{output.reason}. {_SMALLER_PAGES}")
@@ -197,48 +189,26 @@ class _Rendering:
         return output
 
     def _named(self, cause: Failure) -> Failure:
-        return replace(cause, reason=f"Template {self._template.name}: {cause.reason}")
-
-    def _row_at(self, loc: str) -> RowRef:
-        return self._row_of(self._by_location.get(loc))
-
-    def _row_of(self, url: UrlInfo | None) -> RowRef:
-        """Name the row of a dict. An entry that the template has made up has neither."""
-        return self._answer.name_of(self._answer.owner(url)[0] if url else None)
-
-    @cached_property
-    def _by_location(self) -> dict[object, UrlInfo]:
-        """Each dict by its location, both as it was given and as it is written."""
-        given = [(url.get("location"), url) for url in reversed(self._urlset)]
-        return {key: url for text, url in given for key in (text, guarded(clean_loc, text))}
+        name = self._template.origin.template_name
+        return replace(cause, reason=f"Template {name}: {cause.reason}")
 
 
-def _batch(entries: Sequence[WholeEntry], row_at: Callable[[str], RowRef]) -> PageBatch:
+def _parsed(xml: str, origin: str) -> Output:
+    errors: list[SitemapError] = []
+    entries = list(iter_whole_entries(xml, errors.append, timezone.get_default_timezone(), origin))
     urls = [entry.url for entry in entries]
-
-    def tags(extension: str, values_of: Callable[[WholeEntry], Sequence[object]]) -> Tags:
-        found = [(page, value) for page, entry in enumerate(entries) for value in values_of(entry)]
-        return Tags(extension, [page for page, _ in found], [value for _, value in found])
-
-    return PageBatch(
+    links = [{link.hreflang: link.href for link in url.alternates} for url in urls]
+    stories = [[Story(e.url.news, e.news_details)] if e.url.news else [] for e in entries]
+    batch = PageBatch(
         rows=len(urls),
         locations=[url.loc for url in urls],
-        row_of=lambda page: row_at(urls[page].loc),
         details={name: [getattr(url, name) for url in urls] for name in DETAILS},
         tags=[
-            tags("alternates", _links),
-            tags("images", lambda entry: list(map(vars, entry.url.images))),
-            tags("videos", lambda entry: entry.url.videos),
-            tags("news", _story),
+            Tags.by_page("alternates", [[each] if each else [] for each in links]),
+            Tags.by_page("images", [list(map(vars, url.images)) for url in urls]),
+            Tags.by_page("videos", [url.videos for url in urls]),
+            Tags.by_page("news", stories),
         ],
         foreign=["".join(entry.foreign) for entry in entries],
     )
-
-
-def _links(entry: WholeEntry) -> list[dict[str, str]]:
-    links = {link.hreflang: link.href for link in entry.url.alternates}
-    return [links] if links else []
-
-
-def _story(entry: WholeEntry) -> list[Story]:
-    return [Story(entry.url.news, entry.news_details)] if entry.url.news else []
+    return batch, errors

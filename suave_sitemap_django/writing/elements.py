@@ -93,8 +93,11 @@ class Extension(ABC):
     def _render_dicts(
         self, values: Sequence[object], pages: Sequence[str], site: Locations
     ) -> Elements:
+        tables = list(_tables(values))
+        if len(tables) == 1 and len(tables[0][0]) == len(pages):
+            return self.render_column(tables[0][1], pages, site)
         identities, xml, odd = [""] * len(pages), [""] * len(pages), set(range(len(pages)))
-        for positions, table in _tables(values):
+        for positions, table in tables:
             some = self.render_column(table, [pages[at] for at in positions], site)
             for at, identity, text in zip(positions, some.identities, some.xml(), strict=True):
                 identities[at], xml[at] = identity, text

@@ -12,7 +12,7 @@ from suave_sitemap_django.api import build_sitemaps
 from suave_sitemap_django.compat import querysets
 from suave_sitemap_django.conf.context import site_context
 from suave_sitemap_django.conf.sites import project
-from suave_sitemap_django.reading.opening import open_reader
+from suave_sitemap_django.reading.reader import open_reader
 from suave_sitemap_django.sitemaps import NewsSitemap, QuerySetSitemap, Route
 from tests.support.shop import HOST, add_products, entries, locs, problems, section, use
 from tests.support.templates import LOC, install, looping

@@ -350,7 +350,7 @@ def test_a_page_lists_an_image_or_a_video_once_whoever_gives_it(either_kind):
     use(products=section(Product.objects.all(), either_kind, videos=videos))
     assert problems(build_sitemaps()) == []
     (url,) = entries()
-    assert ([image.title for image in url.images], len(url.videos)) == (["The section's"], 2)
+    assert ([image.title for image in url.images], len(url.videos)) == (["Attached"], 2)
 
 
 def test_get_urls_may_give_a_key_for_each_extension():

@@ -58,7 +58,8 @@ def explained(**sections):
         .replace("\n  ", ". ")
         .splitlines()
     )
-    return dict(line.split(": ", 1) for line in lines)
+    entries = (line.split(": ", 1) for line in lines if ": " in line and line[0] != " ")
+    return {name: way for names, way in entries for name in names.split(", ")}
 
 
 def not_inferred(section):
@@ -363,21 +364,16 @@ def test_explain_names_the_first_obstacle_and_builds_nothing():
     result = command("build_sitemaps", "--explain")
     assert result.out.replace("\n  Not faster because", " |").replace("\n   ", "").splitlines() == [
         "declared: columns, as declared",
-        "off: instances, by key | infer_columns is False. Remove that line.",
-        "pictured: instances, by key"
-        " | images is not declared with Media. Write images = "
-        'Media("<relation>", <field>=F("<column>"), ...), '
-        "with Media from suave_sitemap_django.sitemaps.",
+        "off: instances, by key | infer_columns is False. Remove infer_columns = False.",
+        "pictured: columns, inferred from location(), lastmod(), images()",
         "ranked: columns, inferred from location(), priority()",
         "sliced: instances, whole"
         ' | it queries testapp_product for each row. Add select_related("product") to items().'
-        " | items() cannot be read by primary key, so every build reads all of it."
-        " Return a queryset without a slice, a union, a window function or grouped values.",
+        " | items() cannot be read by primary key.",
         "regex: columns, inferred from location()",
         "listing: get_urls(), page by page"
-        " | it makes its own list of URLs. If it treats every row alone, set batched = True.",
-        "batched: get_urls() in batches, by key | get_urls() is called for every row."
-        " If it only adds images or videos, declare those with Media and remove it.",
+        " | it may look at the whole page. If it treats every row alone, set batched = True.",
+        "batched: get_urls(), by key | get_urls() is run for every row.",
     ]
     assert (result.status, stored_files()) == (0, set())
     assert (Build.objects.count(), Section.objects.count()) == (0, 0)
@@ -394,7 +390,7 @@ def test_explain_takes_a_site_and_sections_and_reads_in_their_context(configure)
     outlet = "outlet/photos: columns, inferred from location()\n"
     assert command("build_sitemaps", "photos", "--explain", "--site=outlet").out == outlet
     main = "photos: instances, by key\n  Not faster because infer_columns is False.\n"
-    main += "    Remove that line.\n"
+    main += "    Remove infer_columns = False.\n"
     assert command("build_sitemaps", "photos", "--explain").out == main + outlet
 
 
@@ -426,8 +422,12 @@ def test_explain_goes_on_after_a_query_that_fails():
     [
         (Product.objects, lambda row: row.photos.count(), 'prefetch_related("photos")'),
         (Photo.objects, lambda row: row.product, 'select_related("product")'),
-        (Photo.objects.only("pk"), lambda row: row.alt, "only() or defer()"),
-        (Product.objects, lambda row: Site.objects.filter(pk=row.pk).exists(), "Fetch that once"),
+        (Photo.objects.only("pk"), lambda row: row.alt, "defer(None)"),
+        (
+            Product.objects,
+            lambda row: Site.objects.filter(pk=row.pk).exists(),
+            "django_site for each row",
+        ),
         (Photo.objects.select_related("product"), lambda row: row.product, None),
         (Product.objects.prefetch_related("photos"), lambda row: list(row.photos.all()), None),
     ],

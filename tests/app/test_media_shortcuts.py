@@ -7,7 +7,7 @@ from uuid import UUID
 
 import pytest
 from django.core.files.storage import FileSystemStorage
-from django.db.models import F
+from django.db.models import F, FileField
 from django.utils.module_loading import import_string
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
@@ -16,9 +16,10 @@ from suave_sitemap_django.api import build_sitemaps
 from suave_sitemap_django.common.pages import guarded
 from suave_sitemap_django.models import AttachedImage
 from suave_sitemap_django.publishing import jobs
+from suave_sitemap_django.reading import rows
 from suave_sitemap_django.reading.columns import digest_of
-from suave_sitemap_django.reading.media import sources as rows
-from suave_sitemap_django.reading.media.files import FileUrls
+from suave_sitemap_django.reading.files import FileUrls
+from suave_sitemap_django.reading.media_sources import MediaRows
 from suave_sitemap_django.sitemaps import Media
 from suave_sitemap_django.writing import elements
 from tests.support.effort import examples
@@ -82,7 +83,7 @@ any_names = st.none() | st.text("aé茶²/./\\ %+~?#:'\n", max_size=6)
 @pytest.mark.parametrize("name", STORAGES)
 def test_file_urls_are_the_storages_own(name):
     storage = STORAGES[name]()
-    urls = FileUrls(storage)
+    urls = urls_of(storage)
     assert urls.root
 
     @settings(max_examples=examples(40))
@@ -101,8 +102,8 @@ def test_a_storage_that_signs_or_renames_is_asked_for_each_file():
         def _normalize_name(self, name):
             return super()._normalize_name(name).lower()
 
-    assert FileUrls(Lowering(**BUCKET)).of(["A.jpg"]) == [f"{NOWHERE}/shop/a.jpg"]
-    assert FileUrls(s3_class()(**BUCKET | {"querystring_auth": True})).root is None
+    assert urls_of(Lowering(**BUCKET)).of(["A.jpg"]) == [f"{NOWHERE}/shop/a.jpg"]
+    assert urls_of(s3_class()(**BUCKET | {"querystring_auth": True})).root is None
 
 
 def test_unchanged_images_in_s3_are_not_rendered_until_their_urls_change(monkeypatch):
@@ -118,6 +119,10 @@ def test_unchanged_images_in_s3_are_not_rendered_until_their_urls_change(monkeyp
     keep_photos_in(location="new")
     build_sitemaps()
     assert [image.loc for image in entries()[0].images] == [f"{NOWHERE}/shop/new/a.jpg"]
+
+
+def urls_of(storage):
+    return FileUrls(FileField(storage=storage))
 
 
 def _shop_with(files_by_product):
@@ -176,7 +181,7 @@ def test_an_edit_is_found_among_media_too_many_to_hold(monkeypatch):
 
 @given(st.lists(st.integers(0, 3)))
 def test_each_owner_gets_its_rows_in_any_order(owners):
-    positions = rows.MediaRows("images", Product, owners, {}).positions
+    positions = MediaRows("images", Product, owners, {}).positions
     expected = {key: [at for at, owner in enumerate(owners) if owner == key] for key in owners}
     assert {key: list(each) for key, each in positions.items()} == expected
 

@@ -16,8 +16,8 @@ from suave_sitemap_django.conf.context import site_context
 from suave_sitemap_django.conf.sites import project
 from suave_sitemap_django.publishing import jobs
 from suave_sitemap_django.publishing.render import render
-from suave_sitemap_django.reading import by_attribute
-from suave_sitemap_django.reading.opening import open_reader
+from suave_sitemap_django.reading import by_column
+from suave_sitemap_django.reading.reader import open_reader
 from suave_sitemap_django.writing.exclusions import Exclusions
 from tests.support.shop import add_products, entries, problems, section, use
 from tests.testapp.models import Photo, Product
@@ -74,7 +74,7 @@ def test_a_declared_range_is_found_and_fetched_by_one_query():
 def test_a_new_release_renders_every_range_again(monkeypatch):
     add_products(1)
     before = select(DeclaredProducts)[1].fingerprint
-    monkeypatch.setattr(by_attribute, "__version__", "next")
+    monkeypatch.setattr(by_column, "__version__", "next")
     assert select(DeclaredProducts)[1].fingerprint != before
 
 

@@ -241,10 +241,10 @@ TRAPS = {
     "no ordinary function": Project(
         section="location = functools.partial(lambda row: f'/{row.pk}/')"
     ),
-    "no column, foreign key or method": Project(
+    "no column, relation or method": Project(
         after="Photo.get_absolute_url = functools.partialmethod(lambda self: f'/{self.pk}/')"
     ),
-    "reads photos, which": Project(url='f"/{self.pk}/{self.product.photos.count()}/"'),
+    "in `self.product.photos.count`": Project(url='f"/{self.pk}/{self.product.photos.count()}/"'),
     "no source": Project(after="Section.location = eval('lambda self, row: f\"/{row.pk}/\"')"),
     "hands the row on, in `{self.maker}`": Project(url='f"/{self.pk}/{self.maker}/"'),
     "`type(self)`": Project(url='f"/{self.pk}/{type(self).__module__}/"'),
@@ -282,8 +282,9 @@ TRAPS = {
         "        node = self.product\n    return f'/{self.pk}/{node.pk}/'"
     ),
     "a name that may change": Project(
-        section="name = 'pk'\ndef location(self, row):\n    path = f'/{getattr(row, self.name)}/'\n"
-        "    self.name = 'alt' if row.pk == 3 else 'pk'\n    return path"
+        before="class Next:\n    name = 'pk'",
+        section="def location(self, row):\n    path = f'/{getattr(row, Next.name)}/'\n"
+        "    Next.name = 'alt' if row.pk == 3 else 'pk'\n    return path",
     ),
     "`global COUNT`": Project(
         section="def location(self, row):\n    global COUNT\n    COUNT = row.pk\n"
@@ -322,14 +323,15 @@ UNREPEATABLE = {
         section="def priority(self, row):\n"
         "    translation.activate('de' if row.pk in (4, 5) else 'en')",
     ),
-    "`self.latest`, which it sets": Project(
-        section="latest = 0\ndef location(self, row):\n    self.latest = row.pk\n"
-        "    return f'/{row.pk}/'\ndef priority(self, row):\n    return self.latest / 10"
+    "`Last.key`, which it sets": Project(
+        before="class Last:\n    key = 0",
+        section="def location(self, row):\n    Last.key = row.pk\n"
+        "    return f'/{row.pk}/'\ndef priority(self, row):\n    return Last.key / 10",
     ),
     "`self.missing`": Project(section="def priority(self, row):\n    return self.missing"),
     "a list or a dict": Project(
-        section="def __init__(self):\n    self.seen = []\ndef location(self, row):\n"
-        "    self.seen.append(row.pk)\n    return f'/{len(self.seen)}/{row.pk}/'"
+        before="SEEN = []",
+        section="def location(self, row):\n    SEEN.append(row.pk)\n    return f'/{SEEN[-1]}/'",
     ),
     "converts its values": Project(
         before="class Local(models.TextField):\n    def from_db_value(self, value, *args):\n"

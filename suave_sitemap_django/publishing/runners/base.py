@@ -7,7 +7,7 @@ from typing import Protocol
 from pydantic import BaseModel
 
 from ...common.pages import Problem
-from ...reading.base import Reader
+from ...reading.reader import Reader
 from ...writing.exclusions import Exclusions
 from ..jobs import Job
 from ..ranges import RangeData

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 
 from ...common.database import reconnecting_transaction
-from ...reading.base import Reader
+from ...reading.reader import Reader
 from ...writing.exclusions import Exclusions
 from ..failures import as_problem
 from ..folder import Folder

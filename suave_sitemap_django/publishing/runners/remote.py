@@ -20,8 +20,7 @@ from ...compat.vendors import waiting_for_writers
 from ...conf.context import site_context
 from ...conf.sites import Sites, project
 from ...core.errors import SitemapCode, SitemapError
-from ...reading.base import Reader
-from ...reading.opening import open_reader
+from ...reading.reader import Reader, open_reader
 from ...writing.exclusions import Exclusions
 from .. import lease
 from ..exclusions import StoredExclusions

@@ -16,7 +16,7 @@ from decimal import Decimal
 from enum import Enum
 from importlib.util import resolve_name
 from types import FunctionType, MethodType, ModuleType, SimpleNamespace
-from typing import Any
+from typing import Any, Literal
 from urllib import parse
 from uuid import UUID
 
@@ -27,10 +27,10 @@ from django.utils import encoding, http, text, timezone, translation
 
 from ...compat.querysets import FIELD_HOOKS, added_names
 from ...compat.urlconf import is_reverse_patched, patterns_of
-from ..description import signature_of
+from ...core.values import SitemapImage, SitemapVideo
 from ..routes import Arguments, custom_converters
-from .functions import Obstacle, definition_of, is_of_a_library
-from .hooks import IMMUTABLE_FIELDS, member, own_hook, owner_of
+from .functions import Obstacle, definition_of, is_of_a_library, signature_of
+from .hooks import IMMUTABLE_FIELDS, MUTATORS, member, own_hook, owner_of
 from .light_rows import CACHED_PROPERTIES, RowUse, function_of
 
 # Their results depend on their arguments, and on what is in the fingerprint anyway.
@@ -40,7 +40,7 @@ _REPEATABLE: list[object] = [
     *(date, datetime, timedelta, Decimal, datetime.combine, parse.quote, parse.quote_plus),
     *(parse.urlencode, parse.urljoin, text.slugify, encoding.iri_to_uri, encoding.force_str),
     *(http.urlencode, http.int_to_base36, urls.get_script_prefix, translation.get_language),
-    timezone.make_aware,
+    *(timezone.make_aware, SitemapImage, SitemapVideo),
 ]
 # They read the clock or the translations, and change nothing.
 _HARMLESS: list[object] = [
@@ -55,14 +55,11 @@ _CONSTANTS = (
 )
 _CONTAINERS = (list, dict, set, tuple, frozenset)
 # Any other attribute of a computed value is the project's, and cannot be followed.
-_DATA_ATTRIBUTES = {"name", "value", "week"}.union(
+_DATA_ATTRIBUTES = {"name", "url", "value", "week"}.union(
     name for kind in (*_CONSTANTS, *_CONTAINERS) for name in dir(kind) if name[0] != "_"
 )
 _PLAIN_LOOKUP = (object, type, tuple, ModuleType, SimpleNamespace)
-_MUTATORS = {"append", "extend", "insert", "pop", "popitem", "remove", "clear", "add", "discard"}
-_MUTATORS |= {"update", "setdefault", "sort", "reverse"}
 _DEEPEST_CALL = 8
-_PASS_FIELDS = "Use only its fields, its foreign keys and its own methods"
 _MISSING = object()
 """Stands for an object that cannot be had without running code."""
 
@@ -95,7 +92,19 @@ class _Super:
     instance: "Value"
 
 
-Value = RowUse | Known | FieldRead | ReverseCall | _Super | None
+@dataclass(frozen=True)
+class _Relation:
+    """A to-many relation of a row, on the way to the rows of its all()."""
+
+    rows: RowUse
+    step: Literal["manager", "all", "all()"]
+
+
+class _File:
+    """The value of a file field."""
+
+
+Value = RowUse | Known | FieldRead | ReverseCall | _Super | _Relation | _File | None
 """What an expression gives. None is any data that was computed from those."""
 
 
@@ -122,6 +131,8 @@ class Analysis:
     skips_a_related_row: bool = False
     """Whether they read a constant through a foreign key, which raises if there is no such row."""
     changes_a_container: bool = False
+    handed_file: str = ""
+    """A file of which they may use more than its name and its URL, such as its instance."""
     computes_a_name: bool = False
     """Whether getattr() gets a name that is no literal."""
 
@@ -134,7 +145,7 @@ class Analysis:
             given = [owner if type(owner) is RowUse else Known(owner), *given]
             function = function.__func__
         if depth > _DEEPEST_CALL:
-            raise Obstacle("is nested too deeply", "Store the path in a field, and read that")
+            raise Obstacle("is nested too deeply")
         definition = definition_of(function)
         self.facts.append([function.__globals__.get("__name__"), ast.dump(definition, False, True)])
         return _Function(self, function, depth).run(given, named)
@@ -145,8 +156,10 @@ class Analysis:
             self.note_unknown("a list or a dict that it may change")
         if self.unknown_code and self.shared_container:
             raise Obstacle(f"its methods may change {self.shared_container}")
+        if self.unknown_code and self.handed_file:
+            raise Obstacle(f"its methods hand a file on, in {self.handed_file}")
         if self.unknown_code and self.computes_a_name:
-            raise Obstacle("getattr() gets a name that may change", "Write the attribute out")
+            raise Obstacle("getattr() gets a name that may change")
 
     def note_unknown(self, what: str) -> None:
         self.unknown_code = self.unknown_code or what
@@ -265,7 +278,7 @@ class _Function:
         try:
             bound = signature.bind(*given, **named).arguments
         except TypeError:
-            raise Obstacle("takes other arguments", "Correct the call") from None
+            raise Obstacle("takes other arguments") from None
         self._first = given[0] if given else None
         for name, parameter in signature.parameters.items():
             value = bound.get(name, Known(parameter.default))
@@ -301,20 +314,34 @@ class _Function:
     def _as_data(self, value: Value, node: ast.AST) -> Value:
         """Record that a value is used in a way that is not followed."""
         if _holds_a_row(value) or _is_among(_known(value), _SEE_ALL_VARIABLES):
-            raise Obstacle(f"hands the row on, in {_quoted(node)}", _PASS_FIELDS)
+            raise Obstacle(f"hands the row on, in {_quoted(node)}")
+        if isinstance(value, _File):
+            self._analysis.handed_file = _quoted(node)
         if isinstance(value, Known):
             self._analysis.note(value.value, _quoted(node))
         return value
 
     def _test(self, node: ast.expr) -> None:
-        """Visit a condition, in which a row only counts as true."""
+        """Visit a condition, in which a row, a file or a relation counts only as true or false."""
         if isinstance(node, ast.BoolOp):
             for each in node.values:
                 self._test(each)
             return
-        value = self._value(node)
-        if not isinstance(value, RowUse) or own_hook(value.model, ("__bool__", "__len__")):
-            self._as_data(value, node)
+        match self._value(node):
+            case RowUse(model=model) if not own_hook(model, ("__bool__", "__len__")):
+                pass
+            case _File() | _Relation(step="all()"):
+                pass
+            case value:
+                self._as_data(value, node)
+
+    def _loop(self, target: ast.expr, over: ast.expr) -> None:
+        match target, self._value(over):
+            case ast.Name(name), _Relation(rows, "all()"):
+                self._bind(name, rows, over)
+            case _, value:
+                self._as_data(value, over)
+                self._data(target)
 
     def _value(self, node: ast.AST) -> Value:
         """Visit a node, and return what it gives."""
@@ -331,15 +358,22 @@ class _Function:
             case ast.Assign([ast.Name(name)], value):
                 self._bind(name, self._value(value), node)
             case ast.Attribute(owner):
-                if isinstance(self._value(owner), RowUse):
-                    remedy = "Keep the value in a local variable"
-                    raise Obstacle(f"changes the row, at {_quoted(node)}", remedy)
+                if isinstance(self._value(owner), RowUse | _Relation | _File):
+                    raise Obstacle(f"changes the row, at {_quoted(node)}")
                 analysis.note_unknown(f"{_quoted(node)}, which it sets")
             case ast.If(test) | ast.IfExp(test) | ast.While(test) | ast.UnaryOp(ast.Not(), test):
                 self._test(test)
                 for child in ast.iter_child_nodes(node):
                     if child is not test:
                         self._data(child, node)
+            case ast.For(target, over, body, otherwise):
+                self._loop(target, over)
+                for statement in [*body, *otherwise]:
+                    self._data(statement)
+            case ast.comprehension(target, over, conditions):
+                self._loop(target, over)
+                for condition in conditions:
+                    self._test(condition)
             case ast.Compare(left, [ast.Is() | ast.IsNot()], [ast.Constant(None)]):
                 if not isinstance(compared := self._value(left), RowUse):
                     self._as_data(compared, node)
@@ -359,7 +393,9 @@ class _Function:
                     is_store and isinstance(node, ast.Subscript)
                 ):
                     analysis.changes_a_container = True
-                for child in ast.iter_child_nodes(node):
+                # A comprehension's loops stand last, and come first.
+                children = ast.iter_child_nodes(node)
+                for child in sorted(children, key=lambda each: type(each) is not ast.comprehension):
                     self._data(child, node if isinstance(node, ast.expr) else None)
         return None
 
@@ -377,6 +413,10 @@ class _Function:
     def _attribute(self, owner: Value, name: str, node: ast.AST, may_lack: bool = False) -> Value:
         if isinstance(owner, RowUse):
             return self._of_row(owner, name, node, may_lack)
+        if isinstance(owner, _Relation) and (owner.step, name) == ("manager", "all"):
+            return _Relation(owner.rows, "all")
+        if isinstance(owner, _File) and name in ("name", "url"):
+            return None
         if isinstance(owner, _Super):
             instance: Any = getattr(owner.instance, "value", owner.instance)
             order = (instance.model if type(instance) is RowUse else type(instance)).__mro__
@@ -388,7 +428,7 @@ class _Function:
         if isinstance(owner, Known) and not self._analysis.is_constant(owner.value):
             return self._of_object(owner.value, name, node, may_lack)
         self._as_data(owner, node)
-        if name in _MUTATORS:
+        if name in MUTATORS:
             self._analysis.changes_a_container = True
         if name in _CLOCK_AND_LABEL:
             self._analysis.note_unrepeatable(_quoted(node))
@@ -402,11 +442,15 @@ class _Function:
                 column = column.target_field
             if own_hook(type(column), FIELD_HOOKS):
                 self._analysis.note_unknown(f"{_quoted(node)}, whose field converts its values")
+            if name in row.files:
+                return _File()
             if not isinstance(column, IMMUTABLE_FIELDS):
                 self._note_container(row, node)
-            return FieldRead(".".join([*(key.name for key in row.keys), name]))
+            return FieldRead(".".join([*row.path, name]))
         if related := row.follow(name):
             return related
+        if rows := row.follow_many(name):
+            return _Relation(rows, "manager")
         if name == "__class__":
             return self._constant_of(row, row.model)
         found, title = member(row.model, name), f"{row.model.__name__}.{name}"
@@ -431,11 +475,11 @@ class _Function:
             # It is looked up each time, since a method may fill a cache on the class.
             row.members[name] = property(lambda _: getattr(row.model, name))
             return self._constant_of(row, getattr(row.model, name))
-        raise Obstacle(f"reads {name}, which is no column, foreign key or method", _PASS_FIELDS)
+        raise Obstacle(f"reads {name}, which is no column, relation or method")
 
     def _note_container(self, row: RowUse, node: ast.AST) -> None:
         self._analysis.reads_a_container = True
-        if row.keys:
+        if row.path:
             self._analysis.shared_container = _quoted(node)
 
     def _constant_of(self, row: RowUse, value: object) -> Known:
@@ -471,6 +515,12 @@ class _Function:
         function = _known(callee)
         if function is urls.base.reverse or function is urls.base.reverse_lazy:
             return self._reverse(node)
+        if (
+            isinstance(callee, _Relation)
+            and callee.step == "all"
+            and not (node.args or node.keywords)
+        ):
+            return _Relation(callee.rows, "all()")
         given = list(map(self._value, node.args))
         named = {each.arg or "**": self._value(each.value) for each in node.keywords}
         match given:
@@ -495,6 +545,8 @@ class _Function:
                     self._as_data(found, node)
                 return None
         values = [*given, *named.values()]
+        if any(isinstance(each, _File) for each in values):
+            self._analysis.handed_file = _quoted(node)
         is_unpacked = "**" in named or any(isinstance(each, ast.Starred) for each in node.args)
         is_python = type(function) in (FunctionType, MethodType) and not is_unpacked
         # Of Django's functions only methods are followed, such as Sitemap.location().
@@ -515,8 +567,9 @@ class _Function:
         try:
             return self._analysis.call(function, given, named, self._depth + 1)
         except Obstacle as obstacle:
-            is_named = obstacle.reason.startswith(f"uses {title},")
-            raise obstacle if is_named else obstacle.within(f"uses {title}, which") from None
+            if str(obstacle).startswith(f"uses {title},"):
+                raise
+            raise Obstacle(f"uses {title}, which {obstacle}") from None
 
     def _reverse(self, node: ast.Call) -> Value:
         given = dict(zip(["viewname", "urlconf", "args", "kwargs"], node.args, strict=False))
@@ -552,7 +605,7 @@ def _known(value: Value) -> Any:
 def _holds_a_row(value: Value) -> bool:
     if type(method := _known(value)) is MethodType:
         return type(method.__self__) is RowUse
-    return isinstance(value, RowUse | _Super)
+    return isinstance(value, RowUse | _Super | _Relation)
 
 
 def _is_model(kind: object) -> bool:

@@ -3,6 +3,7 @@
 import ast
 import builtins
 import dis
+import inspect
 import linecache
 import sys
 from collections.abc import Callable, Iterator, Mapping
@@ -11,10 +12,10 @@ from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespac
 from typing import Any
 
 from django import urls
+from django.contrib.sitemaps import Sitemap
 from django.utils.functional import lazy
 
 from ...compat.urlconf import is_reverse_patched
-from ..description import is_djangos_own
 from ..routes import QuickReverse
 
 Definition = ast.FunctionDef | ast.Lambda
@@ -24,15 +25,23 @@ _LAZY_REVERSE = lazy(QuickReverse.reverse, str)  # once, since lazy() makes a cl
 
 
 class Obstacle(Exception):
-    """What keeps a section from being faster, and what to do about it, as `--explain` says."""
+    """What keeps a section from being faster, as `--explain` says it."""
 
-    def __init__(self, reason: str, remedy: str = "") -> None:
-        super().__init__(reason)
-        self.reason = reason
-        self.remedy = remedy or "Declare the columns with QuerySetSitemap, Route and F"
 
-    def within(self, context: str) -> "Obstacle":
-        return Obstacle(f"{context} {self.reason}", self.remedy)
+def is_djangos_own(member: object) -> bool:
+    """Tell whether a method or a property is as django.contrib.sitemaps has it, and not patched."""
+    function = getattr(member, "fget", None) or getattr(member, "__func__", member)
+    return getattr(function, "__globals__", {}).get("__name__") == Sitemap.__module__
+
+
+def signature_of(function: Any, *, follow_wrapped: bool = True) -> inspect.Signature:
+    """Read a signature without evaluating its annotations, whose names may not be imported."""
+    options: dict[str, Any] = {"follow_wrapped": follow_wrapped}
+    if sys.version_info >= (3, 14):
+        from annotationlib import Format
+
+        options["annotation_format"] = Format.STRING
+    return inspect.signature(function, **options)
 
 
 def module_of(function: object) -> str:
@@ -47,12 +56,12 @@ def is_of_a_library(function: object) -> bool:
 def definition_of(function: object) -> Definition:
     """Return a function's syntax tree, from source that compiles to the loaded code."""
     if type(function) is not FunctionType:
-        raise Obstacle("is no ordinary function", "Write it with def")
+        raise Obstacle("is no ordinary function")
     code = function.__code__
     # The file may have been replaced since it was imported, as during a deploy.
     found = _definitions("".join(linecache.getlines(code.co_filename))).get(code)
     if found is None:
-        raise Obstacle("has no source that matches the loaded code", "Restart the process")
+        raise Obstacle("has no source that matches the loaded code")
     return found
 
 

@@ -1,15 +1,15 @@
-"""Finds out whether a model's instances hold what the database has in their columns."""
+"""Finds out what the project's code changes: in an instance as it is made, or in its section."""
 
 import ast
 from collections.abc import Collection, Iterator
-from types import MethodType
+from types import FunctionType, MethodType
 from typing import Any
 
 from django.db import models
 from django.db.models import Model
 
 from ...compat import querysets
-from .functions import Obstacle, definition_of, module_of
+from .functions import Obstacle, definition_of, is_of_a_library, module_of
 
 # They only remember values, under names of their own.
 _MODEL_UTILS = "model_utils.tracker"
@@ -19,7 +19,8 @@ IMMUTABLE_FIELDS = (
     *(models.DateField, models.DecimalField, models.FloatField, models.UUIDField),
     *(models.TimeField, models.DurationField, models.GenericIPAddressField),
 )
-_ONLY_REMEMBER = "Let it only read fields, and assign to attributes that the sitemap does not use"
+MUTATORS = {"append", "extend", "insert", "pop", "popitem", "remove", "clear", "add", "discard"}
+MUTATORS |= {"update", "setdefault", "sort", "reverse", "appendleft", "popleft"}
 _DEEPEST_CALL = 5
 
 
@@ -46,17 +47,24 @@ def own_hook(kind: type, names: Collection[str]) -> str | None:
     return None
 
 
-def check_hooks(model: type[Model], used: Collection[str], may_defer: bool) -> None:
-    """Raise an Obstacle if making an instance may change one of the attributes that are used."""
+def check_hooks(
+    model: type[Model], used: Collection[str], may_defer: bool, trusted: tuple[str, ...] = ()
+) -> None:
+    """Raise an Obstacle if making an instance may change one of the attributes that are used.
+
+    The hooks of the `trusted` packages are known not to.
+    """
     always = ("__new__", "__getattr__", "__getattribute__", "__setattr__")
     if name := own_hook(model, [*always, *["refresh_from_db"] * may_defer]):
         raise Obstacle(f"{model.__name__} has its own {name}()")
     for title, hook, at in _hooks(model):
+        if module_of(hook).partition(".")[0] in trusted:
+            continue
         try:
             if changed := sorted(_changes(hook, at, model, 0) & {*used}):
                 raise Obstacle(f"may change {changed[0]}")
         except Obstacle as obstacle:
-            raise Obstacle(f"{title} {obstacle.reason}", _ONLY_REMEMBER) from None
+            raise Obstacle(f"{title} {obstacle}") from None
 
 
 def _is_djangos(kind: Any) -> bool:
@@ -168,3 +176,59 @@ def _changed_by(
             if not hasattr(found, "__get__"):
                 return set() if is_read else {name}
     return None
+
+
+def changes_its_section(sitemap: object, name: str) -> bool:
+    """Tell whether a method, or one that it calls, changes `self` or something that it holds."""
+    method = getattr(sitemap, name, None)
+    bases = type(sitemap).__mro__
+    # Each function, with the position of its argument that is the section or a part of it.
+    pending: list[tuple[Any, int]] = [(method.__func__, 0)] if type(method) is MethodType else []
+    seen = set()
+    while pending:
+        function, at = pending.pop()
+        if type(function) is not FunctionType or (function, at) in seen:
+            continue
+        seen.add((function, at))
+        if hasattr(function, "__wrapped__"):
+            pending.append((function.__wrapped__, at))
+        if is_of_a_library(function):
+            continue
+        try:
+            definition = definition_of(function)
+        except Obstacle:
+            continue
+        own = [each.arg for each in (*definition.args.posonlyargs, *definition.args.args)][at:][:1]
+        held = set(own)
+        for node in ast.walk(definition):
+            if isinstance(node, ast.Assign) and _root_of(node.value) in held:
+                held.update(each.id for each in node.targets if isinstance(each, ast.Name))
+        for node in ast.walk(definition):
+            match node:
+                case (
+                    ast.Attribute(ctx=ast.Store() | ast.Del())
+                    | ast.Subscript(ctx=ast.Store() | ast.Del())
+                ) if _root_of(node) in held:
+                    return True
+                case ast.Call(ast.Attribute(owner, called)) if called in MUTATORS:
+                    if _root_of(owner) in held and ast.unparse(owner) not in own:
+                        return True
+                case ast.Call(ast.Name("next" | "setattr" | "delattr" | "vars"), [first, *_]):
+                    if _root_of(first) in held:
+                        return True
+                case ast.Call(ast.Name(called), given) if called in function.__globals__:
+                    places = [at for at, each in enumerate(given) if _root_of(each) in held]
+                    pending += [(function.__globals__[called], place) for place in places]
+                case ast.Attribute(owner, called):
+                    names = [*own, "super", *(base.__name__ for base in bases)]
+                    if _root_of(getattr(owner, "func", owner)) in names:
+                        found = [vars(base).get(called) for base in bases]
+                        pending += [(f.fget if type(f) is property else f, 0) for f in found]
+    return False
+
+
+def _root_of(node: ast.AST) -> str | None:
+    """Name the variable with which an expression such as `self.seen[key]` starts."""
+    while isinstance(node, ast.Attribute | ast.Subscript):
+        node = node.value
+    return node.id if isinstance(node, ast.Name) else None

@@ -1,7 +1,7 @@
 """Light rows: tuples that stand in for model instances, with just what the methods use of them."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from operator import itemgetter
@@ -9,29 +9,40 @@ from typing import Any
 
 from django.conf import settings
 from django.db import connections, models, router
-from django.db.models import F, ForeignKey, Model, OneToOneField, QuerySet
+from django.db.models import F, FileField, ForeignKey, Model, OneToOneField, QuerySet
 from django.utils.functional import cached_property
 
-from ...common.pages import Failure
+from ...common.pages import Failure, guarded
 from ...compat import querysets
 from ..columns import Columns, FetchedRows, Selected, time_as_text
-from ..rows import Column, Rows, each_guarded, in_groups, load
+from ..files import FileUrls
+from ..keys import has_usable_key
+from ..rows import Allowance, Column, Rows, each_guarded, in_groups, load
 from .functions import Copies, Obstacle
 from .hooks import check_hooks, member, own_hook, owner_of
 
 CACHED_PROPERTIES = (cached_property, functools.cached_property)
+NO_KEY = "cannot be read by primary key"
 _INSTANCES = "sitemap_instance"
 
 
 @dataclass(eq=False, repr=False)
 class RowUse:
-    """What the methods use of a row of items(), or of one that it reaches through foreign keys."""
+    """What the methods use of a row of items(), or of one that it reaches through relations."""
 
     items: Rows
+    """The queryset that gives the row, or the one from which `keys` lead to it."""
     model: type[Model]
+    path: tuple[str, ...] = ()
+    """The attributes that lead to it from a row of items()."""
     keys: tuple["ForeignKey[Any, Any]", ...] = ()
+    lookup: str = ""
+    """For a related row: the column by which it is found."""
+    source: str = ""
+    """For a related row: the attribute of the row before that holds that column's value."""
     columns: dict[str, str] = field(default_factory=dict)
     """For each attribute, the name that F() takes."""
+    files: dict[str, FileField] = field(default_factory=dict)
     related: dict[str, "RowUse"] = field(default_factory=dict)
     members: dict[str, object] = field(default_factory=dict)
     """The methods, properties and constants of the model."""
@@ -39,28 +50,26 @@ class RowUse:
     """The attributes that are asked for, and that the row does not have."""
 
     @classmethod
-    def of(cls, items: object) -> "RowUse":
+    def of(cls, items: object, what: str = "items()") -> "RowUse":
         """Raise an Obstacle unless the instances of `items` are made of their columns alone."""
         if not isinstance(items, QuerySet):
-            raise Obstacle(
-                "items() returns no queryset", "If it lists many rows, return their queryset"
-            )
+            raise Obstacle(f"{what} returns no queryset")
         if querysets.is_evaluated(items):
-            raise Obstacle("items() has already read its queryset", "Do not loop over it there")
-        if querysets.is_union(items):
-            raise Obstacle("items() returns a union", "Make a section of each part")
+            raise Obstacle(f"{what} has already read its queryset")
         if querysets.is_values(items):
-            raise Obstacle("items() returns values()", "Return the queryset without that call")
+            raise Obstacle(f"{what} returns values()")
         if not querysets.yields_its_model(items):
-            raise Obstacle("its queryset makes rows of other classes")
+            raise Obstacle(f"{what} makes rows of other classes")
         if hook := own_hook(type(items), querysets.QUERYSET_HOOKS):
             raise Obstacle(f"{type(items).__name__} has its own {hook}()")
         for name in querysets.added_names(items):
             if owner_of(items.model, name):
-                raise Obstacle(f"the queryset gives {name} another meaning", "Rename what it adds")
+                raise Obstacle(f"the queryset gives {name} another meaning")
         # Selecting columns alone would change which rows there are.
         if querysets.is_distinct_by_more_than_its_row(items):
             raise Obstacle("distinct() also compares what the queryset adds to its rows")
+        if not has_usable_key(items):
+            raise Obstacle(f"{what} {NO_KEY}")
         return cls(items, items.model)
 
     def add_column(self, name: str) -> "models.Field[Any, Any] | None":
@@ -73,7 +82,10 @@ class RowUse:
         wanted = meta.pk.attname if is_key else name
         found = next((each for each in meta.concrete_fields if each.attname == wanted), None)
         if found:
-            if not querysets.is_plain_attribute(member(self.model, wanted), found):
+            descriptor = member(self.model, wanted)
+            if isinstance(found, FileField) and querysets.is_plain_file(descriptor, found):
+                self.files[name] = found
+            elif not querysets.is_plain_attribute(descriptor, found):
                 raise Obstacle(f"reads {name}, which has a descriptor of its own")
             self.columns[name] = "pk" if found is meta.pk else wanted
         return found
@@ -88,8 +100,26 @@ class RowUse:
                 raise Obstacle(f"follows {name}, {reason}")
             self.add_column(key.attname)
             related: Any = key.related_model
-            self.related[name] = RowUse(self.items, related, (*self.keys, key))
+            path, keys, target = (*self.path, name), (*self.keys, key), key.target_field.attname
+            self.related[name] = RowUse(self.items, related, path, keys, target, key.attname)
         return self.related[name]
+
+    def follow_many(self, name: str) -> "RowUse | None":
+        """Note that a to-many relation is read with all(). Return None if the attribute is none."""
+        relation = querysets.to_many(member(self.model, name))
+        if relation is None or name in self.related:
+            return self.related.get(name)
+        model, lookup, source = relation
+        rows = querysets.rows_of_relation(self.items, name, model, is_direct=not self.keys)
+        if rows is None or type(model._default_manager).all is not models.Manager.all:
+            raise Obstacle(f"reads {name}, for which a Prefetch or a manager may give other rows")
+        if settings.DATABASE_ROUTERS and rows.db != self.items.db:
+            raise Obstacle(f"reads {name}, which a router sends to another database")
+        use = RowUse.of(rows.using(self.items.db), f"reads {name}, whose manager")
+        use.path, use.lookup, use.source = (*self.path, name), lookup, source
+        self.add_column(source)
+        self.related[name] = use
+        return use
 
     def _why_no_query_will_do(self, key: "ForeignKey[Any, Any]") -> str | None:
         related: Any = key.related_model
@@ -99,7 +129,8 @@ class RowUse:
             or not querysets.is_plain_relation(member(self.model, key.name), key)
         ):
             return "which is no ordinary foreign key"
-        if querysets.may_replace_related(self.items, key.name):
+        # Django gives a relation's rows the very instance that they were reached from.
+        if querysets.may_replace_related(self.items, key.name) or key.name == self.lookup:
             return "for which the queryset may give other rows"
         if type(related._base_manager) is not models.Manager:
             return "whose model has a base manager of its own"
@@ -114,6 +145,12 @@ class RowUse:
             each.check_hooks()
 
 
+class _Related(list[Any]):
+    """Stands in for the manager of a to-many relation."""
+
+    all = list.copy
+
+
 class LightRows:
     """Makes light rows. Related rows come from a query of their own, since a join may drop rows."""
 
@@ -121,15 +158,22 @@ class LightRows:
         self._use = use
         self._columns = columns
         self.names: dict[str, str] = {}
-        """For each attribute, its column."""
+        """For each attribute, its column. Those that are made here end with "()"."""
         self._times: dict[str, Callable[[Any], object]] = {}
-        table = use.model._base_manager.using(use.items.db) if use.keys else use.items
+        self._files: dict[str, FileUrls] = {}
+        self._table = use.model._base_manager.using(use.items.db) if use.keys else use.items
         for name, path in use.columns.items():
-            is_in_utc = path != "pk" and connections[table.db].timezone is UTC
-            if is_in_utc and (found := time_as_text(F(path), table)):
-                text = columns.add(found[0])
-                self._times[text] = functools.partial(_parsed, "+00:00" if found[1] is UTC else "")
-                self.names[name] = f"{text}()"
+            is_in_utc = path != "pk" and connections[use.items.db].timezone is UTC
+            if is_in_utc and (found := time_as_text(F(path), self._table)):
+                column = columns.add(found[0])
+                self._times[column] = functools.partial(
+                    _parsed, "+00:00" if found[1] is UTC else ""
+                )
+                self.names[name] = f"{column}()"
+            elif name in use.files:
+                column = columns.add(F(path))
+                self._files[column] = FileUrls(use.files[name])
+                self.names[name] = f"{column}()"
             else:
                 self.names[name] = columns.add(F(path))
         self._related = {
@@ -152,57 +196,75 @@ class LightRows:
         self._new = functools.partial(tuple.__new__, kind)
 
     def make(self, selected: Selected) -> list[Any]:
-        """Make rows of the columns that `complete` gave."""
+        """Make rows of the columns that `complete` has added to."""
         rows = list(map(self._new, zip(*(selected[name] for name in self._slots), strict=True)))
         for at, instance in enumerate(selected.get(_INSTANCES, ())):
             if instance is not None:
                 rows[at] = instance
         return rows
 
-    def complete(self, selected: FetchedRows) -> tuple[FetchedRows, list[Column] | None]:
-        """Add the columns that are made here: parsed times, and the rows behind foreign keys.
+    def complete(self, selected: FetchedRows, allowance: Allowance) -> list[Column] | None:
+        """Add the columns that are made here: parsed times, files and related rows.
 
-        Also return all that was fetched for them, or None if a row is odd, as when its key
-        dangles. The real instance stands in for such a row.
+        Return all else that they were made of, or None if that cannot be told: if a storage's own
+        code makes a URL, or a row is odd, as when its key dangles. Its instance then stands in.
         """
-        fetched: list[Column] = []
-        selected, odd = self._complete(selected, fetched)
-        if not odd:
-            return selected, fetched
-        groups = in_groups(self._use.items, "pk", [selected["pk"][at] for at in odd])
-        instances = {row.pk: row for group in groups for row in load(group).rows}
-        return selected.adding({_INSTANCES: list(map(instances.get, selected["pk"]))}), None
+        used: list[Any] = []
+        if odd := self._complete(selected, allowance, used):
+            groups = in_groups(self._use.items, "pk", [selected["pk"][at] for at in odd])
+            instances = {row.pk: row for group in groups for row in load(group).rows}
+            selected[_INSTANCES] = list(map(instances.get, selected["pk"]))
+        return None if odd or None in used else used
 
-    def _complete(
-        self, selected: FetchedRows, fetched: list[Column]
-    ) -> tuple[FetchedRows, set[int]]:
-        made: dict[str, Column] = {}
+    def _complete(self, selected: FetchedRows, allowance: Allowance, used: list[Any]) -> set[int]:
+        """Add the columns, and return the positions of the odd rows."""
         odd: set[int] = set()
         for name, parse in self._times.items():
-            made[f"{name}()"] = times = each_guarded(parse, selected[name])
+            selected[f"{name}()"] = times = each_guarded(parse, selected[name])
             if Failure in set(map(type, times)):
                 odd.update(at for at, time in enumerate(times) if type(time) is Failure)
-        for name, rows in self._related.items():
-            foreign_key = rows._use.keys[-1]
-            keys = selected[self.names[foreign_key.attname]]
-            wanted = [key for key in dict.fromkeys(keys) if key is not None]
-            found = rows._by_key(wanted, fetched)
-            made[f"{name}()"] = list(map(found.get, keys))
-            if missing := set(wanted if foreign_key.null else keys) - found.keys():
+        for name, files in self._files.items():
+            selected[f"{name}()"] = files.field_files(selected[name])
+            if any(selected[name]):  # a storage is not opened for nothing
+                used.append(None if files.root is None else [files.root])
+        for name, related in self._related.items():
+            keys = selected[self.names[related._use.source]]
+            found = related._by_key(keys, allowance, used)
+            selected[f"{name}()"] = list(map(found.get, keys))
+            if missing := set(keys) - found.keys():
                 odd.update(at for at, key in enumerate(keys) if key in missing)
-        return selected.adding(made), odd
+        return odd
 
-    def _by_key(self, keys: Sequence[object], fetched: list[Column]) -> dict[object, object]:
-        """Fetch the rows that a foreign key points at, without the odd ones."""
-        target = self._use.keys[-1].target_field.attname
-        name = self._columns.add(F(target))
-        table = self._use.model._base_manager.using(self._use.items.db).order_by("pk")
-        queries = map(self._columns.select, in_groups(table, target, keys))
-        tuples = [row for query in queries for row in load(query, querysets.fetch_tuples).rows]
-        fetched.append(tuples)
-        selected, odd = self._complete(self._columns.split(tuples), fetched)
-        pairs = zip(selected[name], self.make(selected), strict=True)
-        return {key: row for at, (key, row) in enumerate(pairs) if at not in odd}
+    def _by_key(self, keys: Column, allowance: Allowance, used: list[Any]) -> dict[object, object]:
+        """Fetch what a relation gives for each of these values. Leave out those with odd rows."""
+        use, wanted = self._use, [key for key in dict.fromkeys(keys) if key is not None]
+        column = self._columns.add(F(use.lookup))
+        table = self._columns.annotate(querysets.with_selected_joins(self._table))
+        order = [] if use.keys else querysets.full_ordering_of(table)
+        table = table.order_by(column, *order).prefetch_related(None)
+        tuples: list[Any] = []
+        for group in in_groups(table.values_list(*self._columns.names), column, wanted):
+            rows = guarded(querysets.fetch_tuples, allowance.limited(group))
+            if isinstance(rows, Failure):  # each instance will tell whether it is to blame
+                return {}
+            tuples += allowance.counted(rows)
+        used.append(tuples)
+        selected = self._columns.split(tuples)
+        odd = self._complete(selected, allowance, used)
+        pairs = zip(selected[column], self.make(selected), strict=True)
+        found: dict[object, Any]
+        if use.keys:
+            found = {None: None} if use.keys[-1].null else {}
+            found.update(pairs)
+        else:
+            found = {key: _Related() for key in wanted}
+            for key, row in pairs:
+                if key not in found:  # MySQL also matches other cases
+                    return {}
+                found[key].append(row)
+        for at in odd:
+            found.pop(selected[column][at], None)
+        return found
 
 
 def _parsed(zone: str, text: str | None) -> datetime | None:

@@ -1,10 +1,10 @@
 """Fetches the images or videos of many rows at once: those of a Media, and attached ones."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import accumulate, islice
+from itertools import accumulate, compress, islice
 from operator import itemgetter, ne
 from typing import Any
 
@@ -13,48 +13,27 @@ from django.db.models.constants import LOOKUP_SEP
 from django.utils import translation
 from django.utils.functional import Promise
 
-from ...common.pages import Table
-from ...compat.querysets import annotation_field, annotation_has_many_values, is_sliced, ordering_of
-from ...core.values import SitemapImage, SitemapVideo, Value
-from ...models.family import content_types_of
-from ...models.media import AttachedImage, AttachedVideo, Attachment
-from ..columns import Columns, Selected, in_language, is_expression
-from ..declarations import Media
-from ..keys import Key
-from ..rows import Column, Rows, in_groups
-from ..site_filters import for_this_site
+from ..common.pages import Table
+from ..compat.querysets import annotation_field, annotation_has_many_values, is_sliced, ordering_of
+from ..core.values import SitemapImage, SitemapVideo, Value
+from ..models.family import content_types_of
+from ..models.media import AttachedImage, AttachedVideo, Attachment
+from .columns import Columns, Selected, in_language, is_expression
+from .declarations import Media
 from .files import FileUrls
+from .keys import Key
+from .rows import Allowance, Column, Rows, in_groups
+from .sections import for_this_site
 
 KINDS: dict[str, type[Value]] = {"images": SitemapImage, "videos": SitemapVideo}
 MARKUP_BYTES = 100
 """About what the tags of one image add to its text."""
-MOST_ROWS_AT_ONCE = 150_000
-"""Their XML is more than a new range may give, so few ranges but those yet to be cut have more."""
 _ATTACHMENTS: dict[str, type[Attachment]] = {"images": AttachedImage, "videos": AttachedVideo}
 _LOCATION_FIELDS = ("loc", "content_loc", "player_loc")
 _SAMPLE = 50
+_MOST_KEYS_HELD = 100_000
 
 Row = tuple[Any, ...]
-
-
-class TooManyRows(Exception):
-    pass
-
-
-class Allowance:
-    """Bounds the rows that several queries bring into memory together."""
-
-    def __init__(self, *, is_bounded: bool = True) -> None:
-        self._left = MOST_ROWS_AT_ONCE if is_bounded else None
-
-    def fetch(self, rows: QuerySet[Any, Any]) -> list[Any]:
-        if self._left is None:
-            return list(rows)
-        found = list(rows[: self._left + 1])
-        self._left -= len(found)
-        if self._left < 0:
-            raise TooManyRows
-        return found
 
 
 @dataclass(frozen=True)
@@ -101,49 +80,56 @@ def columns_of(names: Sequence[str], rows: Sequence[Row]) -> dict[str, Column]:
 
 
 class Attached:
-    """The attached media of one model. It remembers that there are none, so it serves one build."""
+    """The attached media of one model. It remembers whose they are, so it serves one build."""
 
     def __init__(self, model: type[Model]) -> None:
         self._model = model
-        self._querysets: dict[str, Rows] = {}
+        self._found: dict[str, tuple[Rows, set[str] | None]] = {}
+        """For each kind: the attachments and, if they are few, the keys of their objects."""
         if model._meta.is_composite_pk:
             return
         content_types = content_types_of(model)
         for kind, attachment in _ATTACHMENTS.items():
-            queryset = attachment._default_manager.filter(content_type__in=content_types)
-            if queryset.exists():
-                self._querysets[kind] = queryset
+            rows = attachment._default_manager.filter(content_type__in=content_types)
+            keys = list(rows.order_by().values_list("object_id", flat=True)[:_MOST_KEYS_HELD])
+            if keys:
+                self._found[kind] = rows, set(keys) if len(keys) < _MOST_KEYS_HELD else None
 
     def __bool__(self) -> bool:
-        return bool(self._querysets)
+        return bool(self._found)
 
-    def fetch(self, keys: Sequence[Hashable], allowance: Allowance) -> list[MediaRows]:
-        return [self._fetch(kind, keys, allowance) for kind in self._querysets]
-
-    def _fetch(self, kind: str, keys: Sequence[Hashable], allowance: Allowance) -> MediaRows:
-        names = list(KINDS[kind].model_fields)
-        owners = {str(key): key for key in keys}
-        rows = []
-        for group in in_groups(self._querysets[kind], "object_id", list(owners)):
-            found = allowance.fetch(group.values_list(*names, "object_id"))
-            rows += [row for row in found if row[-1] in owners]  # MySQL also matches other cases
-        keys = [owners[row[-1]] for row in rows]
-        return MediaRows(kind, self._model, keys, columns_of(names, rows), are_attached=True)
+    def fetch(self, keys: Sequence[Hashable], allowance: Allowance) -> Iterator[MediaRows]:
+        for kind, (attachments, known) in self._found.items():
+            names = list(KINDS[kind].model_fields)
+            wanted = (
+                keys if known is None else compress(keys, map(known.__contains__, map(str, keys)))
+            )
+            owners = {str(key): key for key in wanted}
+            rows = []
+            for group in in_groups(attachments, "object_id", list(owners)):
+                found = allowance.fetch(group.values_list(*names, "object_id"))
+                rows += [
+                    row for row in found if row[-1] in owners
+                ]  # MySQL also matches other cases
+            own_keys = [owners[row[-1]] for row in rows]
+            yield MediaRows(kind, self._model, own_keys, columns_of(names, rows), are_attached=True)
 
 
 def declared_media(value: object) -> list[Media] | None:
     """List the declarations that `value` holds. Return None for a method or a constant."""
+    if value is None:
+        return []
     listed: list[Any] = list(value) if isinstance(value, list | tuple) else [value]
     return listed if all(isinstance(each, Media) for each in listed) else None
 
 
 def declared_sources(
-    given: Mapping[str, object], items: Any, languages: Sequence[str]
+    sitemap: object, items: Any, languages: Sequence[str]
 ) -> "list[DeclaredMedia]":
     """Make a source for each Media of a section; for a translated one, one for each language."""
     sources = []
     for kind in KINDS:
-        for media in declared_media(given.get(kind)) or ():
+        for media in declared_media(getattr(sitemap, kind, None)) or ():
             if not isinstance(items, QuerySet):
                 raise TypeError("Media needs items() to return a queryset")
             source = DeclaredMedia(media, kind, items, None)
@@ -184,7 +170,7 @@ class DeclaredMedia:
             if annotation_has_many_values(self._queryset, column):
                 raise ValueError(f"{name} of {media} has many values a row; name that relation")
             if isinstance(field := annotation_field(self._queryset, column), FileField):
-                self._files[name] = FileUrls(field.storage)
+                self._files[name] = FileUrls(field)
 
     def _fingerprint(self) -> list[object] | None:
         roots = {name: files.root for name, files in self._files.items()}

@@ -4,13 +4,14 @@ import re
 import string
 import sys
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any
 from urllib.parse import quote
 
 from django.core.files.storage import Storage
+from django.db.models import FileField
+from django.utils.functional import cached_property
 
-from ...common.pages import guarded
+from ..common.pages import guarded
 
 # Classes whose unsigned URL is a root and then the name, and the methods that see the name.
 _KNOWN = {
@@ -37,8 +38,9 @@ _CLASSES = bytes(
 
 
 class FileUrls:
-    def __init__(self, storage: Storage) -> None:
-        self._storage = storage
+    def __init__(self, field: FileField) -> None:
+        self._field = field
+        self._storage = field.storage
 
     @cached_property
     def root(self) -> str | None:
@@ -54,6 +56,20 @@ class FileUrls:
         if root is not None and _are_plain_ascii(names):
             return [root + name for name in names]
         return [name and self._url(name) for name in names]
+
+    def field_files(self, names: Sequence[Any]) -> list[Any]:
+        """Return the files that instances would give, with their URLs where those are known."""
+        files = [self._file_class(None, self._field, name) for name in names]
+        if any(names) and self.root is not None:
+            for file, url in zip(files, self.of(names), strict=True):
+                if url and type(url) is str:
+                    file.url = url
+        return files
+
+    @cached_property
+    def _file_class(self) -> type:
+        usual: Any = self._field.attr_class
+        return type(usual.__name__, (usual,), {"url": cached_property(usual.url.fget)})
 
     def _url(self, name: Any) -> object:
         is_plain = type(name) is str and len(name) <= len(_PROBE) and _PLAIN_NAME.fullmatch(name)

@@ -3,52 +3,57 @@
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass, replace
+from datetime import date, datetime, timedelta
 from functools import cache, partial
-from itertools import accumulate, chain, repeat
+from itertools import accumulate, repeat
 from typing import Any
 
 from django.db.models import Model, QuerySet
 from django.utils import translation
 from django.utils.functional import Promise
 
-from ...coercion import has_url, media_values
-from ...common.pages import BYTES_PER_BATCH, PageBatch, Tags, guarded
-from ...compat.querysets import unsliced
-from ...core.values import Value
-from ..keys import Key
-from ..rows import RowFinder, model_of
-from .sources import (
+from ..coercion import has_url, media_values
+from ..common.pages import BYTES_PER_BATCH, PageBatch, Tags, guarded
+from ..compat.querysets import unsliced
+from ..core.values import Value
+from .keys import Key
+from .media_sources import (
+    KINDS,
     MARKUP_BYTES,
-    Allowance,
     Attached,
     MediaRows,
-    TooManyRows,
+    columns_of,
     declared_media,
     declared_sources,
     within,
 )
+from .rows import Allowance, RowFinder, in_parts, model_of
 
-_PLAIN = {str, type(None)}
+_PLAIN = {str, type(None), int, float, bool, date, datetime, timedelta}
 
 
-def plain_media(kind: str, give: Callable[[], Any], origin: str) -> list[object]:
+def plain_media(kind: str, give: Callable[[Any], Any], item: object, origin: str) -> list[object]:
     """Call `give`, and resolve its lazy strings and files while the page's language is active."""
     found: list[object] = []
-
-    def collect() -> None:
-        given = give()
-        is_one = isinstance(given, Mapping | Value | str | Promise) or has_url(given)
-        for each in [given] if is_one else given or ():
-            if type(each) is dict and _PLAIN.issuperset(map(type, each.values())):
-                found.append(each)
-            elif (value := guarded(_plain, kind, each, origin)) is not None:
-                found.append(value)
-
-    if failure := guarded(collect):
+    if failure := guarded(_collect, found, kind, give, item, origin):
         found.append(failure)
     return found
+
+
+def _collect(
+    found: list[object], kind: str, give: Callable[[Any], Any], item: object, origin: str
+) -> None:
+    given = give(item)
+    if type(given) is not list and (
+        isinstance(given, Mapping | Value | str | Promise) or has_url(given)
+    ):
+        given = [given]
+    for each in given or ():
+        if type(each) is dict and _PLAIN.issuperset(map(type, each.values())):
+            found.append(each)
+        elif (value := guarded(_plain, kind, each, origin)) is not None:
+            found.append(value)
 
 
 def _plain(kind: str, given: object, origin: str) -> object:
@@ -100,18 +105,25 @@ class Owners:
 class SectionMedia:
     """The media of a section's rows, from all their sources. It serves one build."""
 
-    def __init__(self, given: Mapping[str, object], items: object, origin: str) -> None:
-        """`given` has the section's `images` and `videos`."""
+    def __init__(
+        self, sitemap: object, items: object, origin: str, stand_ins: Mapping[str, Any]
+    ) -> None:
         self._origin = origin
         self._model = model_of(items)
         self._items: Any = unsliced(items) if isinstance(items, QuerySet) else items
-        self._declared = cache(partial(declared_sources, given, self._items))
+        self._declared = cache(partial(declared_sources, sitemap, self._items))
         self._attached = cache(Attached)
-        self._methods = {kind: each for kind, each in given.items() if declared_media(each) is None}
+        self._images_by_key = getattr(sitemap, "_images_by_key", None)
+        """Takes the keys of many rows, and gives a key, a URL and a title for each image."""
+        self.methods: dict[str, Callable[[Any], Any]] = {}
+        for kind in KINDS:
+            given = stand_ins.get(kind, getattr(sitemap, kind, None))
+            if declared_media(given) is None:
+                self.methods[kind] = given if callable(given) else partial(_constant, given)
 
     def may_apply(self, items: Iterable[object] = ()) -> bool:
         """Tell whether any of the section's rows, or of these further items, may have media."""
-        if self._methods or self._declared(()) or self._model is None:
+        if self.methods or self._images_by_key or self._declared(()) or self._model is None:
             return True
         others = [kind for kind in set(map(type, items)) if issubclass(kind, Model)]
         return any(map(self._attached, [self._model, *others]))
@@ -131,34 +143,28 @@ class SectionMedia:
             for source in declared if model is self._model else ():
                 rows = self._items.filter(**within("pk", span) or {"pk__in": keys})
                 fetched.append(source.fetch(rows, allowance, span))
+            if self._images_by_key and model is self._model:
+                images = columns_of(["key", "loc", "title"], list(self._images_by_key(keys)))
+                fetched.append(MediaRows("images", model, images.pop("key"), images))
             fetched += self._attached(model).fetch(keys, allowance)
         return fetched
 
-    def add_to(
-        self, batch: PageBatch, owners: Owners, *, is_a_range: bool = False
-    ) -> Iterator[PageBatch]:
+    def add_to(self, batch: PageBatch, owners: Owners) -> Iterator[PageBatch]:
         """Fetch and add the media, for as many pages at a time as memory allows."""
-        pages = len(batch.locations)
-        if not pages:
-            yield batch
-        start, size = 0, pages
-        while start < pages:
-            stop = min(start + size, pages)
-            some, allowance = owners.part(start, stop), Allowance(is_bounded=size > 1)
-            try:
-                fetched = self.fetch(some.keys_by_model(), some.languages, allowance, is_a_range)
-            except TooManyRows:
-                size = max(1, size // 4)
-                continue
-            yield from self.add_fetched(batch.part(start, stop), some, fetched)
-            start, fetched = stop, []
+
+        def fetch(start: int, stop: int, allowance: Allowance) -> Iterator[PageBatch]:
+            some = owners.part(start, stop)
+            fetched = self.fetch(some.keys_by_model(), some.languages, allowance, is_a_range=False)
+            return self.add_fetched(batch.part(start, stop), some, fetched)
+
+        return in_parts(len(batch.locations), fetch) if batch.locations else iter([batch])
 
     def add_fetched(
         self, batch: PageBatch, owners: Owners, fetched: Sequence[MediaRows]
     ) -> Iterator[PageBatch]:
         """Add these media and those of the methods. Heavy media cut the batch into parts."""
         sources = [(each, owners.positions_in(each)) for each in fetched if each.owners]
-        if not (batch.locations and (sources or self._methods)):
+        if not (batch.locations and (sources or self.methods)):
             yield batch
             return
         sizes = [0] * len(batch.locations)
@@ -169,45 +175,50 @@ class SectionMedia:
         start = 0
         while start < len(sizes):
             stop = min(len(sizes), bisect_left(before, before[start] + BYTES_PER_BATCH))
-            tags = []
-            if self._methods:
-                given = self._call_until_full(owners, range(start, stop), sizes)
-                stop = start + len(given)
-                tags = [Tags(kind, *_flat([page[kind] for page in given])) for kind in given[0]]
+            tags: list[Tags] = []
+            if self.methods:
+                tags, stop = self._call_until_full(owners, start, stop, sizes)
             for source, positions in sources:
-                pages, rows = _flat(positions[start:stop])
-                tags.append(Tags(source.kind, pages, source.table(rows), source.are_attached))
+                rows: Any = Tags.by_page(source.kind, positions[start:stop])
+                tags.append(
+                    Tags(source.kind, rows.pages, source.table(rows.values), source.are_attached)
+                )
             part = batch.part(start, stop)
             yield replace(part, tags=[*part.tags, *tags])
             start = stop
 
     def _call_until_full(
-        self, owners: Owners, pages: range, sizes: Sequence[int]
-    ) -> list[dict[str, list[object]]]:
-        """Call images() and videos() for these pages, until they fill a batch."""
-        given, total = [], 0
-        for page in pages:
+        self, owners: Owners, start: int, stop: int, sizes: Sequence[int]
+    ) -> tuple[list[Tags], int]:
+        """Call images() and videos() until the pages fill a batch. Also return where that ends."""
+        given: dict[str, list[list[object]]] = {kind: [] for kind in self.methods}
+        total = 0
+        for page in range(start, stop):
             item, language = owners.items[page], owners.languages[page]
-            with translation.override(language) if language else nullcontext():
-                given.append({kind: self._call(kind, item) for kind in self._methods})
-            total += sizes[page] + sum(map(_size, chain.from_iterable(given[-1].values())))
+            for kind, method in self.methods.items():
+                if item is None:
+                    values = []
+                elif language is None:
+                    values = plain_media(kind, method, item, self._origin)
+                else:
+                    with translation.override(language):
+                        values = plain_media(kind, method, item, self._origin)
+                given[kind].append(values)
+                total += sum(map(_size, values))
+            total += sizes[page]
             if total >= BYTES_PER_BATCH:
                 break
-        return given
+        return [Tags.by_page(kind, by_page) for kind, by_page in given.items()], page + 1
 
-    def _call(self, kind: str, item: object) -> list[object]:
-        if item is None:
-            return []
-        method = self._methods[kind]
-        return plain_media(kind, lambda: method(item) if callable(method) else method, self._origin)
+
+def _constant(value: object, item: object) -> object:
+    return value
 
 
 def _size(value: object) -> int:
-    fields = value if isinstance(value, dict) else getattr(value, "__dict__", {})
-    return MARKUP_BYTES + sum([len(text) for text in fields.values() if type(text) is str])
-
-
-def _flat(by_page: Sequence[Sequence[Any]]) -> tuple[list[int], list[Any]]:
-    """Return the page of each value, and the values."""
-    pages = [page for page, values in enumerate(by_page) for _ in values]
-    return pages, list(chain.from_iterable(by_page))
+    fields = value if type(value) is dict else getattr(value, "__dict__", {})
+    size = MARKUP_BYTES
+    for text in fields.values():
+        if type(text) is str:
+            size += len(text)
+    return size

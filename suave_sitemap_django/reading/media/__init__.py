@@ -1,1 +1,0 @@
-"""Images and videos: from methods, from Media declarations and from attachments."""
