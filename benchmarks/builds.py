@@ -6,7 +6,7 @@ from unittest import mock
 from django.core.management import call_command
 from django.db.models.functions import Reverse
 
-from suave_sitemap_django.publishing import jobs
+from suave_sitemap_django.building import jobs
 
 from . import data
 from .measuring import build, publish, timed, unpublish
@@ -28,7 +28,7 @@ def with_scans(urls):
 
 def nothing_changed(urls, **expected):
     publish()
-    with mock.patch.object(jobs, "render", wraps=jobs.render) as render:
+    with mock.patch.object(jobs, "make_writer", wraps=jobs.make_writer) as render:
         figures = timed(lambda: build(written=0))
     verify(shards(), urls, **expected)
     return figures | {"ranges rendered": render.call_count}

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from django.conf import settings
 
+from suave_sitemap_django import build as _engine  # noqa: F401 - no time includes an import
 from suave_sitemap_django.api import build_sitemaps
 from suave_sitemap_django.models import (
     DailyCount,
@@ -22,7 +23,6 @@ from suave_sitemap_django.models import (
     Shard,
     SiteIndex,
 )
-from suave_sitemap_django.publishing import running  # noqa: F401 - no time includes an import
 
 from .sitemaps import SECTION, live_products
 

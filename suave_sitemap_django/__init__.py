@@ -1,3 +1,3 @@
 """Valid, incremental, crash-safe sitemaps for large Django sites."""
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"

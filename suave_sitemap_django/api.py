@@ -1,34 +1,18 @@
-"""Build sitemaps from code, and say what has changed.
-
-A project's models and views import this module, so the code that builds is loaded on first use.
-"""
-
-from __future__ import annotations
+"""Build sitemaps from code, and say what has changed."""
 
 import time
-from collections.abc import Iterable
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterable
+from typing import Any
 
 from django.db import router
 from django.db.models import Model
 
+from .building.report import BuildReport, Outcome, SectionReport
 from .conf.sites import check_known, project
 from .core import metrics
 from .core.errors import SitemapCode, SitemapError
 from .live import recording
 from .live.recording import Objects
-
-if TYPE_CHECKING:
-    from .publishing.report import BuildReport, Outcome, SectionReport
-    from .publishing.section import Progress
-else:
-
-    def __getattr__(name):
-        if name not in __all__:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(import_module(".publishing.report", __package__), name)
-
 
 __all__ = [
     "BuildReport",
@@ -41,7 +25,7 @@ __all__ = [
 
 
 def mark_changed(*objects: Model | tuple[type[Model], object], site: str | None = None) -> None:
-    """Have the next build publish these objects. One INSERT, in the caller's transaction."""
+    """Have the next build publish these objects. It writes in the caller's transaction."""
     if site is not None and not project().sites_callable:
         check_known("site", [site], project().fixed_sites.names)
     recording.save_with_edits(recording.marks_for(objects, site), map(_database_of, objects))
@@ -64,20 +48,18 @@ def build_sitemaps(
     strict: bool = False,
     workers: int = 1,
     celery: bool = False,
-    progress: Progress = lambda site, section, done, total: None,
+    progress: Callable[[str, str, int, int], None] = lambda site, section, done, total: None,
 ) -> BuildReport:
     """Publish what changed. A section that fails does not raise: see the report's `ok`."""
-    from .publishing.running import choose_runner, refusal, start_build
-    from .publishing.section import Options
+    # Only now, since a project's models import this module, and most processes never build.
+    from .build import start_build
+    from .building.context import Options
 
     started = time.perf_counter()
     try:
-        runner = choose_runner(workers, celery, dry_run=dry_run)
-        options = Options(force, dry_run, strict, runner, progress)
         names = [sections] if isinstance(sections, str) else sections
         names = None if names is None else list(names)
-        if pending and (names, objects, site) != (None, None, None):
-            raise refusal("pending publishes every mark, so it takes no sections, objects or site.")
+        options = Options(force, dry_run, strict, workers, celery, progress)
         report = start_build(names, objects, pending, site, options)
     except BaseException as error:
         metrics.BUILD.record(time.perf_counter() - started, metrics.type_of(error))

@@ -11,7 +11,7 @@ from . import api
 if find_spec("celery"):
     from celery import shared_task
 
-    from .publishing.runners.celery import build_range
+    from .building.celery import build_range
 
     __all__ = ["build_range", "build_sitemaps"]
 

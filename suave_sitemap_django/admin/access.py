@@ -20,7 +20,7 @@ from ..conf.sites import project
 from ..models.family import parents_of
 from ..models.state import state_database, tenant_of_shared_tables
 from ..published.site import PublishedSite
-from ..publishing.diagnosis import SITES_OPENED
+from ..status.health import SITES_OPENED
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
 
-from ..models import DailyCount, Section, SharpFall
-from ..publishing.falls import DAYS_KEPT, day_of
+from ..building.falls import day_of
+from ..building.troubles import DAYS_KEPT
+from ..core.errors import SitemapCode
+from ..models import DailyCount, Section, Trouble
 
 _WIDTH, _HEIGHT = 360, 90  # of the plot, inside the template's viewBox
 
@@ -15,7 +17,7 @@ _WIDTH, _HEIGHT = 360, 90  # of the plot, inside the template's viewBox
 class Day:
     day: date
     pages: int
-    falls: Sequence[SharpFall]
+    falls: Sequence[dict[str, object]]
     x: int
 
 
@@ -50,14 +52,15 @@ def charts_of(sections: Sequence[Section], now: float) -> list[Chart]:
     for row in DailyCount.objects.filter(section__in=sections, day__lte=today).order_by("day"):
         counts[row.section_id][max(row.day, start)] = row.urls
     falls = defaultdict(list)
-    for fall in SharpFall.objects.filter(section__in=sections).order_by("pk"):
-        falls[fall.section_id, day_of(fall.time)].append(fall)
+    alarms = Trouble.objects.filter(code=SitemapCode.SHRANK.value).order_by("pk")
+    for fall in alarms.filter(site__in={each.site_id for each in sections}):
+        falls[fall.site, fall.section, day_of(fall.since)].append(fall.details)
 
     def chart(section: Section) -> Chart:
-        days = [
-            Day(day, pages, falls[section.pk, day], (day - start).days * _WIDTH // DAYS_KEPT)
-            for day, pages in (counts[section.pk] | {today: section.urls}).items()
-        ]
+        days = []
+        for day, pages in (counts[section.pk] | {today: section.urls}).items():
+            x = (day - start).days * _WIDTH // DAYS_KEPT
+            days.append(Day(day, pages, falls[section.site_id, section.label, day], x))
         return Chart(section, start, days)
 
     return list(map(chart, sections))

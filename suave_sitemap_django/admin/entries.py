@@ -18,7 +18,7 @@ from ..core import SitemapError, SitemapUrl
 from ..core.rewriting import WholeEntry
 from ..models import Shard
 from ..published.shard_file import ShardFile, parse_line, url_in
-from ..publishing.diagnosis import WAIT_SECONDS
+from ..status.served import WAIT_SECONDS
 from ..storage.shards import open_storage
 from .display import Link
 

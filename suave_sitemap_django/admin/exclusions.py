@@ -22,14 +22,17 @@ from django.utils.text import Truncator
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
+from ..building.exclusions import Exclusions, excluded_object, object_name
+from ..building.history import recent_builds
+from ..common.pages import RowRef
 from ..conf.patterns import Pattern, Patterns, parse_pattern
 from ..conf.settings import Site
 from ..core import SitemapError
 from ..models import Exclusion, Shard
 from ..models.family import content_types_of, key_as_text
 from ..models.state import state_database
-from ..publishing.diagnosis import is_missing, running_watcher
-from ..publishing.history import recent_builds
+from ..status.health import running_watcher
+from ..status.served import is_missing
 from ..templatetags.suave_sitemap_admin import when
 from .access import NamedObject, admin_url, is_from_a_tenant, may, name_object
 from .display import Link
@@ -95,8 +98,16 @@ def exclusions_of(
     return found
 
 
-def excluded_objects() -> QuerySet[Exclusion]:
-    return _stored().exclude(content_type=None)
+def object_exclusions_at(site: Site, urls: Sequence[str]) -> list[Exclusion]:
+    """Find the exclusions of the objects for which builds have found any of these URLs."""
+    recorded = Exclusions().recorded_urls(site.name)
+    names = {name for name, own in recorded.items() if not own.isdisjoint(urls)}
+    found = []
+    for each in _stored().exclude(content_type=None) if names else ():
+        target = excluded_object(each.content_type_id or 0, each.object_id)
+        if target and object_name(RowRef(target[0]._meta.label, target[1])) in names:
+            found.append(each)
+    return found
 
 
 def _stored() -> QuerySet[Exclusion]:

@@ -11,6 +11,11 @@ from django.utils import translation
 from django.utils.text import capfirst
 from django.utils.translation import gettext
 
+from ..building.bounds import positions_holding, select_row
+from ..building.exclusions import Exclusions
+from ..building.jobs import make_writer
+from ..building.ranges import RangeData, load_ranges, shards_of
+from ..building.report import label_of
 from ..coercion import absolute_url
 from ..common.database import savepoints
 from ..common.pages import Problem, guarded
@@ -23,15 +28,13 @@ from ..core.urls import normalize_url
 from ..models import Exclusion, Mark, Section, Shard
 from ..models.family import key_as_text, root_of
 from ..published.shard_file import ShardFile, url_in
-from ..publishing.diagnosis import UNPUBLISHED, WAIT_SECONDS
-from ..publishing.exclusions import StoredExclusions
-from ..publishing.ranges import RangeData, load_ranges, positions_holding, select_row, shards_of
-from ..publishing.render import Document, render
-from ..publishing.report import label_of
 from ..reading.declarations import InLanguage
 from ..reading.reader import Reader, Selection, open_reader
 from ..reading.sections import instantiate, is_declaration, limited_to, with_methods
-from ..writing.exclusions import Exclusions
+from ..status.health import UNPUBLISHED
+from ..status.served import WAIT_SECONDS
+from ..writing.documents import Document, Documents
+from ..writing.problems import ProblemLog
 from .entries import Entry, Place, entries_in, with_key
 from .exclusions import exclusions_of
 from .problems import ExplainedProblem, stored_problems
@@ -80,9 +83,14 @@ def listing_of(instance: Model, site: Site, section: Section) -> Listing:
     published = _published_entries(instance, site, section, preview)
     exclusions = exclusions_of(site, preview.urls, instance)
     problems = preview.problems if section.key_kind else _stored_problems(instance, section)
-    if preview.lines is not None:
+    if any(each.content_type_id for each in exclusions):
+        coming, problems = [], ()
+    elif preview.lines is not None:
+        excluded = Exclusions().of_site(site).matching(preview.urls)
+        problems = [each for each in problems if each.url not in excluded]
         places = {entry.link.url: entry.place for entry in published}
         coming = [Entry(line, places.get(url_in(line))) for line in preview.lines]
+        coming = [entry for entry in coming if entry.link.url not in excluded]
     else:
         coming = [] if exclusions else published
     if coming:
@@ -113,7 +121,7 @@ def _verdict_if_coming(coming: list[Entry], published: list[Entry]) -> str:
 
 def preview_of(instance: Model, site: Site, section: Section) -> Preview | None:
     """Read an object as a build would. Return None if the section has left the settings."""
-    (ranges,), stored = load_ranges([section]), StoredExclusions()
+    (ranges,) = load_ranges([section])
     with site_context(site, from_primary=True), savepoints():
         source = site.sections().get(section.label)
         if source is None:
@@ -121,10 +129,9 @@ def preview_of(instance: Model, site: Site, section: Section) -> Preview | None:
         if not (section.key_kind or section.is_news):  # to open it may be to load all its rows
             return Preview(_likely_urls(instance, site, source), ranges)
         reader = open_reader(site, source, project().fixed_sites.has_host)
-        exclusions = stored.of_section(reader)
         if reader.is_news:
             urls = _likely_urls(instance, site, source)
-            stories, _ = _render(reader, exclusions, reader.select(None, None, None))
+            stories, _ = _render(reader, reader.select(None, None, None))
             why_not = _failed_condition(instance, instantiate(source, site).items()) or gettext(
                 "Not listed. This section takes only the articles of the last two days."
             )
@@ -134,10 +141,8 @@ def preview_of(instance: Model, site: Site, section: Section) -> Preview | None:
         if ranges and keys.kind == section.key_kind:
             places = positions_holding(keys, ranges, [keys.dump(instance.pk)])
             ranges = [ranges[at] for at in sorted(places)]
-        lines, problems = _render(reader, Exclusions(), select_row(reader, keys, instance.pk))
+        lines, problems = _render(reader, select_row(reader, keys, instance.pk))
         urls = list(map(url_in, lines)) or _likely_urls(instance, site, source)
-        if exclusions:
-            lines, problems = _render(reader, exclusions, select_row(reader, keys, instance.pk))
         why_not = "" if lines else _failed_condition(instance, keys.queryset)
         why_not = why_not or gettext(
             "Not listed, since this section does not take it. A developer can say which it takes."
@@ -145,14 +150,16 @@ def preview_of(instance: Model, site: Site, section: Section) -> Preview | None:
         return Preview(urls, ranges, lines, problems, why_not)
 
 
-def _render(
-    reader: Reader, exclusions: Exclusions, selection: Selection
-) -> tuple[list[bytes], list[Problem]]:
+def _render(reader: Reader, selection: Selection) -> tuple[list[bytes], list[Problem]]:
     """Return the entries of the selected rows, and those rows' problems."""
     documents: list[Document] = []
-    faults = render(reader, exclusions, selection, {}, documents.append, lambda batch, tally: None)
+    files, log = Documents(documents.append, reader.max_urls, None), ProblemLog()
+    writer = make_writer(reader, files, log)
+    for batch in selection.batches():
+        writer.write(batch)
+    files.close()
     lines = [line for each in documents for line in ShardFile(b"".join(each.pieces)).lines]
-    return lines, [each for each in faults.problems if each.pk is not None]
+    return lines, [each for each in log.problems if each.pk is not None]
 
 
 def _failed_condition(instance: Model, items: object) -> str:
@@ -230,7 +237,7 @@ def _published_entries(
 
 
 def _is_the_only_edit(instance: Model, key: str) -> bool:
-    labels = [root_of(instance._meta.model)._meta.label, Exclusion._meta.label]
+    labels = [root_of(instance._meta.model)._meta.label, Mark.EVERY_MODEL]
     waiting = Mark.objects.filter(model__in=labels).values_list("key", flat=True)
     return list(waiting.distinct()[:2]) == [key]
 
@@ -245,7 +252,7 @@ def _urls_in(ranges: Sequence[RangeData], site: Site, section: Section) -> set[s
             bounds = [
                 None if end is None else reader.keys.load(end) for end in (each.lower, each.upper)
             ]
-            lines, _ = _render(reader, Exclusions(), reader.select(bounds[0], bounds[1], None))
+            lines, _ = _render(reader, reader.select(bounds[0], bounds[1], None))
             urls.update(map(url_in, lines))
     return urls
 

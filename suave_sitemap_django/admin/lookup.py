@@ -10,25 +10,23 @@ from django.contrib.admin import AdminSite
 from django.http import HttpRequest
 from django.utils.translation import gettext
 
-from ..common.pages import Failure, guarded
 from ..conf.settings import MAIN_SITE
 from ..conf.sites import project
 from ..core import SitemapError
-from ..models import Exclusion, Mark, PageChange, SiteIndex
+from ..models import Exclusion, Mark, PageChange, Trouble
 from ..published.site import PublishedSite
-from ..publishing.diagnosis import Trouble, is_missing, live_sections, stored_troubles
-from ..templatetags.suave_sitemap_admin import in_epoch_seconds, when
-from .access import shares_objects, site_of_request
+from ..status.served import Served, is_missing, live_sections
+from ..status.wording import HOLDING_EDITS_UP, Notice, notices_of
+from ..templatetags.suave_sitemap_admin import when
+from .access import site_of_request
 from .display import Link
 from .entries import Entry, entries_in, read_each, route_of, with_key
-from .exclusions import excluded_objects, exclusions_of, url_to_leave_out
-from .panel import Panel
-from .problems import ExplainedProblem, StoredProblem, explain_problems, stored_problems
+from .exclusions import exclusions_of, object_exclusions_at, url_to_leave_out
+from .problems import ExplainedProblem, explain_problems, stored_problems
 from .spellings import Pasted, below
 
 _MOST_SHOWN = 10
 _CHANGES_SHOWN = 50
-_EXCLUDED_OBJECTS_TRIED = 30
 _KEY = re.compile(r"[0-9a-f]{8}-[0-9a-f-]{27}|[0-9]+(?=$|[-.])")
 """A UUID or a number, at the start of a part of a path."""
 
@@ -159,64 +157,23 @@ class Lookup:
     @cached_property
     def exclusions(self) -> list[Exclusion]:
         urls = [entry.link.url for entry in self.entries] or self._urls
-        found = exclusions_of(self._site, urls)
-        may_be_new = Mark.objects.filter(model=Exclusion._meta.label).exists()
-        if (may_be_new or not self.entries) and shares_objects(self._request, self._site):
-            found += islice(self._excluded_objects_at(urls), 1)
-        return found
-
-    def _excluded_objects_at(self, urls: list[str]) -> Iterator[Exclusion]:
-        """Yield the exclusions of objects with these URLs. Only the likeliest objects are read."""
-        keys = {*self._pasted.segments, *re.findall("[0-9]+", self._pasted.path)}
-        removed = in_epoch_seconds(self._removal.time) if self._removal else float("inf")
-
-        def unlikeliness(each: Exclusion) -> tuple[bool, bool, int]:
-            return each.object_id not in keys, in_epoch_seconds(each.created) > removed, -each.pk
-
-        for each in sorted(excluded_objects(), key=unlikeliness)[:_EXCLUDED_OBJECTS_TRIED]:
-            instance = guarded(getattr, each, "content_object")
-            if instance is not None and not isinstance(instance, Failure):
-                addresses = Panel(self._request, self._admin_site, instance).addresses()
-                if set(addresses).intersection(urls):
-                    yield each
+        return exclusions_of(self._site, urls) + object_exclusions_at(self._site, urls)
 
     @cached_property
     def problems(self) -> list[ExplainedProblem]:
         urls = {entry.link.url for entry in self.entries}
         found = (
             problem
-            for section, problem in stored_problems(live_sections().filter(site=self._site.name))
-            if (problem.get("url") in urls if urls else self._was_left_out_by(section, problem))
+            for _, problem in stored_problems(live_sections().filter(site=self._site.name))
+            if problem.get("url") in (urls or self._urls)
         )
         distinct = {(each["pk"], each["reason"]): each for each in islice(found, _MOST_SHOWN)}
         return explain_problems(self._request, self._admin_site, self._site, distinct.values())
 
-    def _was_left_out_by(self, section: int, problem: StoredProblem) -> bool:
-        """Tell whether a problem is this page's. A row that was left out has no URL on record.
-
-        The path must hold the row's key, or end with a value that the error quotes. And the part
-        before that must be where the section's pages are.
-        """
-        segments, reason = self._pasted.segments, problem["reason"] or ""
-        for at, segment in enumerate(() if problem.get("url") else segments):
-            quoted = repr("/".join(segments[at:]))
-            if problem["pk"] == segment or any(quoted + end in reason for end in ",)}"):
-                folder = segments[:at]
-                is_in_the_error = bool(folder) and f"'{'/'.join(folder)}/" in reason
-                if is_in_the_error or self._lists_pages_in(section, folder, segment.isdigit()):
-                    return True
-        return False
-
-    def _lists_pages_in(self, section: int, folder: list[str], is_numbered: bool) -> bool:
-        loc = below(folder) + (b"/[0-9]" if is_numbered else b"/") + b"[^<]*+"
-        files = read_each(list(self._published.shards().filter(section=section)[:1]))
-        return any(not isinstance(f, SitemapError) and any(f.search(loc)) for _, f in files)
-
-    def troubles(self) -> list[Trouble]:
+    def troubles(self) -> list[Notice]:
         """Report what keeps the site's edits from being published."""
-        name = self._site.name
-        sections, sites = live_sections().filter(site=name), SiteIndex.objects.filter(name=name)
-        return stored_troubles(sections, sites)[:_MOST_SHOWN]
+        rows = Trouble.objects.filter(site=self._site.name, ended=None, code__in=HOLDING_EDITS_UP)
+        return notices_of(rows.order_by("pk"), Served())[:_MOST_SHOWN] if rows.exists() else []
 
     @property
     def leave_out_url(self) -> str:

@@ -15,13 +15,11 @@ from django.template.response import TemplateResponse
 
 from ..common.database import savepoints
 from ..conf.settings import Site
-from ..core import SitemapUrl
 from ..core.errors import describe
 from ..models import Exclusion, Section
 from ..models.family import root_of
-from ..publishing.diagnosis import live_sections
+from ..status.served import live_sections
 from .access import may, sites_sharing_objects
-from .entries import Entry
 from .exclusions import url_to_leave_out
 
 if TYPE_CHECKING:
@@ -80,19 +78,6 @@ class Panel:
         except ValueError:  # a manifest of static files that lacks our stylesheet
             logger.exception("Could not show the sitemap's panel. Has collectstatic been run?")
             return ""
-
-    def addresses(self) -> list[str]:
-        """Return the URLs that the sections give the stored object, also if it is excluded."""
-        from .listing import preview_of
-
-        return [url for each in self._in_each_section(preview_of)[0] for url in each.urls]
-
-    def next_entries(self) -> list[SitemapUrl]:
-        """Return what the next build would write for the object, where that can be told."""
-        from .listing import preview_of
-
-        previews, _ = self._in_each_section(preview_of)
-        return [Entry(line).url for each in previews for line in each.lines or ()]
 
     def _in_each_section(
         self, read: Callable[[Model, Site, Section], T | None]

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from itertools import chain
 
 from django.apps import apps
 from django.contrib.admin import AdminSite
@@ -10,12 +9,12 @@ from django.db.models import QuerySet
 from django.http import HttpRequest
 from django.utils.translation import gettext, gettext_lazy
 
+from ..building.ranges import excluded_from_json
 from ..common.pages import Failure, Problem, guarded
 from ..conf.settings import Site
 from ..core.errors import SitemapCode
 from ..core.urls import normalize_url
-from ..models import KeyRange, Section
-from ..publishing.diagnosis import UNPUBLISHED
+from ..models import KeyRange, Section, Trouble
 from .access import NamedObject, name_by_key, name_object, shares_objects
 from .display import Link
 
@@ -47,7 +46,7 @@ class ExplainedProblem:
     @property
     def advice(self) -> str:
         problem = self.problem
-        if problem.url:
+        if problem.url and not problem.is_left_out:
             part = _FAULTY_PARTS.get(problem.code, gettext("one of its details"))
             return gettext(
                 "Builds list this page, but cannot use %(part)s as it is. That lasts until it is "
@@ -86,20 +85,19 @@ def stored_problems(sections: QuerySet[Section]) -> Iterator[tuple[int, StoredPr
     It loads a few ranges at a time. A pooler breaks iterator()'s cursor, and MySQL runs out of
     memory when it sorts large JSON.
     """
-    failed = sections.filter(outcome__in=UNPUBLISHED).values_list("pk", "unpublished_problems")
+    keys = {(site, label): pk for pk, site, label in sections.values_list("pk", "site", "label")}
+    troubles = Trouble.objects.filter(ended=None, site__in=sections.values("site"))
+    for site, label, problems in troubles.values_list("site", "section", "problems"):
+        if (site, label) in keys:
+            yield from ((keys[site, label], each) for each in problems)
     ranges = KeyRange.objects.filter(section__in=sections, problem_count__gt=0)
     pks = list(ranges.order_by("pk").values_list("pk", flat=True))
-    batches = (
-        KeyRange.objects.filter(pk__in=pks[start : start + _RANGES_PER_QUERY])
-        for start in range(0, len(pks), _RANGES_PER_QUERY)
-    )
-    published = (
-        (section, problems)
-        for batch in batches
-        for _, section, problems in sorted(batch.values_list("pk", "section", "problems"))
-    )
-    for section, problems in chain(failed, published):
-        yield from ((section, each) for each in problems)
+    for start in range(0, len(pks), _RANGES_PER_QUERY):
+        batch = KeyRange.objects.filter(pk__in=pks[start : start + _RANGES_PER_QUERY])
+        columns = ("pk", "section", "problems", "excluded")
+        for _, section, problems, excluded in sorted(batch.values_list(*columns)):
+            hidden = excluded_from_json(excluded)[0].problem_positions
+            yield from ((section, each) for at, each in enumerate(problems) if at not in hidden)
 
 
 def explain_problems(

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import timedelta
+from http import HTTPStatus
 from typing import TYPE_CHECKING, Any
 
 import django
@@ -26,25 +27,18 @@ from django.views.decorators.http import require_POST
 from pydantic import ValidationError
 
 from ..api import build_sitemaps
+from ..building.history import recent_builds
+from ..building.report import label_of
 from ..common.pages import printable
 from ..conf.settings import ConfigurationError
 from ..core import SitemapCode, SitemapError
-from ..models import Build, Exclusion, Mark, PageChange, Section, Shard, SiteIndex
+from ..models import Build, Exclusion, Mark, PageChange, Section, Shard, SiteIndex, Trouble
 from ..models.state import database_time
 from ..published.shard_file import ShardFile
 from ..published.site import PublishedSite
-from ..publishing.diagnosis import (
-    MAX_AGE,
-    UNPUBLISHED,
-    WAIT_SECONDS,
-    Diagnosis,
-    live_sections,
-    running_watcher,
-    stored_troubles,
-)
-from ..publishing.falls import standing_falls
-from ..publishing.history import recent_builds
-from ..publishing.report import label_of
+from ..status.health import MAX_AGE, UNPUBLISHED, Health, running_watcher
+from ..status.served import WAIT_SECONDS, Served, live_sections
+from ..status.wording import DISMISSIBLE, named, notices_of
 from .access import admin_url, is_from_a_tenant, may
 from .chart import charts_of
 from .display import Link, Pager
@@ -101,27 +95,34 @@ class StatusAdmin(_ModelAdmin):
         self, request: HttpRequest, extra_context: dict[str, Any] | None = None
     ) -> TemplateResponse:
         self._require(request)
-        diagnosis, search = Diagnosis(self.stale_after.total_seconds()), _parameter(request, "q")
+        health, search = Health(self.stale_after.total_seconds()), _parameter(request, "q")
         sections = Pager.of(request, "p", _sections_matching(search), _ROWS_PER_PAGE)
         sites = list(SiteIndex.objects.exclude(host="")[:2])
         published = _published_site(sites[0]) if len(sites) == 1 else None
-        falls = diagnosis.falls.values(
-            *("pk", "counted", "highest", "left", "time"),
-            *("section", "section__label", "section__site", "section__site__host"),
-        )
+        notices = notices_of(health.troubles, health.served)
+        builds = Pager.of(request, "builds", health.builds, _SHORT_LIST)
+        begun = Trouble.objects.filter(build_id__in=[each.pk for each in builds.page])
+        errors = dict(begun.exclude(reason="").order_by("-pk").values_list("build_id", "reason"))
         context = {
-            "diagnosis": diagnosis,
-            "now": diagnosis.now,
-            "troubles": Pager.of(request, "troubles", diagnosis.troubles, _SHORT_LIST),
-            "falls": list(falls),
+            "health": health,
+            "now": health.now,
+            "troubles": Pager.of(request, "troubles", notices, _SHORT_LIST),
+            "falls": [
+                (each, named(each, health.served))
+                for each in health.falls
+                if each.code == SitemapCode.SHRANK
+            ],
+            "not_served": {e.row.pk for e in health.stale if e.row and not e.is_served},
+            "sites_without_pages": health.index_statuses.count(HTTPStatus.NOT_FOUND),
             "totals": _totals(),
             "published": published,
             "has_many_sites": len(sites) > 1,
             "search": search,
             "sections": sections,
-            "charts": charts_of(list(sections.page), diagnosis.now),
+            "charts": charts_of(list(sections.page), health.now),
             "waiting": list(_waiting_edits()),
-            "builds": Pager.of(request, "builds", diagnosis.builds, _SHORT_LIST),
+            "builds": builds,
+            "builds_with_errors": [(each, errors.get(each.pk, "")) for each in builds.page],
             "may_build": _has_permission(request, "build_sitemaps"),
             "may_dismiss": _has_permission(request, "dismiss_sharp_fall"),
             "is_overview": True,
@@ -169,8 +170,10 @@ class StatusAdmin(_ModelAdmin):
 
     def section_view(self, request: HttpRequest, pk: int) -> TemplateResponse:
         self._require(request)
-        rows, now = live_sections().filter(pk=pk), database_time()
-        section = get_object_or_404(rows)
+        section, now = get_object_or_404(live_sections(), pk=pk), database_time()
+        troubles = Trouble.standing(now).filter(site=section.site_id)
+        troubles = troubles.filter(section__in=["", section.label]).order_by("pk")
+        troubles = troubles.exclude(code=SitemapCode.SHRANK.value)
         published = _published_site(section.site)
         site = published.site if published else None
         problems = Pager.of(request, "problems", section_problems(section), _ROWS_PER_PAGE)
@@ -178,7 +181,8 @@ class StatusAdmin(_ModelAdmin):
         context = {
             "section": section,
             "now": now,
-            "troubles": stored_troubles(rows, SiteIndex.objects.filter(name=section.site_id)),
+            "troubles": notices_of(troubles, Served()),
+            "traceback": next(filter(None, troubles.values_list("traceback", flat=True)), ""),
             "charts": charts_of([section], now),
             "shards": Pager.of(request, "shards", shards, _ROWS_PER_PAGE),
             "problem_pager": problems,
@@ -216,7 +220,8 @@ class StatusAdmin(_ModelAdmin):
     def build_view(self, request: HttpRequest) -> HttpResponse:
         self._require(request, "build_sitemaps")
         is_quick = _seconds_of_a_full_build() < QUICK_BUILD_SECONDS
-        level, message = _build_here() if is_quick else _build_later()
+        is_strict = Trouble.are_edits_withheld()
+        level, message = _build_here(is_strict) if is_quick else _build_later(is_strict)
         return self._finish(request, gettext("Build now"), message, level)
 
     def dismiss_view(self, request: HttpRequest) -> HttpResponse:
@@ -226,10 +231,12 @@ class StatusAdmin(_ModelAdmin):
             ids = int(request.POST["first"]), int(request.POST["last"])
         except (KeyError, ValueError):
             raise BadRequest("Give the ids of the first and the last alarm.") from None
-        falls = standing_falls(database_time()).filter(pk__range=ids)
-        names = falls.values_list("section__site", "section__label")[:_SHORT_LIST]
+        now = database_time()
+        codes = [each for each in DISMISSIBLE if each == request.POST.get("code", DISMISSIBLE[0])]
+        falls = Trouble.standing(now).filter(pk__range=ids, code__in=codes)
+        names = falls.values_list("site", "section")[:_SHORT_LIST]
         shown = ", ".join(label_of(*each) if each[0] else gettext("all sections") for each in names)
-        if not falls.update(is_over=True):
+        if not falls.update(ended=now):
             self.message_user(request, gettext("That alarm has ended already."))
             return HttpResponseRedirect(admin_url(self.admin_site, Section, "changelist"))
         message = gettext("Dismissed the alarm for %(names)s. The sitemap stays as it is.")
@@ -314,7 +321,7 @@ def _waiting_edits() -> Iterator[dict[str, object]]:
     )
     for each in groups.order_by("since")[:_ROWS_PER_PAGE]:
         name = each["model"]
-        if name == Exclusion._meta.label:
+        if name == Mark.EVERY_MODEL:
             name = gettext("Pages of every kind")
         else:
             with suppress(LookupError):
@@ -331,14 +338,14 @@ def _seconds_of_a_full_build() -> float:
     return float(max(last.seconds if last else 0, of_sites))
 
 
-def _build_here() -> tuple[int, str]:
+def _build_here(is_strict: bool) -> tuple[int, str]:
     """Run a full build. Return the level and the text of a message about it."""
     try:
-        report = build_sitemaps()
+        report = build_sitemaps(strict=is_strict)
     except Exception as error:
         if isinstance(error, SitemapError) and error.code == SitemapCode.BUILD_IN_PROGRESS:
             return messages.INFO, gettext("A build is running already. Reload to see its result.")
-        logger.exception("The build that was started in the admin failed")
+        logger.info("The build that was started in the admin failed.", exc_info=True)
         return messages.ERROR, gettext("The build failed. This page says what to do.")
     kinds = ("added", "modified", "removed")
     counts = {kind: sum(getattr(each, kind) for each in report.sections) for kind in kinds}
@@ -348,9 +355,14 @@ def _build_here() -> tuple[int, str]:
     return messages.WARNING, f"{message % counts} {gettext('Something below needs attention.')}"
 
 
-def _build_later() -> tuple[int, str]:
-    """Have the watcher or the next build read every section, as it does after an exclusion."""
-    Mark.objects.create(model=Exclusion._meta.label, created=database_time())
+def _build_later(is_strict: bool) -> tuple[int, str]:
+    """Have the watcher or the next build read every section."""
+    if is_strict:  # neither of them would hold the edits back
+        return messages.WARNING, gettext(
+            "A build takes too long to wait for here, and edits are being held back. The next "
+            "scheduled build publishes them if the cause is mended."
+        )
+    Mark.objects.create(model=Mark.EVERY_MODEL, created=database_time())
     if running_watcher(recent_builds()):
         return messages.INFO, gettext(
             "A build takes too long to wait for here, so the watcher will do it now. "

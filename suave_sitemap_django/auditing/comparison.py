@@ -3,7 +3,7 @@
 import re
 import sqlite3
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from datetime import date, datetime
 from xml.etree.ElementTree import canonicalize
@@ -11,6 +11,7 @@ from xml.etree.ElementTree import canonicalize
 from django.conf import settings
 from django.utils import timezone
 
+from ..building.exclusions import Exclusions
 from ..coercion import latest_lastmod
 from ..common.pages import DETAILS, Problem
 from ..conf.settings import Site
@@ -23,7 +24,6 @@ from ..core.rewriting import WholeEntry
 from ..core.urls import address_of
 from ..published.shard_file import ShardFile, parse_line, url_in
 from ..published.site import PublishedSite
-from ..publishing.exclusions import StoredExclusions
 from . import finding
 from .crawler import Crawler
 from .old_views import OldFile, OldViews
@@ -68,7 +68,7 @@ class Comparison:
             yield finding("", "", SitemapCode.NOT_COMPARED, _NO_VIEWS)
 
     def _losses(self, file: OldFile, site: Site, listed: "_PublishedEntries") -> Iterator[Problem]:
-        tags, is_excluded = _TagComparison(site, file.domain), _exclusion_test(site)
+        tags, excluded = _TagComparison(site, file.domain), Exclusions().of_site(site)
         for sentence in file.unwritten:
             reason = f"{sentence} Remove it from the template if you can do without it."
             yield finding(file.name, "", SitemapCode.LOST_TAG, reason)
@@ -80,7 +80,7 @@ class Comparison:
             url, host = old[0].url.loc, address.partition("/")[0]
             # The old views' domain counts as ours, unless we list its pages through OTHER_HOSTS.
             if not (ours := listed.at(address) or listed.at(address_of(url))):
-                if is_excluded(f"https://{address}"):
+                if excluded.matching([f"https://{address}"]):
                     continue
                 is_allowed = host in (site.host, *site.other_hosts)
                 advice = _ADVICE_ON_URLS if is_allowed else _ADVICE_ON_HOSTS.format(host=host)
@@ -89,12 +89,6 @@ class Comparison:
             elif lost := tags.lost(old, ours):
                 reason = f"We list it without {'; '.join(lost)}. {_ADVICE_ON_TAGS}"
                 yield finding(file.name, ours[0].url.loc, SitemapCode.LOST_TAG, reason)
-
-
-def _exclusion_test(site: Site) -> Callable[[str], bool]:
-    """Return a function that tells whether a URL of the site is left out on purpose."""
-    excluded = StoredExclusions().of_site(site)
-    return lambda url: bool(excluded.matching([url]))
 
 
 class _PublishedEntries:

@@ -55,10 +55,24 @@ class Problem(BaseModel):
     pk: Line | None = None
     url: Line | None = None
     """The page's URL, where there is one."""
+    is_left_out: bool = False
+    """Whether the whole row is left out, and not just one of its values."""
     file: Line | None = None
     """Where `check_sitemaps` found it: a file, or else a section, a site or an old view."""
     traceback: str = Field(default="", repr=False)
-    """For the log. In each range, only the first row whose code raised has one."""
+    """For the log. Few of a range's rows have one."""
+    error: Any = Field(default=None, exclude=True, repr=False)
+    """The exception, while it is in this process, so that Sentry gets the real frames."""
+
+    @classmethod
+    def of(cls, error: Exception) -> Self:
+        """Describe an exception that fails a section, a site or a build."""
+        failure = Failure.of(error)
+        if isinstance(error, SitemapError):
+            code, reason = error.code, error.message
+        else:
+            code, reason = SitemapCode.SECTION_FAILED, failure.message
+        return cls(code=code.value, reason=reason, traceback=failure.traceback, error=error)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Problem) and self._compared() == other._compared()

@@ -3,8 +3,9 @@
 import hashlib
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
+from itertools import compress, count
 from typing import NamedTuple
 
 from ..core.errors import excerpt
@@ -50,69 +51,117 @@ def parse_pattern(text: str) -> Pattern:
     return Pattern(host.lower(), encoded)
 
 
+def pattern_of_url(url: str) -> Pattern:
+    """Return the pattern that matches just this normalized URL."""
+    path = url[len(_origin_of(url)) :].removeprefix("/")
+    return Pattern(host_of(url), "/" + path.replace("*", "%2A"))
+
+
+def near_misses_of(pattern: Pattern, languages: Iterable[str]) -> set[Pattern]:
+    """Return what the pattern would be with another final slash or another language prefix."""
+    paths = {pattern.path}
+    if not pattern.path.endswith("*"):
+        paths |= {pattern.path.rstrip("/"), pattern.path.rstrip("/") + "/"}
+    for path in list(paths):
+        for code in languages:
+            paths.add(f"/{code}{path}")
+            if path.startswith(f"/{code}/"):
+                paths.add(path.removeprefix(f"/{code}"))
+    return {Pattern(pattern.host, path) for path in paths - {pattern.path, ""}}
+
+
 class Patterns:
-    """Finds the URLs that any of several patterns match. The scheme makes no difference."""
+    """Finds the URLs that any of several patterns match.
+
+    The scheme makes no difference, and neither does the way in which a character is escaped.
+    """
 
     def __init__(self, patterns: Iterable[Pattern] = ()) -> None:
         self.all = frozenset(patterns)
         self.digest = hashlib.sha256(repr(sorted(self.all)).encode()).hexdigest()
-        self._paths_by_host: dict[str, list[str]] = defaultdict(list)
-        for host, path in self.all:
-            self._paths_by_host[host].append(path)
-        self._hosts_with_stars = [host for host in self._paths_by_host if "*" in host]
+        self._by_host: dict[str, list[Pattern]] = defaultdict(list)
+        for pattern in self.all:
+            self._by_host[pattern.host].append(pattern)
+        self._hosts_with_stars = [host for host in self._by_host if "*" in host]
         self._on = lru_cache(maxsize=8)(self._spelt_out_on)
 
     def __bool__(self) -> bool:
         return bool(self.all)
 
+    def for_host(self, host: str) -> list[Pattern]:
+        """Return the patterns that may match a URL on this host."""
+        hosts = [each for each in self._hosts_with_stars if host_fits(each, host)]
+        return [pattern for each in [*hosts, host] for pattern in self._by_host.get(each, ())]
+
     def matching(self, urls: Sequence[str]) -> set[str]:
         """Return those of the normalized URLs that are matched."""
+        return {url for _, url in self.matches(urls)}
+
+    def matches(self, urls: Sequence[str]) -> Iterator[tuple[Pattern, str]]:
+        """Yield each pattern with each of the normalized URLs that it matches."""
         if not (self.all and urls):
-            return set()
-        origin, first, last = _origin_of(urls[0]), min(urls), max(urls)
-        # In sorted order, all that lies between two strings shares their common prefix.
-        if first.startswith(f"{origin}/") and last.startswith(f"{origin}/"):
-            return self._on(origin).matching(urls, first, last)
-        by_origin: dict[str, dict[str, str]] = defaultdict(dict)
+            return
+        origin = _origin_of(urls[0])
+        if " ".join(["", *urls]).count(f" {origin}/") == len(urls):
+            for pattern, at in self._on(origin).matches(urls):
+                yield pattern, urls[at]
+            return
+        by_origin: dict[str, list[str]] = defaultdict(list)
         for url in urls:
-            origin = _origin_of(url)
-            by_origin[origin][f"{origin}/{url[len(origin) :].removeprefix('/')}"] = url
-        return {
-            given[url]
-            for origin, given in by_origin.items()
-            for url in self._on(origin).matching(given, min(given), max(given))
-        }
+            by_origin[_origin_of(url)].append(url)
+        for origin, given in by_origin.items():
+            with_slash = [f"{origin}/{url[len(origin) :].removeprefix('/')}" for url in given]
+            for pattern, at in self._on(origin).matches(with_slash):
+                yield pattern, given[at]
 
     def _spelt_out_on(self, origin: str) -> "_UrlPatterns":
-        host = host_of(origin)
-        hosts = [each for each in self._hosts_with_stars if _fits(each.split("*"), host)]
-        paths = (path for each in [*hosts, host] for path in self._paths_by_host.get(each, ()))
-        return _UrlPatterns(origin + path for path in paths)
+        return _UrlPatterns(origin, self.for_host(host_of(origin)))
+
+
+def host_fits(pattern: str, host: str) -> bool:
+    """Tell whether the host of a pattern, which may hold `*`, stands for this host."""
+    return _fits(pattern.split("*"), host) if "*" in pattern else pattern == host
 
 
 class _UrlPatterns:
-    """The patterns for one origin, as whole URLs."""
+    """The patterns for one origin, as whole URLs without escapes."""
 
-    def __init__(self, patterns: Iterable[str]) -> None:
-        self._exact: set[str] = set()
-        self._with_stars: list[list[str]] = []
+    def __init__(self, origin: str, patterns: Iterable[Pattern]) -> None:
+        self._exact: dict[str, list[Pattern]] = defaultdict(list)
+        self._with_stars: dict[Pattern, list[str]] = {}
         for pattern in patterns:
-            if "*" in pattern:
-                self._with_stars.append(re.split(r"\*+", pattern))
+            pieces = _unescaped(re.split(r"\*+", origin + pattern.path))
+            if len(pieces) == 1:
+                self._exact[pieces[0]].append(pattern)
             else:
-                self._exact.add(pattern)
+                self._with_stars[pattern] = list(pieces)
 
-    def matching(self, urls: Collection[str], first: str, last: str) -> set[str]:
-        """Return the URLs that are matched. `first` and `last` are their ends in sorted order."""
-        found = self._exact.intersection(urls) if self._exact else set()
-        joined = "\n".join(urls) if self._with_stars else ""
-        for pieces in self._with_stars:
+    def matches(self, urls: Sequence[str]) -> Iterator[tuple[Pattern, int]]:
+        """Yield each pattern with the position of each URL that it matches."""
+        urls = _unescaped(urls)
+        for at in compress(count(), map(self._exact.__contains__, urls)) if self._exact else ():
+            for pattern in self._exact[urls[at]]:
+                yield pattern, at
+        if not self._with_stars:
+            return
+        joined, first, last = "\n".join(urls), min(urls), max(urls)
+        for pattern, pieces in self._with_stars.items():
             # Most patterns are ruled out for all the URLs at once.
             start, *rest = pieces
             if first[: len(start)] <= start <= last and all(_may_hold(joined, p) for p in rest):
                 longest = max(rest, key=len) or start
-                found.update(url for url in urls if longest in url and _fits(pieces, url))
-        return found
+                for at, url in enumerate(urls):
+                    if longest in url and _fits(pieces, url):
+                        yield pattern, at
+
+
+def _unescaped(texts: Sequence[str]) -> Sequence[str]:
+    """Replace each percent-escape by its byte, 50 times as fast as unquote() would."""
+    if "%" not in "".join(texts):
+        return texts
+    # A normalized URL has no backslash, and no byte stands for the character between the texts.
+    joined = r"\u2028".join(texts).replace("%", r"\x")
+    return joined.encode().decode("unicode_escape").split("\u2028")
 
 
 def _may_hold(text: str, piece: str) -> bool:

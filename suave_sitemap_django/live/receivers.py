@@ -11,12 +11,15 @@ from django.db import router, transaction
 from django.db.models import ForeignKey, Model, signals
 from django.dispatch import receiver
 
+from ..conf.patterns import parse_pattern
 from ..conf.settings import ConfigurationError
 from ..conf.sites import project
-from ..models import AttachedImage, AttachedVideo, Exclusion
+from ..core.errors import SitemapError
+from ..models import AttachedImage, AttachedVideo, Exclusion, Mark
 from ..models.family import root_of
 from ..models.media import Attachment
-from .recording import Change, collect, follow_now, never_failing
+from ..models.state import database_clock
+from .recording import Change, collect, follow_now, marks_for, never_failing, save_with_edits
 from .relations import KeyPath, WatchRules, is_kind_of
 
 _connected = ExitStack()
@@ -63,9 +66,23 @@ def _listen(
 
 @receiver([signals.post_save, signals.post_delete], sender=Exclusion)
 @never_failing()
-def _on_exclusion_change(using: str, **_: object) -> None:
-    """Have the next build of any kind read every section, with or without WATCH."""
-    collect([(KeyPath(Exclusion), None)], using)
+def _on_exclusion_change(signal: object, instance: Exclusion, using: str, **extra: object) -> None:
+    """Have the next build of any kind apply the change, with or without WATCH."""
+    objects: list[tuple[type[Model], object]] = []
+    host = None  # an object's pages may be on any site, and no pattern can say where
+    if instance.content_type_id is None:
+        host = "*"  # an edited pattern may have been for another host
+        if extra.get("created", True):
+            with suppress(ValueError):
+                host = parse_pattern(instance.pattern).host
+    elif signal is signals.post_save:  # its rows are read again, to learn their URLs
+        kind = ContentType.objects.db_manager(using).get_for_id(instance.content_type_id)
+        if model := kind.model_class():
+            objects.append((model, instance.object_id))
+    marks = [Mark(model=Exclusion._meta.label, key=host, created=database_clock(), is_awaited=True)]
+    with suppress(SitemapError):  # it is no key of that model
+        marks += marks_for(objects, None, is_awaited=True)
+    save_with_edits(marks, [using])
 
 
 @receiver(setting_changed)

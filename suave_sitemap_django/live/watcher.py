@@ -2,40 +2,38 @@
 
 import logging
 import os
-import re
 import sys
 import threading
 import time
 import traceback
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import lru_cache
 
+from django import db
 from django.db import connections
+from django.db.models import Q
 
+from ..build import run_round
+from ..building import lease
+from ..building.context import Options
+from ..building.folder import Folders, sweep
+from ..building.history import WatcherRecord
+from ..building.plan import Request, SectionId
+from ..building.report import BuildReport, Outcome, label_of
+from ..building.troubles import PROJECT, Troubles
 from ..common.database import forget_queries
 from ..common.pages import Problem
-from ..conf.settings import slug_of
+from ..conf.settings import ConfigurationError
 from ..conf.sites import Sites, project
 from ..core.errors import SitemapCode
 from ..models import KeyRange, Mark, Section
 from ..models.state import database_time, state_schema
+from ..outputs import notices
 from ..outputs.export import Exporter
 from ..outputs.indexnow import post_changes
-from ..publishing import lease
-from ..publishing import plan as plans
-from ..publishing.build import build
-from ..publishing.failures import as_problem, exception_of, log_error
-from ..publishing.folder import Folders, sweep
-from ..publishing.history import WatcherRecord
-from ..publishing.plan import Plan, SectionId
-from ..publishing.report import BuildReport, Outcome, label_of
-from ..publishing.runners.local import LocalRunner
-from ..publishing.running import send_signal
-from ..publishing.section import Options
-from .marks import Marks
 
 logger = logging.getLogger(__name__)
 
@@ -48,8 +46,7 @@ _SLICE_SECONDS = 0.5
 _MOST_VISITS_A_SLICE = 50
 _LONGEST_PAUSE_SECONDS = 10
 _LAST_WORDS_SECONDS = 5
-_VARYING = re.compile("[0-9a-f]{8,}")
-"""In the name of a file that is written anew with each try."""
+_NO_MARKS = Q(pk=0)
 
 
 @dataclass(frozen=True)
@@ -75,31 +72,38 @@ class Watcher:
         self.is_stopping = False
         self._every = every
         self._record = WatcherRecord()
-        self._watchdog = _Watchdog(self._record)
+        self._troubles = self._record.troubles
+        self._watchdog = _Watchdog(self._note_stall)
         self._options = replace(options or Options(), on_batch=self._watchdog.note_progress)
-        self._troubles = _Troubles(self._record)
         self._sites: Sites | None = None
+        self._sites_failure: Problem | None = None
+        """Why SITES gave no sites at the start of this period."""
+        self._has_caught_up = False
+        """Whether it has done all that was due, since it started or last failed."""
+        self._started = 0.0
+        """On the database's clock."""
         self._visits: deque[_Visit] = deque()
         self._retries: dict[SectionId, _Retry] = {}
         self._visits_a_slice = 1
         self._period_ends = self._chores_are_due = 0.0
         self._poster = threading.Thread()
+        # A warning comes again with every turn, and is logged once.
+        self._warn = lru_cache(maxsize=100)(lambda warning: logger.error("%s", warning))
 
     def run(self) -> None:
         """Take turns until `is_stopping` is set, or the process is interrupted."""
         logger.info("Watching for changes, and reading everything every %g seconds.", self._every)
-        pause = TURN_SECONDS
+        pause, is_failing = TURN_SECONDS, False
         try:
             with self._watchdog.guarding_this_thread():
                 while not self.is_stopping:
                     try:
                         pause = 0 if self.turn() else TURN_SECONDS
-                    except Exception as error:
+                        is_failing = False
+                    except Exception as error:  # it outlives an outage of anything
                         connections.close_all()
-                        self._troubles.note("The build", as_problem(error), is_its_own=True)
-                        pause = min(max(2 * pause, 1), _LONGEST_PAUSE_SECONDS)
-                    else:
-                        self._troubles.note("The build", None)
+                        self._note_failed_turn(Problem.of(error), is_the_first=not is_failing)
+                        pause, is_failing = min(max(2 * pause, 1), _LONGEST_PAUSE_SECONDS), True
                     self._watchdog.note_progress()
                     time.sleep(pause)
         finally:
@@ -116,9 +120,15 @@ class Watcher:
             if self._sites is None or self._period_is_over():
                 self._begin_period()
                 return True
-            return self._scan(self._sites) or had_marks
+            if self._scan(self._sites) or had_marks:
+                return True
+            if not self._has_caught_up:
+                self._note_caught_up()
+            return False
         except lease.BuildInProgress:
             return False
+        finally:
+            self._tell_of_troubles()
 
     def _period_is_over(self) -> bool:
         # A scan that cannot keep up is planned anew, those longest unread first.
@@ -127,24 +137,40 @@ class Watcher:
 
     def _begin_period(self) -> None:
         """Bring the sites and sections in line with the settings, and plan the period's scan."""
+        is_the_first, self._started = self._sites is None, self._started or database_time()
         try:
             sites = project().current_sites()
-        except Exception as error:
+        except ConfigurationError as error:
             if self._sites is None:
-                self._build(partial(plans.for_take_down, project().fixed_sites), self._options)
+                request = Request(project().fixed_sites, marks=_NO_MARKS, filters_every_site=True)
+                self._build(request, self._options)
                 raise
-            self._troubles.note("SITES", as_problem(error), is_its_own=True)
+            self._sites_failure = Problem.of(error)
         else:
-            self._troubles.note("SITES", None)
-            self._build(partial(plans.for_settings, sites), self._options)
-            self._sites = sites
+            request = Request(
+                sites,
+                align=sites.names,
+                removes_sites=True,
+                marks=_NO_MARKS,
+                may_move=_newly_addressed(self._sites, sites) if self._sites else None,
+                is_thorough=True,
+            )
+            self._build(request, self._options)
+            self._sites, self._sites_failure = sites, None
+            self._troubles.close([SitemapCode.BUILD_FAILED], PROJECT)
+        if not is_the_first:  # a watcher that is never idle works all the same
+            self._note_caught_up()
+
         columns = ("section__site", "section__name", "upper", "last_read", "section__is_news")
         ranges = list(KeyRange.objects.order_by("last_read", "pk").values_list(*columns))
         started, now, visits = time.monotonic(), database_time(), []
         for at, (site, section, upper, last_read, is_news) in enumerate(ranges, start=1):
-            # Evenly through the period, and sooner for one that has waited a period already.
-            wait = min(self._every * at / len(ranges), last_read + self._every - now)
-            waits = [wait, *(range(0, int(self._every), NEWS_SECONDS) if is_news else ())]
+            evenly = self._every * at / len(ranges)
+            if last_read < self._started:  # an older release may have written it
+                waits = [0, evenly]
+            else:  # sooner for one that has waited a period already
+                waits = [min(evenly, last_read + self._every - now)]
+            waits += range(0, int(self._every), NEWS_SECONDS) if is_news else ()
             visits += [_Visit(started + each, (site, section), upper) for each in waits]
         self._visits = deque(sorted(visits, key=lambda visit: visit.due))
         self._period_ends = started + self._every
@@ -152,7 +178,7 @@ class Watcher:
     def _publish_marks(self, sites: Sites) -> bool:
         if not Mark.objects.exists():
             return False
-        self._build_a_little(lambda: plans.for_marks(sites, Marks.waiting()))
+        self._build_a_little(Request(sites))
         return True
 
     def _scan(self, sites: Sites) -> bool:
@@ -167,7 +193,7 @@ class Watcher:
             visits += 1
         if not (visits or retried):
             return False
-        self._build_a_little(partial(plans.for_scan, sites, ranges, retried))
+        self._build_a_little(Request(sites, marks=_NO_MARKS, sections=retried, ranges=ranges))
         seconds = max(time.monotonic() - started, 0.001)
         for _ in range(visits):
             self._visits.popleft()
@@ -190,9 +216,9 @@ class Watcher:
         if self._sites:
             self._find_failed_sections()  # which another process may have left
             folders = Folders(self._sites.main, state_schema())
-            errors = Exporter(folders.installation).export_without_the_lease()
-            self._troubles.note("The export", " ".join(errors), is_its_own=True)
-            self._troubles.note("The sweep", " ".join(sweep(self._sites, folders, None)))
+            Exporter(folders.installation, self._troubles, BuildReport()).export_without_the_lease()
+            for warning in sweep(self._sites, folders, database_time()):
+                self._warn(warning)
             # On a thread, since a slow endpoint must not hold up edits.
             if not self._poster.is_alive():
                 self._poster = threading.Thread(target=self._post, args=(self._sites,), daemon=True)
@@ -204,88 +230,79 @@ class Watcher:
             post_changes([site for site in sites.by_host.values() if site.indexnow], report)
         finally:
             connections.close_all()
-        self._troubles.note("IndexNow", " ".join(report.warnings))
+        for warning in report.warnings:
+            self._warn(warning)
 
-    def _build_a_little(self, make_plan: Callable[[], Plan]) -> None:
+    def _build_a_little(self, request: Request) -> None:
         # Starting workers would take longer than a turn.
-        options = replace(self._options, make_runner=LocalRunner)
-        self._build(lambda: plans.without_moved_sites(make_plan()), options)
+        self._build(replace(request, may_move=()), replace(self._options, workers=1, celery=False))
 
-    def _build(self, make_plan: Callable[[], Plan], options: Options) -> None:
+    def _build(self, request: Request, options: Options) -> None:
         report = BuildReport()
         try:
-            build(make_plan, options, self._record, report)
+            run_round(request, options, self._record, report)
         finally:
             if report.has_changed:
-                send_signal(report)
-            self._log(report)
+                notices.send_signal(report)
+            for each in report.sections:
+                if each.outcome in (Outcome.UPDATED, Outcome.RETIRED):
+                    logger.info(
+                        "%s: %s; %d URLs, %d added, %d removed, %d modified, %d problems, %.2f s.",
+                        *(label_of(each.site, each.section), each.outcome, each.urls),
+                        *(each.added, each.removed, each.modified, each.problem_count),
+                        each.seconds,
+                    )
+            for warning in report.warnings:
+                self._warn(warning)
         if self._retries or not report.ok:
             self._find_failed_sections()
-        for each in report.sections:
-            if each.section and (each.site, slug_of(each.section)) not in self._retries:
-                self._troubles.note(label_of(each.site, ""), None)
-                self._troubles.note(label_of(each.site, each.section), None)
 
-    def _log(self, report: BuildReport) -> None:
-        for each in report.sections:
-            label = label_of(each.site, each.section)
-            if each.outcome == Outcome.FAILED:
-                self._troubles.note(label, each.alarm)
-            elif each.alarm:
-                log_error(label, each.alarm, logger)
-            if each.outcome in (Outcome.UPDATED, Outcome.RETIRED):
-                logger.info(
-                    "%s: %s; %d URLs, %d added, %d removed, %d modified, %d problems, %.2f s.",
-                    *(label, each.outcome, each.urls, each.added, each.removed, each.modified),
-                    *(each.problem_count, each.seconds),
-                )
-        failed_exports = []
-        for error in report.errors:
-            if error.startswith(SitemapCode.SHRANK):
-                logger.error("%s", error)
-            else:
-                failed_exports.append(error)
-        if failed_exports:
-            self._troubles.note("The export", " ".join(failed_exports), is_its_own=True)
-        self._troubles.note("After the commit", " ".join(report.warnings))
+    def _note_caught_up(self) -> None:
+        """Close the trouble of a watcher. A restart alone does not, since it may hang again."""
+        self._troubles.reload()
+        if self._sites_failure:
+            self._troubles.open(SitemapCode.WATCHER_FAILED, PROJECT, self._sites_failure)
+        else:
+            self._troubles.close([SitemapCode.WATCHER_FAILED], PROJECT)
+        self._has_caught_up = True
+
+    def _note_failed_turn(self, problem: Problem, *, is_the_first: bool) -> None:
+        self._has_caught_up = False
+        try:
+            self._troubles.reload()
+            self._troubles.open(SitemapCode.WATCHER_FAILED, PROJECT, problem)
+        except db.Error:  # there is then no table to say that it has been told
+            self._troubles.to_log = [(PROJECT, problem)] if is_the_first else []
+            self._troubles.to_mail = list(self._troubles.to_log)
+        self._tell_of_troubles()
+
+    def _note_stall(self, error: TimeoutError) -> None:
+        """Record why the process is about to end. This runs on another thread."""
+        self._record.end(error)
+        troubles = Troubles(self._record.row)
+        with suppress(db.Error):
+            troubles.open(SitemapCode.WATCHER_FAILED, PROJECT, Problem.of(error))
+        troubles.to_log.clear()  # the watchdog has logged the whole stack
+        notices.mail(troubles)
+
+    def _tell_of_troubles(self) -> None:
+        notices.mail(self._troubles)
+        while self._troubles.ended:
+            logger.info("%s: working again.", str(self._troubles.ended.pop(0)) or "The watcher")
 
 
-class _Troubles:
-    """Logs each trouble when it begins and when it ends, not at every turn."""
-
-    def __init__(self, record: WatcherRecord) -> None:
-        self._record = record
-        self._known: dict[str, str] = {}
-        self._own: dict[str, str] = {}
-
-    def note(
-        self, subject: str, trouble: Problem | str | None, *, is_its_own: bool = False
-    ) -> None:
-        """Note the subject's present trouble, or that it has none.
-
-        One that `is_its_own` stands on no section's row, so it goes on the watcher's record.
-        """
-        text = f"{trouble.code}: {trouble.reason}" if isinstance(trouble, Problem) else trouble
-        known = self._known.pop(subject, None)
-        if text:
-            self._known[subject] = _VARYING.sub("", text)
-            if self._known[subject] != known:
-                cause = exception_of(trouble) if isinstance(trouble, Problem) else None
-                logger.error("%s: %s", subject, text, exc_info=cause)
-        elif known:
-            logger.info("%s: working again.", subject)
-        if text and is_its_own:
-            self._own[subject] = text
-        elif not self._own.pop(subject, None):
-            return
-        self._record.show_trouble(" ".join(self._own.values()))
+def _newly_addressed(old: Sites, new: Sites) -> set[str]:
+    """Name the sites that are new or have another BASE_URL, by this process's own settings."""
+    known = {(site.name, site.base_url) for site in old.by_host.values()}
+    kept = {site.name for site in new.by_host.values() if (site.name, site.base_url) in known}
+    return set(new.names) - kept
 
 
 class _Watchdog:
     """Ends the process when the watcher is stuck, so that its supervisor restarts it."""
 
-    def __init__(self, record: WatcherRecord) -> None:
-        self._record = record
+    def __init__(self, on_stall: Callable[[TimeoutError], None]) -> None:
+        self._on_stall = on_stall
         self._last_progress = time.monotonic()
 
     def note_progress(self) -> None:
@@ -313,7 +330,7 @@ class _Watchdog:
         place = f"{os.path.basename(stack[-1].filename)}, line {stack[-1].lineno}"
         # On a further thread, since the database may be just what hangs.
         error = TimeoutError(f"{stuck}, at {place}.")
-        last_words = threading.Thread(target=self._record.end, args=(error,), daemon=True)
+        last_words = threading.Thread(target=self._on_stall, args=(error,), daemon=True)
         last_words.start()
         last_words.join(_LAST_WORDS_SECONDS)
         os._exit(1)  # no exception can reach a thread that is blocked in a driver

@@ -10,10 +10,11 @@ from django.core.management.base import OutputWrapper
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TimeElapsedColumn
 
+from ..building import context
+from ..building.report import BuildReport, Outcome, SectionReport, label_of
 from ..common.pages import Problem
 from ..live import watcher as watch
-from ..publishing import section
-from ..publishing.report import BuildReport, Outcome, SectionReport, label_of
+from ..outputs import notices
 
 _HEADINGS = ("Section", "Outcome", "URLs", "Added", "Removed", "Modified", "Problems", "Seconds")
 _COUNTS = ("urls", "added", "removed", "modified", "problem_count")
@@ -36,7 +37,7 @@ class _Raw:
 
 
 @contextmanager
-def progress_bars(stream: OutputWrapper, *, shown: bool) -> Iterator[section.Progress]:
+def progress_bars(stream: OutputWrapper, *, shown: bool) -> Iterator[context.Progress]:
     if not (shown and stream.isatty()):
         yield lambda site, name, done, total: None
         return
@@ -67,10 +68,12 @@ def service_log(out: OutputWrapper, errors: OutputWrapper, *, quiet: bool) -> It
     for handler in (news, troubles):
         handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
         watch.logger.addHandler(handler)
+    notices.logger.addHandler(troubles)
     try:
         yield
     finally:
         watch.logger.setLevel(level)
+        notices.logger.removeHandler(troubles)
         for handler in (news, troubles):
             watch.logger.removeHandler(handler)
 

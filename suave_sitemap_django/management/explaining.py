@@ -3,14 +3,14 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 
+from ..build import check_names
+from ..building.report import label_of
+from ..building.sections import sections_of
 from ..common.database import savepoints
 from ..common.pages import Failure, guarded, printable
 from ..conf.context import site_context
 from ..conf.sites import Sites, project
 from ..core.errors import SitemapCode, SitemapError
-from ..publishing.report import label_of
-from ..publishing.running import check_names
-from ..publishing.site import sections_of
 from ..reading.explaining import Explanation, explain
 from ..reading.reader import open_reader
 

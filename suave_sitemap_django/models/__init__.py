@@ -1,8 +1,8 @@
-from .builds import Build, Lease, Mark, RequestedBuild
+from .builds import Build, Lease, Mark
 from .exclusions import Exclusion
 from .exports import Export, ExportedFile
 from .files import FileChunk, RetiredFile
-from .history import DailyCount, PageChange, SharpFall
+from .history import DailyCount, PageChange, Trouble
 from .media import AttachedImage, AttachedVideo, SitemapMediaMixin
 from .published import KeyRange, Section, Shard, SiteIndex
 
@@ -19,11 +19,10 @@ __all__ = [
     "Lease",
     "Mark",
     "PageChange",
-    "RequestedBuild",
     "RetiredFile",
     "Section",
     "Shard",
-    "SharpFall",
     "SiteIndex",
     "SitemapMediaMixin",
+    "Trouble",
 ]

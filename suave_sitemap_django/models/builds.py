@@ -40,7 +40,6 @@ class Build(State):
 
     kind = models.CharField(max_length=20, choices=Kind, default=Kind.FULL)
     status = models.CharField(max_length=20, choices=Status, default=Status.RUNNING)
-    error = models.TextField(blank=True)
     started = models.BigIntegerField()
     seconds = models.FloatField(default=0)
     sections = models.PositiveBigIntegerField(default=0)
@@ -60,24 +59,17 @@ class Build(State):
 class Mark(State):
     """An object that has changed, and waits to be published."""
 
+    EVERY_MODEL = "*"
+    """As `model`, it has every section read."""
+
     model = models.CharField(max_length=255)
     key = models.TextField(null=True)  # noqa: DJ001 - null stands for every row
     # Empty for every site, and for every section that lists the model.
     site = models.CharField(max_length=100, blank=True)
     section = models.CharField(max_length=100, blank=True)
     created = models.FloatField()
-    # A caller of `objects=` counts on the running build to publish it.
+    # The next build of any kind publishes it, also one that is limited to another site.
     is_awaited = models.BooleanField(default=False)
 
     def __str__(self) -> str:
         return f"{self.model} {self.key}"
-
-
-class RequestedBuild(State):
-    """When a request last set out to build a site, or failed to."""
-
-    site = models.CharField(primary_key=True, max_length=100)
-    tried = models.FloatField()
-
-    def __str__(self) -> str:
-        return self.site

@@ -1,16 +1,22 @@
-"""How the published pages have changed over time."""
+"""How the published pages have changed over time, and what has gone wrong."""
+
+from datetime import datetime
 
 from django.db import models
+from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
+from ..core.errors import SitemapCode
 from .published import Section
 from .state import State
 
 
 class PageChange(State):
-    """A page that a build has added, modified or removed."""
+    """A page that a build has added to a section, modified there, or removed from it."""
 
     DAYS_KEPT = 30
+    RESEND_SECONDS = 600
+    """IndexNow gets a URL at most once in this time. A later change waits."""
 
     class Kind(models.TextChoices):
         ADDED = "added", _("added")
@@ -48,23 +54,51 @@ class DailyCount(State):
     most_urls = models.BigIntegerField()
     most_images = models.BigIntegerField()
     most_videos = models.BigIntegerField()
+    fewest_bad_rows = models.PositiveBigIntegerField(null=True)
 
     def __str__(self) -> str:
         return f"{self.day}: {self.urls}"
 
 
-class SharpFall(State):
-    """The alarm for a count that has fallen by more than MAX_SHRINK."""
+class Trouble(State):
+    """Something that people should hear of. Builds open and close it.
 
-    # Null stands for the sum over all sites.
-    section = models.ForeignKey(Section, models.CASCADE, null=True, related_name="+")
-    counted = models.CharField(max_length=10)
-    """One of "urls", "images" and "videos"."""
-    highest = models.PositiveBigIntegerField()
-    left = models.PositiveBigIntegerField()
-    time = models.FloatField()
-    is_over = models.BooleanField(default=False)
-    """The count has recovered, or someone has dismissed the alarm."""
+    Without a site it concerns the project, and without a section the whole site.
+    """
+
+    ALARM_SECONDS = 7 * 86_400
+    """A sharp fall ends by itself after this time."""
+
+    code = models.CharField(max_length=100)
+    site = models.CharField(max_length=100, blank=True)
+    section = models.TextField(blank=True)
+    """Both are named as in the settings."""
+    reason = models.TextField(blank=True)
+    traceback = models.TextField(blank=True)
+    details = models.JSONField(default=dict)
+    """The figures of an alarm, and whatever else decides when the trouble is over."""
+    problems = models.JSONField(default=list)
+    """Those of the rows that were read and not published."""
+    build_id = models.BigIntegerField(default=0)
+    """The build in which it began."""
+    since = models.FloatField()
+    ended = models.FloatField(null=True, db_index=True)
 
     def __str__(self) -> str:
-        return f"{self.highest} to {self.left} {self.counted}"
+        return self.code
+
+    @classmethod
+    def standing(cls, now: float) -> models.QuerySet["Trouble"]:
+        """Find the open troubles, without their large columns."""
+        rows = cls.objects.filter(ended=None).defer("traceback", "problems")
+        return rows.exclude(code=SitemapCode.SHRANK.value, since__lt=now - cls.ALARM_SECONDS)
+
+    @classmethod
+    def are_edits_withheld(cls) -> bool:
+        """Tell whether --strict holds edits back, so that no button or request may publish them."""
+        return cls.objects.filter(code=SitemapCode.WITHHELD.value, ended=None).exists()
+
+
+def in_epoch_seconds(moment: datetime) -> float:
+    """Convert a DateTimeField's value, which without USE_TZ is in the project's time zone."""
+    return moment.replace(tzinfo=moment.tzinfo or timezone.get_default_timezone()).timestamp()

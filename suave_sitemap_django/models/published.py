@@ -1,11 +1,9 @@
 """What is published. Only a commit changes these rows."""
 
-from typing import ClassVar
-
 from django.db import models
 from django.utils.translation import gettext_lazy as _
 
-from .state import PrimaryManager, State
+from .state import State
 
 
 class SiteIndex(State):
@@ -22,21 +20,21 @@ class SiteIndex(State):
     date_is_shared = models.BooleanField(default=False)
     # The lowest that any of its sections sets.
     cache_seconds = models.PositiveIntegerField(null=True)
-    # Why the last build could not get as far as its sections.
-    error = models.TextField(blank=True)
+    # The other hosts that its hreflang links have led to. Their exclusions concern it too.
+    linked_hosts = models.JSONField(default=list)
+    # A hash of the exclusions that all its ranges are filtered by.
+    filtered_by = models.CharField(max_length=64, blank=True)
     # Of the last build that read all of it, or failed to.
     last_built = models.FloatField(default=0)
     seconds = models.FloatField(default=0)
+    # When a request last set out to build it, or failed to.
+    last_requested = models.FloatField(default=0)
+    # The log of changes lacks some that are older than this, for want of room.
+    log_is_whole_since = models.FloatField(default=0)
     indexnow_paused_until = models.FloatField(default=0)
 
     def __str__(self) -> str:
         return self.name
-
-
-class SectionManager(PrimaryManager["Section"]):
-    def get_queryset(self) -> models.QuerySet["Section"]:
-        """Leave out the large columns, which only a section's own page in the admin shows."""
-        return super().get_queryset().defer("traceback", "unpublished_problems")
 
 
 class Section(State):
@@ -69,20 +67,11 @@ class Section(State):
     outcome = models.CharField(max_length=20, blank=True)
     # It has missed a change, as by failing, so it must be read in full.
     needs_reading = models.BooleanField(default=False)
-    # Of the exclusions' patterns that all its shards are known to be free of.
-    patterns_digest = models.CharField(max_length=64, blank=True)
     problem_count = models.PositiveBigIntegerField(default=0)
-    # Why it failed, and the problems of the rows that were read then and not published.
-    error_code = models.CharField(max_length=100, blank=True)
-    error = models.TextField(blank=True)
-    traceback = models.TextField(blank=True)
-    unpublished_problems = models.JSONField(default=list)
     last_built = models.BigIntegerField(default=0)
     # When the range that has gone longest unread was read.
     last_succeeded = models.BigIntegerField(default=0)
     last_marked = models.BigIntegerField(default=0)
-
-    objects: ClassVar[SectionManager] = SectionManager()
 
     class Meta(State.Meta):
         default_permissions = ("view",)
@@ -109,8 +98,10 @@ class KeyRange(State):
     problem_count = models.PositiveIntegerField(default=0)
     problem_counts = models.JSONField(default=dict)
     """By code."""
-    # How many URLs, images and videos are excluded.
-    excluded = models.JSONField(default=list)
+    # The columns above tell what was read. These two tell what the exclusions have made of it.
+    filtered_by = models.CharField(max_length=64, blank=True)
+    excluded = models.JSONField(null=True)
+    """A `building.ranges.Excluded`, with the shards as they were read."""
     shard_numbers = models.JSONField(default=list)
     last_read = models.FloatField(default=0)
 
@@ -119,7 +110,7 @@ class KeyRange(State):
 
 
 class Shard(State):
-    """Maps a public name to a stored file, which is never written twice."""
+    """Maps a public name to the file that is served under it. No file is written twice."""
 
     section = models.ForeignKey(Section, models.CASCADE, related_name="shards", db_index=False)
     number = models.PositiveIntegerField()

@@ -4,28 +4,30 @@ import json
 import urllib.error
 import urllib.request
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
+from functools import cache
 from http import HTTPStatus
 from typing import Any
 
+from django.conf import settings
 from django.utils.http import parse_http_date_safe
 
 from .. import __version__
+from ..building.exclusions import Exclusions
+from ..building.report import BuildReport, IndexNowReport
 from ..common.database import update_where_in
-from ..common.pages import printable
+from ..common.pages import guarded, printable
 from ..conf.settings import IndexNowConfig, Site
+from ..conf.sites import Sites
 from ..core.errors import describe
 from ..core.urls import host_of
 from ..models import PageChange, SiteIndex
 from ..models.state import database_time
 from ..published.site import PublishedSite
-from ..publishing.report import BuildReport, IndexNowReport
 
 URLS_PER_REQUEST = 10_000
 TIMEOUT_SECONDS = 10
-RESEND_SECONDS = 600
-"""A URL is sent at most once in this time. A later change waits."""
 _PAUSE_AFTER_429 = 600
 _LONGEST_PAUSE = 86_400
 _REASON_BYTES = 300
@@ -44,14 +46,28 @@ class _Paused(Exception):
     pass
 
 
+def announce(sites: Sites, report: BuildReport) -> None:
+    """Post the changes of the sites that a build has reported on."""
+    names = dict.fromkeys(each.site for each in report.sections if each.section)
+    if not report.sections:  # changes that had to wait must not wait for the next edit too
+        waiting = PageChange.objects.filter(awaits_indexnow=True).values_list("site", flat=True)
+        names = dict.fromkeys(waiting.distinct())
+    found = (guarded(sites.get, name) for name in names if sites.has(name))  # an entry may be bad
+    post_changes([site for site in found if isinstance(site, Site) and site.indexnow], report)
+
+
 def post_changes(sites: Sequence[Site], report: BuildReport) -> None:
     """Post each site's waiting URLs until its endpoint refuses. This never raises."""
+    if sites and settings.DEBUG:  # a laptop has production's settings, but not its pages
+        report.warnings.append("IndexNow: with DEBUG, nothing is posted or kept for it.")
+        return
+    exclusions = cache(Exclusions)
     unreachable: dict[str, Exception] = {}
     for site in sites:
         assert site.indexnow
         endpoint, poster = site.indexnow.endpoint, _Poster(site, site.indexnow)
         try:
-            if poster.load():
+            if poster.load(exclusions):
                 if endpoint in unreachable:  # thousands of sites must not each wait to find out
                     raise unreachable[endpoint]
                 poster.post_all()
@@ -76,13 +92,16 @@ class _Poster:
         self._indexnow = indexnow
         self._log = PageChange.objects.filter(site=site.name)
 
-    def load(self) -> bool:
+    def load(self, exclusions: Callable[[], Exclusions]) -> bool:
         """Find what waits to be sent, and tell whether anything does."""
         rows = self._log.filter(awaits_indexnow=True).order_by("pk").values_list("pk", "url")
         for key, url in rows:
             self.waiting[url].append(key)
         # Our key is good for no other host. Such URLs come from OTHER_HOSTS or a copied database.
         self._settle([url for url in self.waiting if host_of(url) != self._site.host])
+        # An excluded page probably still answers, and a crawler must not be invited to it.
+        if self.waiting:
+            self._settle(list(exclusions().of_site(self._site).matching(list(self.waiting))))
         return bool(self.waiting)
 
     def warn(self, urls: int, fate: str) -> None:
@@ -92,7 +111,9 @@ class _Poster:
         index, now = SiteIndex.objects.filter(name=self._site.name), database_time()
         if index.filter(indexnow_paused_until__range=(now, now + _LONGEST_PAUSE)).exists():
             raise _Paused("the endpoint asked for a pause, which is not over.")
-        recent = self._log.filter(sent_to_indexnow__range=(now - RESEND_SECONDS, now + 1))
+        recent = self._log.filter(
+            sent_to_indexnow__range=(now - PageChange.RESEND_SECONDS, now + 1)
+        )
         too_soon = set(recent.values_list("url", flat=True))
         due = [url for url in self.waiting if url not in too_soon]
         for start in range(0, len(due), URLS_PER_REQUEST):

@@ -1,7 +1,7 @@
 """One of our own sitemap files. Each entry has a line to itself, and is found without parsing."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import filterfalse
 from typing import Self
@@ -14,7 +14,7 @@ from ..storage.shards import StoredShard, read_shard_xml
 ENTRY_START = b"<url><loc>"
 _LOC = re.compile(rb"\n<url><loc>([^<]*+)")
 _LASTMOD = re.compile(rb"</loc><lastmod>[^<]*+</lastmod>")
-_HINT = re.compile(rb"<(changefreq|priority)>[^<]*+</\1>")
+_HINT = re.compile(rb"<(changefreq|priority|video:view_count)>[^<]*+</\1>")
 
 Lines = dict[bytes, bytes]
 """Entries by their `<loc>`."""
@@ -36,7 +36,7 @@ class ShardFile:
 
     @property
     def urls(self) -> list[str]:
-        return list(map(url_of, _LOC.findall(self.xml)))
+        return url_of(b" ".join(_LOC.findall(self.xml))).split()
 
     def find(self, url: str) -> tuple[int, bytes] | None:
         """Return the position and the line of a URL's entry, if it has one."""
@@ -48,13 +48,10 @@ class ShardFile:
         for match in re.finditer(rb"%b(?:%b)</loc>.*" % (ENTRY_START, loc), self.xml):
             yield self.xml.count(b"\n", 0, match.start()) - 1, match[0]
 
-    def with_entries(self, entries: str) -> "ShardFile":
-        """Return a file with the same frame around other entries, each of which ends its line."""
-        start = self.xml[: self.xml.index(ENTRY_START)]
-        return ShardFile(start + entries.encode() + URLSET_END.encode())
-
-    def without_lastmod(self) -> "ShardFile":
-        return ShardFile(_LASTMOD.sub(b"</loc>", self.xml))
+    def with_lines(self, lines: Iterable[bytes]) -> "ShardFile":
+        """Return a file with the same frame around other entries."""
+        start = self.xml[: self.xml.index(ENTRY_START) - 1]
+        return ShardFile(b"\n".join([start, *lines, URLSET_END.encode()]))
 
     def diff(self, other: "ShardFile") -> tuple[Lines, Lines]:
         """Return the lines that only this file has, and those that only the other has."""
@@ -82,5 +79,10 @@ def parse_line(line: bytes) -> WholeEntry:
 
 
 def without_hints(line: bytes) -> bytes:
-    """Drop `changefreq` and `priority`, which search engines ignore."""
-    return _HINT.sub(b"", line) if b"<changefreq>" in line or b"<priority>" in line else line
+    """Drop `changefreq`, `priority` and `view_count`, which are no reason to crawl a page."""
+    has_any = b"<changefreq>" in line or b"<priority>" in line or b":view_count>" in line
+    return _HINT.sub(b"", line) if has_any else line
+
+
+def without_lastmod(line: bytes) -> bytes:
+    return _LASTMOD.sub(b"</loc>", line)

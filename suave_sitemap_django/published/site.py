@@ -60,6 +60,11 @@ def export_folder(site: str, host: str) -> str:
     return "" if site == MAIN_SITE else host.replace(":", "_")
 
 
+def is_served(index: SiteIndex, base_url: str) -> bool:
+    """Tell whether the views have an index for this BASE_URL. If not, they answer 503."""
+    return index.modified is not None and index.settings.get("BASE_URL") == base_url
+
+
 def listing(site: str, base_url: str, slug: str | None = None) -> list[ListedShard]:
     """List the shards of a site, or of one section, in the order of the index."""
     shards = _shards_of(site, base_url)
@@ -84,9 +89,7 @@ class PublishedSite:
 
     def __init__(self, site: Site, index: SiteIndex | None) -> None:
         self.site = site
-        is_built = index and index.modified is not None
-        is_ours = index and index.settings.get("BASE_URL") == site.base_url
-        self.index = index if is_built and is_ours else None
+        self.index = index if index and is_served(index, site.base_url) else None
         """None until the site is first published under its BASE_URL."""
         self.now: float = getattr(index, "now", math.inf)
         """The database's time, if the query for `index` asked for it, as those here do."""
@@ -138,15 +141,14 @@ class PublishedSite:
     @property
     def root(self) -> str:
         """The URL of the folder that the views answer in. It is on the site's own host."""
-        prefix = "/" if self.is_only_exported else settings.FORCE_SCRIPT_NAME or "/"
-        return self.site.base_url + (self._path_of_views or prefix.rstrip("/") + "/")
+        return self.site.base_url + (self._path_of_views or _script_prefix())
 
     @property
     def export_root(self) -> str:
         """The URL of the folder in which the exported files are served."""
         site, shared = self.site, project().fixed_sites.main.export
         if site.export is None or site.export.url is None:
-            return f"{site.base_url}/"
+            return site.base_url + _script_prefix()
         # The main site's URL is that of the storage's root, where each further site has a folder.
         is_inherited = shared is not None and shared.url == site.export.url
         folder = export_folder(site.name, site.host) if is_inherited else ""
@@ -168,8 +170,7 @@ class PublishedSite:
 
     def shards(self) -> QuerySet[Shard]:
         """Find the shards, in the order of the index. `storage.shards` reads their bytes."""
-        shards = _shards_of(self.site.name, self.site.base_url).select_related("section")
-        return shards.defer("section__traceback", "section__unpublished_problems")
+        return _shards_of(self.site.name, self.site.base_url).select_related("section")
 
     def sections_with_shards(self) -> QuerySet[Section]:
         """Find the sections that have an index of their own."""
@@ -246,6 +247,10 @@ class PublishedSite:
     def cache_seconds_of(self, section: Section) -> int:
         """Return how long a section's index and shards may be cached."""
         return self.site.cache_seconds if section.cache_seconds is None else section.cache_seconds
+
+
+def _script_prefix() -> str:
+    return (settings.FORCE_SCRIPT_NAME or "").rstrip("/") + "/"
 
 
 def _render(

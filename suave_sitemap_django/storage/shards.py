@@ -58,6 +58,15 @@ def read_file(storage: Storage, path: str) -> bytes:
     return data
 
 
+def has_file(name: str, path: str, size: int) -> bool:
+    """Tell whether a storage has a file of this size."""
+    with using_storage(name, f"find {path}") as storage:
+        try:
+            return storage.size(path) == size
+        except Exception:  # each backend has its own error for a missing file, and some no sizes
+            return storage.exists(path)
+
+
 def read_shard(shard: StoredShard, seconds: float | None = None) -> bytes:
     """Return the gzipped shard, checked for damage. Wait at most `seconds` for a bucket."""
     with using_storage(shard.storage, f"read {shard.path}") as storage:
@@ -68,8 +77,19 @@ def read_shard(shard: StoredShard, seconds: float | None = None) -> bytes:
 
 def read_shard_xml(shard: StoredShard, seconds: float | None = None) -> bytes:
     """Return the shard's XML."""
+    return inflate_shard(shard, download(shard, seconds))
+
+
+def inflate_shard(shard: StoredShard, data: bytes) -> bytes:
+    try:
+        return b"".join(inflate(data))
+    except SitemapError as error:
+        raise storage_failure(f"read {shard.path}", error) from error
+
+
+def download(shard: StoredShard, seconds: float | None = None) -> bytes:
     with using_storage(shard.storage, f"read {shard.path}") as storage:
-        return b"".join(inflate(_download(storage, shard, seconds)))
+        return _download(storage, shard, seconds)
 
 
 def _download(storage: Storage, shard: StoredShard, seconds: float | None) -> bytes:

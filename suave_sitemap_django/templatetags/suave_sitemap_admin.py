@@ -11,12 +11,9 @@ from django.utils import formats, timezone
 from django.utils.timesince import timesince
 from django.utils.translation import gettext
 
+from ..models.history import in_epoch_seconds
+
 register = Library()
-
-
-def in_epoch_seconds(moment: datetime) -> float:
-    """Convert a DateTimeField's value, which without USE_TZ is in the project's time zone."""
-    return moment.replace(tzinfo=moment.tzinfo or timezone.get_default_timezone()).timestamp()
 
 
 @register.filter

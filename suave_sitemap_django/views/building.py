@@ -6,11 +6,10 @@ from contextlib import suppress
 from django import db
 
 from ..api import build_sitemaps
+from ..building.lease import BuildInProgress, running_token
 from ..common.database import savepoints
-from ..conf.settings import ConfigurationError
-from ..models import RequestedBuild
+from ..models import SiteIndex, Trouble
 from ..models.state import database_time
-from ..publishing.lease import BuildInProgress, running_token
 
 logger = logging.getLogger(__name__)
 
@@ -24,13 +23,20 @@ def build_once(site: str, seconds: float) -> bool:
         with savepoints():
             if not _claim(site, seconds):
                 return False
+            is_strict = Trouble.are_edits_withheld()
     except db.Error:
         logger.exception("Could not start a build of site %r", site)
         return False
-    has_run = _build(site)
+    has_run = True
+    try:
+        build_sitemaps(site=site, strict=is_strict)
+    except BuildInProgress:  # which may be of another site
+        has_run = False
+    except Exception:  # the build has opened a trouble, and the request gets what is published
+        logger.info("The build of site %r on request failed.", site, exc_info=True)
     # The pause after a failure counts from its end.
     with suppress(db.Error), savepoints():
-        RequestedBuild.objects.filter(site=site).update(tried=database_time() if has_run else 0)
+        SiteIndex.objects.filter(name=site).update(last_requested=database_time() if has_run else 0)
     return True
 
 
@@ -40,21 +46,8 @@ def _claim(site: str, seconds: float) -> bool:
     # A full build would wait for a partial one, and so would this request.
     if running_token(now) is not None:
         return False
-    last, is_new = RequestedBuild.objects.get_or_create(site=site, defaults={"tried": now})
-    if is_new or abs(now - last.tried) < seconds:
+    index, is_new = SiteIndex.objects.get_or_create(name=site, defaults={"last_requested": now})
+    if is_new or abs(now - index.last_requested) < seconds:
         return is_new
-    rows = RequestedBuild.objects.filter(site=site)
-    return bool(rows.exclude(tried__range=(now - seconds, now + seconds)).update(tried=now))
-
-
-def _build(site: str) -> bool:
-    """Build a site. Return False if another build was running, which may be of another site."""
-    try:
-        build_sitemaps(site=site)  # which logs what fails
-    except BuildInProgress:
-        return False
-    except ConfigurationError:
-        pass  # the build has logged it
-    except Exception:
-        logger.exception("The build of site %r on request failed.", site)
-    return True
+    due = SiteIndex.objects.exclude(last_requested__range=(now - seconds, now + seconds))
+    return bool(due.filter(name=site).update(last_requested=now))

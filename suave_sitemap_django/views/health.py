@@ -6,6 +6,7 @@ from django import db
 from django.http import HttpRequest, JsonResponse
 from django.utils.cache import add_never_cache_headers
 
+from ..status.health import MAX_AGE, Health
 from .access import for_crawlers
 
 logger = logging.getLogger(__name__)
@@ -14,14 +15,9 @@ logger = logging.getLogger(__name__)
 @for_crawlers
 def health(request: HttpRequest, max_age: float | None = None) -> JsonResponse:
     """Answer 503 if the status page would say failing or stale, and otherwise 200."""
-    from ..publishing.diagnosis import (  # a project that does not route this never loads it
-        MAX_AGE,
-        Diagnosis,
-    )
-
     try:
-        diagnosis = Diagnosis(MAX_AGE if max_age is None else max_age)
-        state, has_fall = diagnosis.state, diagnosis.falls.exists()
+        found = Health(MAX_AGE if max_age is None else max_age)
+        state, has_fall = found.state, bool(found.falls)
     except db.Error:
         logger.exception("Could not tell the state of the sitemaps")
         state, has_fall = "failing", False

@@ -35,6 +35,7 @@ from .access import (
     not_found,
     unavailable,
 )
+from .building import build_once
 
 logger = logging.getLogger(__name__)
 
@@ -190,8 +191,6 @@ def _build_if_due(site: PublishedSite | None, hosts: list[str]) -> bool:
     last_built = site.index.last_built if site.index else 0
     if abs(site.now - last_built) < site.site.build_on_request:
         return False
-    from .building import build_once  # only now, since it loads all the code that builds
-
     return build_once(site.site.name, site.site.build_on_request)
 
 

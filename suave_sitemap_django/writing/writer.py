@@ -7,32 +7,31 @@ from collections import defaultdict
 from collections.abc import Sequence
 from itertools import compress, count
 
-from ..common.pages import DETAILS, Counts, Location, PageBatch, RowRef
+from ..common.pages import DETAILS, Failure, Location, PageBatch, RowRef
 from ..core import markup
 from ..core.errors import SitemapCode, SitemapError
 from ..core.salvage import with_outcome
+from ..core.urls import normalize_url
 from .details import Report, detail_columns
 from .documents import Documents
-from .exclusions import Exclusions, without_pages
 from .extensions import EXTENSIONS
 from .locations import Locations
-from .problems import Faults, ProblemLog
+from .problems import ProblemLog
 
 
 class Writer:
-    def __init__(self, site: Locations, documents: Documents, exclusions: Exclusions) -> None:
+    def __init__(self, site: Locations, documents: Documents, problems: ProblemLog) -> None:
         self._site = site
         self._documents = documents
-        self._exclusions = exclusions
-        self._problems = ProblemLog()
+        self._problems = problems
         self._seen: set[str] = set()
         self._unknown: set[str] = set()
 
     def write(self, batch: PageBatch) -> None:
         for failed in batch.failures:
-            self._leave_out(failed.row, failed.as_error())
+            self._leave_out(failed.row, failed.as_error(), failed)
         for flaw in batch.flaws:
-            self._report(flaw.row, flaw.as_error(), flaw.url)
+            self._problems.report(flaw.row, flaw.as_error(), flaw.url)
         if not batch.locations:
             return
         self._note_unknown_extensions(batch)
@@ -40,20 +39,13 @@ class Writer:
         flaws: dict[int, list[SitemapError]] = defaultdict(list)
         locs = self._locs(batch.locations, refused.__setitem__)
         columns = self._columns(batch, locs, lambda page, error: flaws[page].append(error))
-        entries = _entries_of(locs, columns)
-        if self._exclusions:
-            locs, entries = self._without_excluded(batch, locs, entries)
-        self._add(locs, entries, refused.__setitem__)
+        self._add(locs, _entries_of(locs, columns), refused.__setitem__)
         for page in sorted(refused.keys() | flaws.keys()):
             if page in refused:
                 self._leave_out(batch.row_of(page), refused[page], batch.locations[page])
             elif locs[page]:
                 for error in flaws[page]:
                     self._problems.report(batch.row_of(page), error, locs[page])
-
-    def finish(self) -> Faults:
-        self._documents.close()
-        return self._problems.faults()
 
     def _locs(self, locations: Sequence[Location], refuse: Report) -> list[str]:
         """Return the URL of each page, or "" if it is bad, another site's, or listed already."""
@@ -89,21 +81,6 @@ class Writer:
                 columns += extension.columns(sources, locs, self._site, report)
         return [*columns, batch.foreign] if batch.foreign else columns
 
-    def _without_excluded(
-        self, batch: PageBatch, locs: list[str], entries: str
-    ) -> tuple[list[str], str]:
-        """Blank the URL and drop the entry of each excluded page, and any link to one."""
-        listed = list(filter(None, locs))
-        excluded = self._exclusions.matching(listed)
-        excluded.update(locs[page] for page in self._exclusions.pages_of_objects(batch))
-        if excluded:
-            entries, counts = without_pages(listed, entries, excluded)
-            self._problems.excluded = Counts.sum([self._problems.excluded, counts])
-            locs = ["" if loc in excluded else loc for loc in locs]
-        if "alternates" in self._documents.extensions:
-            entries = self._exclusions.without_links(entries)
-        return locs, entries
-
     def _add(self, locs: list[str], entries: str, refuse: Report) -> None:
         """Add the entry of each page that has a URL to the documents."""
         listed = locs if all(locs) else list(filter(None, locs))
@@ -117,20 +94,9 @@ class Writer:
                     raise
                 refuse(page, error)
 
-    def _leave_out(
-        self, row: RowRef, error: SitemapError, location: Location | None = None
-    ) -> None:
-        if self._report(row, with_outcome(error, "The row is left out."), None, location):
-            self._problems.bad_rows += 1
-
-    def _report(
-        self, row: RowRef, error: SitemapError, url: str | None, location: Location | None = None
-    ) -> bool:
-        """Record a problem unless its page is excluded, and tell whether it was recorded."""
-        if self._exclusions and self._exclusions.covers(row, url or location):
-            return False
-        self._problems.report(row, error, url)
-        return True
+    def _leave_out(self, row: RowRef, error: SitemapError, location: Location) -> None:
+        error = with_outcome(error, "The row is left out.")
+        self._problems.report(row, error, url_or_none(location), is_left_out=True)
 
     def _note_unknown_extensions(self, batch: PageBatch) -> None:
         if new := {tags.extension for tags in batch.tags} - EXTENSIONS.keys() - self._unknown:
@@ -140,6 +106,14 @@ class Writer:
                 f"Beyond Django's own, the keys are {', '.join(EXTENSIONS)}."
             )
             self._problems.report(RowRef(), SitemapError(SitemapCode.UNKNOWN_KEYS, message))
+
+
+def url_or_none(location: Location) -> str | None:
+    """Return the URL of a page, also of one that is left out, if it has a valid one."""
+    try:
+        return normalize_url(location.url if isinstance(location, Failure) else location)
+    except ValueError:
+        return None
 
 
 def _entries_of(locs: list[str], columns: list[markup.Column]) -> str:

@@ -11,10 +11,10 @@ from django.utils import formats, timezone
 from example_project.shop.models import Product as Ware
 from suave_sitemap_django.admin import exclusions
 from suave_sitemap_django.api import build_sitemaps
-from suave_sitemap_django.models import Build, Exclusion, Mark, SharpFall, SiteIndex
-from suave_sitemap_django.publishing import changes
-from suave_sitemap_django.publishing.history import WatcherRecord
-from suave_sitemap_django.publishing.lease import lease
+from suave_sitemap_django.building import changes
+from suave_sitemap_django.building.history import WatcherRecord
+from suave_sitemap_django.building.lease import BuildLease
+from suave_sitemap_django.models import Build, Exclusion, Mark, SiteIndex
 from tests.support.admin import STATUS, Page, section_url, staff
 from tests.support.shop import (
     HOST,
@@ -24,6 +24,7 @@ from tests.support.shop import (
     locs,
     product_urls,
     section,
+    sharp_falls,
     use,
 )
 from tests.testapp.models import Product
@@ -74,7 +75,7 @@ def test_a_quick_build_runs_in_the_request_and_outside_its_transaction(monkeypat
 
 
 def test_a_build_that_fails_or_must_wait_says_so(configure):
-    with lease(full=True):
+    with BuildLease().taken(full=True):
         assert build_now().startswith("A build is running already.")
     use(products=section(None, items=lambda self: 1 / 0))
     assert build_now().endswith("Something below needs attention.")
@@ -103,10 +104,10 @@ def test_an_alarm_is_dismissed_but_not_one_that_came_later():
     page = Page(client)
     assert page.text("#falls li").startswith("products : from 40 to 5 pages")
     first, last = page.values("#falls [name=first], #falls [name=last]")
-    later = SharpFall.objects.create(**SharpFall.objects.values().get() | {"id": int(last) + 1})
+    later = sharp_falls().create(**sharp_falls().values().get() | {"id": int(last) + 1})
     page = Page.after_post(client, DISMISS, first=first, last=last)
     assert page.text(".messagelist").startswith("Dismissed the alarm for products.")
-    assert SharpFall.objects.get(is_over=False) == later
+    assert sharp_falls().get(ended=None) == later
     assert "ended already" in Page.after_post(client, DISMISS, first=first, last=last).text("body")
     assert LogEntry.objects.get().object_repr == "Dismiss a sharp fall"
     assert client.post(DISMISS, {"first": "x"}).status_code == 400

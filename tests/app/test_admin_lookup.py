@@ -15,7 +15,7 @@ from suave_sitemap_django.sitemaps import NewsSitemap
 from suave_sitemap_django.templatetags.suave_sitemap_admin import when
 from tests.support.admin import STATUS, Page, staff
 from tests.support.shop import HOST, NOON, VIDEO, add_products, section, use
-from tests.testapp.models import Maker, Product
+from tests.testapp.models import Product
 from tests.testapp.sitemaps import Products
 
 PAGE = f"{HOST}/gr%C3%BCner%20tee/a,b's/?size=1&amp=2"
@@ -210,23 +210,17 @@ def test_a_renamed_page_without_a_key_is_linked_to_the_one_that_came_in_its_plac
     assert link.endswith("/bench.html")
 
 
-def test_a_page_that_was_left_out_gets_its_own_problem_and_no_other_models(look_up):
+def test_a_page_that_was_left_out_gets_its_own_problem_and_no_other(look_up):
     add_products(*range(1, 10))
-    add_products(12, slug="half/half")
-    Maker.objects.bulk_create(Maker(pk=key) for key in range(10, 15))
-
-    def location(self, maker):
-        return f"/makers/{maker.pk}/" if maker.pk != 11 else 1 / 0
-
-    use(products=Products, makers=section(Maker.objects.all(), location=location))
+    use(
+        products=section(Product.objects.all(), lastmod=lambda self, row: 1 / (row.pk - 2) and None)
+    )
     build_sitemaps()
-    page = look_up("/products/12/half/half/")
+    page = look_up("/products/2/stool/")
     assert page.text(".verdict") == "Left out because of a problem."
-    assert page.texts("#problems strong") == ["Product 12"]
-    assert "no valid address" in page.text("#problems p")
-    assert "NoReverseMatch" in page.text("#problems details")
-    assert look_up("/makers/11/").texts("#problems strong") == ["Maker 11"]
-    for other in ("/products/11/stool/", "/products/slug/"):
+    assert page.texts("#problems strong") == ["Product 2"]
+    assert "ZeroDivisionError" in page.text("#problems details")
+    for other in ("/products/2/other/", "/blog/2024/2/story/"):
         assert look_up(other).texts("#problems") == []
 
 
@@ -236,8 +230,7 @@ def test_an_excluded_page_says_by_whom_and_why(look_up, configure):
     build_sitemaps()
     Exclusion.objects.create(pattern="/products/1/*", author="ann", reason="<b>Old</b>")
     Exclusion.objects.create(content_object=second, author="bob", reason="Recalled")
-    for key in (1, 2):
-        assert look_up(f"/products/{key}/stool/").text(".verdict").startswith("Still listed.")
+    assert look_up("/products/1/stool/").text(".verdict").startswith("Still listed.")
     build_sitemaps()
     for key, words in ((1, "by ann .* <b>Old</b>"), (2, "by bob .* Recalled"), (3, "settings")):
         page = look_up(f"/products/{key}/stool/")

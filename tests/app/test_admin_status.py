@@ -18,10 +18,11 @@ from django.utils import translation
 from example_project.shop.models import Product as Ware
 from suave_sitemap_django.admin import problems
 from suave_sitemap_django.api import build_sitemaps, mark_changed
+from suave_sitemap_django.building.history import WatcherRecord
 from suave_sitemap_django.live.watcher import Watcher
-from suave_sitemap_django.models import Build, FileChunk, Lease, Section, SiteIndex
-from suave_sitemap_django.publishing import diagnosis
-from suave_sitemap_django.publishing.history import WatcherRecord
+from suave_sitemap_django.models import Build, FileChunk, Lease, Section, SiteIndex, Trouble
+from suave_sitemap_django.status import health as health_module
+from suave_sitemap_django.status import served
 from suave_sitemap_django.templatetags.suave_sitemap_admin import when
 from suave_sitemap_django.views import health
 from tests.support.admin import STATUS, Page, section_url, staff
@@ -243,7 +244,7 @@ def test_many_sites_that_leave_at_once_are_one_item(client, configure):
     build_sitemaps()
     configure(SITES={})
     build_sitemaps(strict=True)
-    assert line(client) == "Failing. Edits are being held back"
+    assert line(client).startswith("Failing. Edits are being held back: s0/products")
     build_sitemaps()
     assert line(client).startswith("Healthy.")
     (fall,) = Page(client).texts("#falls li")
@@ -292,7 +293,7 @@ def test_the_health_view_says_what_the_status_page_says_and_nothing_else(setting
     use(products=BROKEN)
     build_sitemaps()
     assert ask() == (503, "failing", True)
-    monkeypatch.setattr(diagnosis, "database_time", lambda: connection.cursor().execute("down"))
+    monkeypatch.setattr(health_module, "database_time", lambda: connection.cursor().execute("down"))
     assert ask() == (503, "failing", False)
 
 
@@ -301,7 +302,7 @@ def test_loading_the_admin_loads_none_of_the_code_that_builds():
     prefix = "suave_sitemap_django."
     loaded = {name.removeprefix(prefix) for name in done.out.split() if name.startswith(prefix)}
     assert "admin.status" in loaded
-    assert loaded.isdisjoint({"reading", "writing", "auditing", "outputs", "publishing.build"})
+    assert loaded.isdisjoint({"reading", "writing", "auditing", "outputs", "build"})
 
 
 def test_waiting_marks_are_shown(client):
@@ -353,9 +354,9 @@ def test_every_sites_folder_is_searched_or_the_line_says_so(client, configure, m
     configure(SITES=entries)
     add_products(1)
     build_sitemaps()
-    monkeypatch.setattr(diagnosis, "SEARCH_SECONDS", 0)
+    monkeypatch.setattr(served, "SEARCH_SECONDS", 0)
     assert "no time to look for 12 sitemap files" in line(client)
-    monkeypatch.setattr(diagnosis, "SEARCH_SECONDS", 600)
+    monkeypatch.setattr(served, "SEARCH_SECONDS", 600)
     for folder in ("sitemaps", *entries):
         shutil.rmtree(Path(settings.MEDIA_ROOT, folder))
     assert line(client) == "Failing. 13 sitemap files are missing"
@@ -457,7 +458,10 @@ def fail_if_called():
 def test_2000_sites_take_the_queries_of_a_few_and_lead_with_what_failed(client, configure):
     def add(numbers):
         names = [f"shop{number}" for number in numbers]
-        SiteIndex.objects.bulk_create(SiteIndex(name=n, host=f"{n}.test") for n in names)
+        SiteIndex.objects.bulk_create(
+            SiteIndex(name=n, host=f"{n}.test", settings={"BASE_URL": f"https://{n}.test"})
+            for n in names
+        )
         Section.objects.bulk_create(
             Section(site_id=name, name="all", label="all", urls=5, outcome="updated")
             for name in names
@@ -475,12 +479,17 @@ def test_2000_sites_take_the_queries_of_a_few_and_lead_with_what_failed(client, 
     cost()  # fills Django's caches
     few = cost()
     add(range(2, 1999))
-    Section.objects.filter(site__name__endswith="9").update(outcome="failed", error="No table.")
-    SiteIndex.objects.filter(name="shop7").update(error="No schema.", last_built=1)
+    failed = Section.objects.filter(site__name__endswith="9")
+    failed.update(outcome="failed")
+    Trouble.objects.create(code="SITEMAP.SITE_FAILED", site="shop7", reason="No schema.", since=1)
+    Trouble.objects.bulk_create(
+        Trouble(code="SITEMAP.SECTION_FAILED", site=row.site_id, section="all", since=1)
+        for row in failed
+    )
     assert cost() == few
     page = Page(client)
     assert page.text(".totals").startswith("Sites 2,000 Pages 9,995")
-    of_site, of_sections = page.texts("#troubles li")
+    of_sections, of_site = page.texts("#troubles li")
     assert of_site.startswith("A whole site cannot be built: shop7.test")
     assert "and 189 more" in of_sections
     assert page.texts("#sections td.failed") == ["failed"] * 25

@@ -9,7 +9,7 @@ from django.core.files.storage import storages
 from suave_sitemap_django.api import build_sitemaps
 from suave_sitemap_django.core import IncrementalSitemapBuilder, parse_sitemap, parse_sitemap_index
 from suave_sitemap_django.models import Shard
-from suave_sitemap_django.publishing.diagnosis import search_stored_files
+from suave_sitemap_django.status.served import Served
 from suave_sitemap_django.storage import DjangoStorageAdapter
 from suave_sitemap_django.storage.shards import read_file
 from tests.core.samples import pages
@@ -88,8 +88,7 @@ def test_build_serve_replace_repair_and_sweep(storage, configure, client):
     storage.save(f"{folder}/products.1.{'0' * 12}.xmlgz", ContentFile(b"of a killed build"))
     storage.delete(published_paths()[0])
     assert client.get("/sitemap-products-1.xml.gz").status_code == 503
-    (trouble,), _ = search_stored_files()
-    assert trouble.heading == "1 sitemap file is missing"
+    assert [file.path for file in Served().files.missing] == published_paths()[:1]
     with pytest.raises(FileNotFoundError):
         read_file(storage, published_paths()[0])
     Product.objects.filter(pk=6).delete()

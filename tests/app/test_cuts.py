@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from suave_sitemap_django.api import build_sitemaps
 from suave_sitemap_django.common.pages import PageBatch
 from suave_sitemap_django.writing.documents import Cuts, Documents
-from suave_sitemap_django.writing.exclusions import Exclusions
 from suave_sitemap_django.writing.locations import Locations
+from suave_sitemap_django.writing.problems import ProblemLog
 from suave_sitemap_django.writing.writer import Writer
 from tests.support.effort import examples
 from tests.support.shop import HOST, crawl, section, use, written
@@ -26,11 +26,12 @@ def cut(numbers, before, max_urls, batch_size):
     site = Locations(
         HOST, "shop.test", (), lambda host: False, multilingual=False, has_own_links=False
     )
-    writer = Writer(site, Documents(made.append, max_urls, cuts), Exclusions())
+    documents = Documents(made.append, max_urls, cuts)
+    writer = Writer(site, documents, ProblemLog())
     for start in range(0, len(numbers), batch_size):
         urls = [f"{HOST}/{number}/" for number in numbers[start : start + batch_size]]
         writer.write(PageBatch(len(urls), urls))
-    writer.finish()
+    documents.close()
     return [replace(each, pieces=(b"".join(each.pieces),)) for each in made]
 
 

@@ -17,7 +17,7 @@ from suave_sitemap_django.api import build_sitemaps
 from suave_sitemap_django.conf.patterns import Patterns, parse_pattern
 from suave_sitemap_django.core import parse_sitemap
 from suave_sitemap_django.live.watcher import Watcher
-from suave_sitemap_django.models import Exclusion, PageChange, SharpFall
+from suave_sitemap_django.models import Exclusion, PageChange
 from suave_sitemap_django.sitemaps import Media, NewsSitemap
 from tests.support.needs import assert_valid
 from tests.support.shop import (
@@ -31,6 +31,7 @@ from tests.support.shop import (
     problems,
     product_urls,
     section,
+    sharp_falls,
     start_build,
     use,
     written,
@@ -241,7 +242,7 @@ def test_excluded_pages_are_no_part_of_a_sharp_fall_but_do_not_hide_one(configur
     exclude("/products/*/private/")
     assert (build_sitemaps(strict=True).ok, len(locs())) == (True, 57)
     Product.objects.filter(slug="private").delete()
-    assert (build_sitemaps().ok, SharpFall.objects.count()) == (True, 0)
+    assert (build_sitemaps().ok, sharp_falls().count()) == (True, 0)
     Product.objects.filter(pk__gte=400).delete()
     assert "is down to 7 URLs, from 57" in build_sitemaps().sections[0].problems[0].reason
 

@@ -10,12 +10,13 @@ from urllib.request import urlopen
 
 import pytest
 from django.db import connection, connections, transaction
+from django.db.models import QuerySet
 
 from suave_sitemap_django.api import build_sitemaps
+from suave_sitemap_django.building import lease
 from suave_sitemap_django.core import parse_sitemap, parse_sitemap_index
 from suave_sitemap_django.models import Lease, Section
 from suave_sitemap_django.models.state import database_time
-from suave_sitemap_django.publishing import lease
 from suave_sitemap_django.signals import sitemaps_published
 from tests.core.samples import refused
 from tests.support.effort import slow
@@ -263,7 +264,7 @@ class StaleReplica:
 @pytest.mark.django_db(transaction=True, databases=["default", "replica"])
 def test_state_is_never_read_from_a_replica(settings):
     settings.DATABASE_ROUTERS = [StaleReplica()]
-    assert not Section._base_manager.exists()  # the replica really is behind
+    assert not QuerySet(Section).exists()  # the replica really is behind
     assert build_sitemaps().sections[0].outcome == "unchanged"
     Product.objects.update(slug="new")
     assert_the_next_build_finishes_the_job("new")

@@ -11,9 +11,9 @@ from django.urls import include, path
 from django.utils.http import http_date
 
 from suave_sitemap_django.api import build_sitemaps
+from suave_sitemap_django.building import changes
 from suave_sitemap_django.models import SiteIndex
 from suave_sitemap_django.outputs import indexnow as posting
-from suave_sitemap_django.publishing import changes
 from suave_sitemap_django.signals import sitemaps_published
 from suave_sitemap_django.sitemaps import NewsSitemap
 from tests.support.shop import (

@@ -1,5 +1,6 @@
 """Forty languages make a row forty URLs, each with forty links."""
 
+from concurrent.futures import Executor, Future
 from unittest import mock
 
 import pytest
@@ -8,12 +9,9 @@ from django.contrib.sitemaps import Sitemap
 from django.db.models import F
 from django.utils.translation import get_language
 
-from suave_sitemap_django import api
+from suave_sitemap_django import api, build
+from suave_sitemap_django.building import bounds
 from suave_sitemap_django.models import Shard
-from suave_sitemap_django.publishing import ranges as plan
-from suave_sitemap_django.publishing import running
-from suave_sitemap_django.publishing.runners import remote
-from suave_sitemap_django.publishing.runners.local import LocalRunner
 from suave_sitemap_django.sitemaps import QuerySetSitemap, Route
 from suave_sitemap_django.writing.writer import Writer
 from tests.support.shop import add_products, section, use, written
@@ -34,11 +32,11 @@ def _forty_languages(settings, configure):
     ("members", "rows"), [({"limit": 2000}, 160), ({"alternates": True}, 30)], ids=["URLs", "bytes"]
 )
 def test_deleting_one_row_rewrites_one_file(monkeypatch, members, rows):
-    monkeypatch.setattr(plan, "BYTES_PER_RANGE", 2**20)
+    monkeypatch.setattr(bounds, "BYTES_PER_RANGE", 2**20)
     add_products(*range(1, rows + 1))
     use(products=section(ROWS, QuerySetSitemap, **DECLARED, **members))
     assert written(api.build_sitemaps()) > 3
-    assert max(Shard.objects.values_list("xml_size", flat=True)) <= plan.BYTES_PER_RANGE
+    assert max(Shard.objects.values_list("xml_size", flat=True)) <= bounds.BYTES_PER_RANGE
     Product.objects.filter(pk=2).delete()
     report = api.build_sitemaps()
     assert (written(report), report.sections[0].urls) == (1, 40 * (rows - 1))
@@ -79,20 +77,18 @@ def test_a_worker_shows_progress_after_at_most_2000_urls(sitemap):
         between_signs[-1] += len(batch.locations)
         write(self, batch)
 
-    class Worker(LocalRunner):
+    class Worker(Executor):
         """Takes its jobs as a Celery worker does."""
 
-        def submit(self, work):
-            for position, request in enumerate(remote.requests_for(work)):
-                response = remote.serve(request, sign)
-                work.finish(position, remote.result_of(response))
+        def submit(self, serve, request):
+            future = Future()
+            future.set_result(serve(request, sign))
+            return future
 
     add_products(*range(1, 61))
     use(products=sitemap)
-    remote._open.cache_clear()  # each test's first build has the same token
-    remote._sites.cache_clear()
     with (
-        mock.patch.object(running, "choose_runner", return_value=Worker),
+        mock.patch.object(build, "_workers", return_value=Worker()),
         mock.patch.object(Writer, "write", counting),
     ):
         assert api.build_sitemaps().sections[0].urls == sum(between_signs) == 2400

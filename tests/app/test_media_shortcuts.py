@@ -13,9 +13,9 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from suave_sitemap_django.api import build_sitemaps
+from suave_sitemap_django.building import jobs
 from suave_sitemap_django.common.pages import guarded
 from suave_sitemap_django.models import AttachedImage
-from suave_sitemap_django.publishing import jobs
 from suave_sitemap_django.reading import rows
 from suave_sitemap_django.reading.columns import digest_of
 from suave_sitemap_django.reading.files import FileUrls
@@ -114,7 +114,7 @@ def test_unchanged_images_in_s3_are_not_rendered_until_their_urls_change(monkeyp
     use(products=DeclaredProducts)
     keep_photos_in()
     build_sitemaps()
-    with mock.patch.object(jobs, "render", wraps=jobs.render) as render:
+    with mock.patch.object(jobs, "make_writer", wraps=jobs.make_writer) as render:
         assert written(build_sitemaps()) == render.call_count == 0
     keep_photos_in(location="new")
     build_sitemaps()

@@ -11,8 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from suave_sitemap_django.api import build_sitemaps
+from suave_sitemap_django.building import changes
 from suave_sitemap_django.models import Build, Exclusion, PageChange
-from suave_sitemap_django.publishing import changes
 from tests.support.effort import examples
 from tests.support.shop import (
     HOST,

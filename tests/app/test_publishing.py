@@ -14,9 +14,9 @@ from django.db import connection
 from django.utils.http import http_date, parse_http_date
 
 from suave_sitemap_django.api import build_sitemaps
-from suave_sitemap_django.models import Build, KeyRange, Lease, Section, Shard, SiteIndex
-from suave_sitemap_django.publishing import lease, site
-from suave_sitemap_django.publishing.history import recent_builds
+from suave_sitemap_django.building import judging, lease
+from suave_sitemap_django.building.history import recent_builds
+from suave_sitemap_django.models import Build, KeyRange, Lease, Section, Shard, SiteIndex, Trouble
 from tests.core.samples import refused
 from tests.support.shop import (
     HOST,
@@ -135,7 +135,7 @@ import os, signal, django
 django.setup()
 from django.db import connection
 from suave_sitemap_django.api import build_sitemaps
-from suave_sitemap_django.publishing import lease
+from suave_sitemap_django.building import lease
 
 def stop(execute, sql, *rest):
     if sql.startswith("INSERT") and "retiredfile" in sql:
@@ -286,7 +286,7 @@ def test_a_failed_section_still_counts_its_bad_rows():
 
 @pytest.mark.usefixtures("watched_storage")
 def test_a_site_with_more_shards_than_an_index_takes_keeps_what_it_had(monkeypatch):
-    monkeypatch.setattr(site, "MAX_ENTRIES", 2)
+    monkeypatch.setattr(judging, "MAX_ENTRIES", 2)
     add_products(5, 6)
     assert build_sitemaps().ok
     use(products=Products, about=About)
@@ -398,7 +398,7 @@ def test_a_build_is_recorded_as_running_and_then_as_it_ended():
     use(products=section(None))
     build_sitemaps()
     assert (seen, statuses()) == ([["running", "succeeded"]], ["failed", "succeeded", "succeeded"])
-    assert recent_builds()[0].error.startswith("products: TypeError")
+    assert Trouble.objects.get(build_id=recent_builds()[0].pk).reason.startswith("TypeError")
     assert Section.objects.get(name="products").outcome == "failed"
 
 
@@ -407,7 +407,7 @@ def test_a_build_that_fails_its_checks_is_recorded(configure, skip_checks):
     configure(SITEMAPS="no.such.module")
     assert command("build_sitemaps", skip_checks=skip_checks).status == 1
     assert statuses() == ["failed", "succeeded"]
-    assert "no.such.module" in recent_builds()[0].error
+    assert "no.such.module" in Trouble.objects.get(build_id=recent_builds()[0].pk).reason
 
 
 @pytest.mark.parametrize(

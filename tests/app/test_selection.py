@@ -11,14 +11,14 @@ from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
 from suave_sitemap_django.api import build_sitemaps
+from suave_sitemap_django.building import jobs
 from suave_sitemap_django.common.pages import BYTES_PER_BATCH
 from suave_sitemap_django.conf.context import site_context
 from suave_sitemap_django.conf.sites import project
-from suave_sitemap_django.publishing import jobs
-from suave_sitemap_django.publishing.render import render
 from suave_sitemap_django.reading import by_column
 from suave_sitemap_django.reading.reader import open_reader
-from suave_sitemap_django.writing.exclusions import Exclusions
+from suave_sitemap_django.writing.documents import Documents
+from suave_sitemap_django.writing.problems import ProblemLog
 from tests.support.shop import add_products, entries, problems, section, use
 from tests.testapp.models import Photo, Product
 from tests.testapp.sitemaps import DeclaredProducts
@@ -32,12 +32,16 @@ def select(sitemap, lower=None, upper=None, limit=None, hosts=()):
 
 
 def rendered(reader, selection):
-    documents, tallies = [], []
+    """The documents, and how many bytes had been written after each batch."""
+    documents, sizes = [], []
+    files = Documents(documents.append, reader.max_urls, None)
     with site_context(reader.site):
-        render(
-            reader, Exclusions(), selection, {}, documents.append, lambda _, t: tallies.append(t)
-        )
-    return documents, tallies
+        writer = jobs.make_writer(reader, files, ProblemLog())
+        for batch in selection.batches():
+            writer.write(batch)
+            sizes.append(files.size)
+    files.close()
+    return documents, sizes
 
 
 @pytest.mark.parametrize(
@@ -111,7 +115,7 @@ def test_only_a_range_with_a_bad_date_is_rendered_again_on_a_later_day(clock, co
     build_sitemaps()
     for days, ranges in [(0, 0), (1, 1), (0, 0)]:
         clock.now += timedelta(days=days)
-        with mock.patch.object(jobs, "render", wraps=render) as rendering:
+        with mock.patch.object(jobs, "make_writer", wraps=jobs.make_writer) as rendering:
             assert problems(build_sitemaps()) == [("2", "INVALID_DATE")]
         assert rendering.call_count == ranges
 
@@ -123,8 +127,7 @@ def test_heavy_media_end_a_batch_early(either_kind):
         for key in range(1, 31)
         for number in range(4)
     )
-    (document,), tallies = rendered(*select(either_kind))
-    sizes = [0, *(tally.size for tally in tallies)]
-    assert max(b - a for a, b in pairwise(sizes)) < 1.2 * BYTES_PER_BATCH
-    assert (tallies[-1].rows, document.urls, document.images) == (30, 30, 120)
+    (document,), sizes = rendered(*select(either_kind))
+    assert max(b - a for a, b in pairwise([0, *sizes])) < 1.2 * BYTES_PER_BATCH
+    assert (document.urls, document.images) == (30, 120)
     assert b"".join(document.pieces).count(b"/3.jpg</image:loc>") == 30

@@ -7,7 +7,7 @@ from django.db.models import F
 
 from suave_sitemap_django.api import build_sitemaps
 from suave_sitemap_django.live.watcher import Watcher
-from suave_sitemap_django.models import Build, DailyCount, SharpFall
+from suave_sitemap_django.models import Build, DailyCount
 from suave_sitemap_django.sitemaps import Media, NewsSitemap, current_site
 from tests.support.shop import (
     VIDEO,
@@ -18,6 +18,7 @@ from tests.support.shop import (
     problems,
     product_urls,
     section,
+    sharp_falls,
     use,
 )
 from tests.support.watching import settle
@@ -55,7 +56,7 @@ def between(first, last):
 
 
 def standing():
-    return list(SharpFall.objects.filter(is_over=False).values_list("highest", "left"))
+    return list(sharp_falls().filter(ended=None).values_list("details__highest", "details__left"))
 
 
 def logged_errors(caplog):
@@ -71,8 +72,8 @@ def test_a_fall_of_more_than_half_is_published_with_one_alarm(caplog, left):
     alarm = f"products: SITEMAP.SHRANK: The section is down to {left} URLs, from 300"
     assert done.err.startswith(alarm)
     assert done.err.endswith("The sitemaps are published, but they have shrunk sharply.")
-    assert "down to" in Build.objects.latest("pk").error
-    leave(0)
+    assert "down to" in sharp_falls().get(build_id=Build.objects.latest("pk").pk).reason
+    leave(min(left, 1))
     assert command("build_sitemaps").status == 0
     assert [alarm in line for line in logged_errors(caplog)] == [True]
 
@@ -88,7 +89,7 @@ def test_pages_that_were_published_by_mistake_go_at_the_next_build():
 
 
 def test_half_or_under_20_is_no_alarm_and_1_turns_it_off(configure):
-    for count in (150, 75, 38, 19, 0):
+    for count in (150, 75, 38, 20, 1):
         leave(count)
         assert build_sitemaps().ok, count
         let_time_pass(2 * DAY)
@@ -131,10 +132,10 @@ def test_strict_publishes_nothing_until_a_build_without_it():
 
 
 def test_of_many_small_partial_builds_the_one_that_crosses_the_line_raises_the_alarm():
-    leave(0)
+    leave(1)
     reports = [build_sitemaps(objects=[(Product, key)]) for key in range(1, 301, 50)]
     assert [report.ok for report in reports] == [True, True, True, False, True, True]
-    assert locs() == []
+    assert locs() == product_urls(1)
 
 
 @pytest.mark.parametrize(
@@ -209,7 +210,7 @@ def test_a_renamed_section_whose_first_build_fails_leaves_the_old_one_unless_for
     assert outcomes(force=True) == [("goods", "failed", 0), ("products", "retired", 0)]
 
 
-def test_the_watcher_publishes_an_empty_query_and_logs_one_alarm(watch_clock, caplog):
+def test_the_watcher_publishes_an_empty_query_and_logs_each_alarm_once(watch_clock, caplog):
     watcher = Watcher(900)
     settle(watcher)
     leave(0)
@@ -217,7 +218,8 @@ def test_the_watcher_publishes_an_empty_query_and_logs_one_alarm(watch_clock, ca
         watch_clock.now += 220
         settle(watcher)
     assert locs() == []
-    assert ["SHRANK" in line for line in logged_errors(caplog)] == [True]
+    fall, emptied = logged_errors(caplog)
+    assert ("The section is down to 100" in fall, "has no sitemap" in emptied) == (True, True)
 
 
 def test_a_page_is_taken_down_although_a_ninth_of_the_rows_are_bad():

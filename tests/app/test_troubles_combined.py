@@ -13,7 +13,7 @@ from django.utils import timezone
 from suave_sitemap_django.api import build_sitemaps, mark_changed
 from suave_sitemap_django.core import SitemapError
 from suave_sitemap_django.live.watcher import Watcher
-from suave_sitemap_django.models import Exclusion, PageChange, Section, Shard, SharpFall
+from suave_sitemap_django.models import Exclusion, PageChange, Section, Shard
 from suave_sitemap_django.outputs import indexnow
 from suave_sitemap_django.signals import sitemaps_published
 from tests.support.effort import slow
@@ -26,6 +26,7 @@ from tests.support.shop import (
     locs,
     product_urls,
     section,
+    sharp_falls,
     stored_files,
     use,
 )
@@ -78,7 +79,7 @@ def test_a_watcher_keeps_a_section_whose_code_breaks_for_every_row(configure, wa
     for _ in range(11):
         settle(watcher)
         watch_clock.now += 10
-    assert (len(locs()), SharpFall.objects.count()) == (100, 0)
+    assert (len(locs()), sharp_falls().count()) == (100, 0)
 
 
 def test_objects_keeps_a_section_that_has_just_failed_for_bad_rows(configure):
@@ -274,7 +275,7 @@ def test_a_stopped_build_does_not_lose_the_alarm_for_the_sum(configure):
     with pytest.raises(KeyboardInterrupt):
         build_sitemaps(progress=stop)
     build_sitemaps()
-    assert (locs(), SharpFall.objects.count()) == ([f"{HOST}/about/"], 1)
+    assert (locs(), sharp_falls().count()) == ([f"{HOST}/about/"], 1)
 
 
 def test_a_failure_in_the_follow_up_is_not_hidden_by_a_fall(configure, caplog):
@@ -492,7 +493,6 @@ def test_one_failure_is_logged_once_while_edits_come(configure, watch_clock, cap
     build_sitemaps()
     Product.objects.filter(pk__gt=15).update(slug="")
     assert not build_sitemaps().ok
-    caplog.clear()
     watcher = Watcher(90000)
     for _ in range(3):
         mark_changed((Product, 1))

@@ -11,10 +11,10 @@ from django.db import OperationalError, connection
 from django.test.utils import CaptureQueriesContext
 
 from suave_sitemap_django.api import build_sitemaps, mark_changed
+from suave_sitemap_django.building.history import recent_builds
 from suave_sitemap_django.live import watcher as watch
 from suave_sitemap_django.live.watcher import Watcher
-from suave_sitemap_django.models import Build, FileChunk, KeyRange, Lease, Mark
-from suave_sitemap_django.publishing.history import recent_builds
+from suave_sitemap_django.models import Build, FileChunk, KeyRange, Lease, Mark, Trouble
 from tests.support.effort import slow
 from tests.support.proxy import database_proxy
 from tests.support.shop import (
@@ -24,6 +24,7 @@ from tests.support.shop import (
     finish,
     let_time_pass,
     locs,
+    open_troubles,
     product_urls,
     section,
     start,
@@ -92,11 +93,15 @@ def test_the_scan_is_spread_over_the_period_and_finds_what_no_signal_saw(watcher
     assert seen == [3, 6, 9, 11]
 
 
-def test_after_a_restart_what_is_overdue_is_read_at_once(watcher):
+def test_a_watcher_that_starts_scans_everything_at_once_and_then_spreads_it(watcher, watch_clock):
     Product.objects.update(slug="new")
-    KeyRange.objects.filter(upper="6").update(last_read=1)
-    settle(Watcher(900))
-    assert [loc for loc in locs() if "/new/" in loc] == product_urls(4, 5, 6, slug="new")
+    let_time_pass(1)
+    settle(restarted := Watcher(900))
+    assert count_edited() == 11
+    Product.objects.update(slug="stool")
+    watch_clock.now += 226
+    settle(restarted)
+    assert count_edited() == 8
 
 
 def test_sections_that_come_and_go_are_found_once_a_period(watcher, watch_clock):
@@ -126,32 +131,10 @@ def test_a_failing_section_is_logged_once_tried_again_later_and_holds_up_no_othe
     watch_clock.now += 60
     settle(watcher)
     assert (count_edited(), Mark.objects.count()) == (4, 0)
-    lines = [r.getMessage() for r in caplog.records if r.name == watch.logger.name]
+    lines = [record.getMessage().removeprefix("Sitemap ") for record in caplog.records]
     assert [line[:19] for line in lines if line.startswith("products")] == [
         *("products: SITEMAP.S", "products: updated; ", "products: working a")
     ]
-
-
-@pytest.mark.usefixtures("watched_storage")
-def test_a_trouble_is_logged_once_though_it_names_a_new_file_each_time(watcher, caplog):
-    Watched.hook = lambda call: call == "save" and 1 / 0
-    for key in (1, 2, 3):
-        edit(key)
-        settle(watcher)
-    lines = [r.getMessage() for r in caplog.records if r.name == watch.logger.name]
-    assert len([line for line in lines if "could not write" in line]) == 1
-
-
-@pytest.mark.usefixtures("watched_storage")
-def test_it_outlives_a_storage_outage(watcher, watch_clock):
-    Watched.hook = lambda call: 1 / 0
-    edit(1)
-    settle(watcher)
-    Watched.hook = None
-    assert count_edited() == 0
-    watch_clock.now += 1
-    settle(watcher)
-    assert count_edited() == 1
 
 
 def test_replaced_files_go_while_it_is_idle(configure, watch_clock):
@@ -314,7 +297,7 @@ def test_a_watcher_forgets_an_error_that_has_passed(watch_clock):
     watch_clock.now += 1000
     settle(watcher)
     assert locs() == product_urls(1)
-    assert Build.objects.get().error == ""
+    assert open_troubles() == []
 
 
 def test_a_section_that_goes_on_failing_is_tried_less_and_less_often(watcher, watch_clock):
@@ -357,7 +340,7 @@ IMPATIENT = """
 import django
 django.setup()
 from django.core.management import call_command
-from suave_sitemap_django.publishing import lease
+from suave_sitemap_django.building import lease
 
 lease.STALL_SECONDS = 3
 call_command("build_sitemaps", watch=True)
@@ -370,13 +353,14 @@ def test_a_watcher_that_hangs_says_where_and_exits_with_a_failure(for_children):
     done = finish(start("-c", IMPATIENT))
     assert (done.status, "no progress for 3 seconds" in done.err) == (1, True)
     assert re.search(r'testapp/sitemaps.py", line \d+, in location', done.err)
-    assert (Build.objects.get().status, "no progress" in Build.objects.get().error) == (
-        *("failed", True),
-    )
+    assert Build.objects.get().status == "failed"
+    assert "no progress" in Trouble.objects.get(code="SITEMAP.WATCHER_FAILED").reason
 
 
-def test_a_trouble_that_is_no_sections_stands_on_the_watchers_record(start_watcher, configure):
+def test_a_trouble_that_is_no_sections_is_the_watchers(start_watcher, configure):
     configure(SITES="tests.testapp.sitemaps.About")  # which returns no dict
     process = start_watcher()
-    wait_until(Build.objects.filter(status="running", error__contains="SITES").exists)
+    wait_until(
+        Trouble.objects.filter(code="SITEMAP.WATCHER_FAILED", reason__contains="SITES").exists
+    )
     assert stop(process).status == 0

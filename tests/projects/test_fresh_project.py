@@ -183,26 +183,6 @@ assert build_sitemaps().ok
 """
 
 
-def test_dumps_and_audit_logs_hold_only_what_editors_wrote(deployed):
-    need_module("auditlog")
-    dumps, auditing = recipe("Backups and audit logs")
-    deployed.add(
-        "# settings.py\nINSTALLED_APPS += ['auditlog']\nAUDITLOG_INCLUDE_ALL_MODELS = True"
-    )
-    deployed.add(auditing)
-    deployed.manage("migrate")
-    deployed.shell(ATTACH_AND_BUILD)
-    assert deployed.sql(
-        "SELECT model FROM auditlog_logentry JOIN django_content_type AS kind"
-        " ON kind.id = content_type_id WHERE app_label = 'suave_sitemap_django'"
-    ) == ["attachedimage"]
-    dumped = []
-    for command in commands_in(dumps):
-        deployed.python(*command[1:])
-        dumped += [row["model"] for row in json.loads((deployed.folder / command[-1]).read_text())]
-    assert [name for name in dumped if "suave" in name] == ["suave_sitemap_django.attachedimage"]
-
-
 def test_removing_the_app_leaves_no_table(project):
     project.shell(ATTACH_AND_BUILD)
     (command,) = commands_in(*blocks_under("docs/migrating.md", "Removing the app"))

@@ -28,12 +28,11 @@ from suave_sitemap_django.models import (
     KeyRange,
     Mark,
     PageChange,
-    RequestedBuild,
     RetiredFile,
     Section,
     Shard,
-    SharpFall,
     SiteIndex,
+    Trouble,
 )
 from suave_sitemap_django.models.state import State
 from tests.testapp import sitemaps
@@ -117,18 +116,26 @@ def waiting_for_indexnow():
     )
 
 
+def open_troubles():
+    rows = Trouble.objects.filter(ended=None).order_by("pk")
+    return [(row.code.removeprefix("SITEMAP."), row.section or row.site) for row in rows]
+
+
+def sharp_falls():
+    return Trouble.objects.filter(code="SITEMAP.SHRANK")
+
+
 def let_time_pass(seconds):
     """Moves every stored time back, since the database's clock cannot be moved on."""
     for model, fields in {
         Shard: ["modified"],
-        SiteIndex: ["modified", "last_built", "indexnow_paused_until"],
+        SiteIndex: ["modified", "last_built", "last_requested", "indexnow_paused_until"],
         Section: ["last_built", "last_succeeded", "last_marked"],
         KeyRange: ["last_read"],
         RetiredFile: ["retired"],
-        RequestedBuild: ["tried"],
         Mark: ["created"],
         PageChange: ["sent_to_indexnow"],
-        SharpFall: ["time"],
+        Trouble: ["since", "ended"],
         Build: ["started", "alive_until"],
     }.items():
         model.objects.update(**{field: F(field) - seconds for field in fields})

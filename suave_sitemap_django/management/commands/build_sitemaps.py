@@ -10,14 +10,14 @@ from django import db
 from django.core.management.base import BaseCommand, CommandError, SystemCheckError
 
 from ...api import BuildReport, Outcome, build_sitemaps
+from ...build import check_options, refuse_build
+from ...building.context import Options
+from ...building.lease import BuildInProgress
 from ...checks import TAG
 from ...compat.vendors import is_locked
 from ...core.errors import SitemapCode, SitemapError, describe
 from ...live.watcher import Watcher
-from ...publishing import failures
-from ...publishing.lease import BuildInProgress
-from ...publishing.running import choose_runner, refuse_build
-from ...publishing.section import Options
+from ...outputs import notices
 from .. import display, stopping
 from ..explaining import explanations
 
@@ -61,7 +61,7 @@ class Command(BaseCommand):
 
     def execute(self, *args: Any, **options: Any) -> str | None:
         # The command prints each cause itself. Without a handler, Python would print it again.
-        failures.logger.addHandler(silence := logging.NullHandler())
+        notices.logger.addHandler(silence := logging.NullHandler())
         try:
             return super().execute(*args, **options)
         except SystemCheckError as error:
@@ -69,7 +69,7 @@ class Command(BaseCommand):
                 refuse_build(error)
             raise
         finally:
-            failures.logger.removeHandler(silence)
+            notices.logger.removeHandler(silence)
 
     def handle(self, *args: Any, **options: Any) -> None:
         with _failures_as_exit_status(), stopping.at_once():
@@ -94,9 +94,10 @@ class Command(BaseCommand):
         every = EVERY_SECONDS if options["every"] is None else options["every"]
         if not 0 < every < math.inf:
             raise CommandError("--every takes a number of seconds above 0.")
-        runner = choose_runner(options["workers"], options["celery"])
+        how = Options(workers=options["workers"], celery=options["celery"])
+        check_options(how)
         log = display.service_log(self.stdout, self.stderr, quiet=options["verbosity"] == 0)
-        watcher = Watcher(every, Options(make_runner=runner))
+        watcher = Watcher(every, how)
         with log, stopping.after_the_turn(watcher):
             watcher.run()
 
@@ -121,7 +122,7 @@ def _summary_of_failure(report: BuildReport) -> str:
     if any(each.outcome == Outcome.FAILED for each in report.sections):
         return "A section failed, and keeps what it had published."
     done = "would be published" if report.dry_run else "are published"
-    if all(each.ok for each in report.sections) and SitemapCode.SHRANK not in str(report.errors):
+    if all(each.ok for each in report.sections) and SitemapCode.SHRANK not in report.error_codes:
         return f"The sitemaps {done}, but a step after that failed."
     return f"The sitemaps {done}, but they have shrunk sharply."
 

@@ -3,21 +3,24 @@ import math
 from argparse import ArgumentParser
 from collections.abc import Iterable
 from contextlib import suppress
+from datetime import UTC, datetime
 from typing import Any
 
 from django import db
 from django.core.management.base import BaseCommand, CommandError
 
+from ...auditing import finding, unreadable_site
 from ...auditing.comparison import Comparison
 from ...auditing.files import FileAudit
-from ...auditing.freshness import Freshness, failed_sites
 from ...auditing.orphans import count_orphans
 from ...auditing.visits import Visits
-from ...common.pages import Problem
+from ...common.pages import Failure, Problem
 from ...conf.settings import ConfigurationError
 from ...conf.sites import project
-from ...core.errors import describe
+from ...core.errors import SitemapCode, describe
+from ...models import Trouble
 from ...published.site import PublishedSite
+from ...status.health import UNPUBLISHED, Health, StaleSection
 
 Counts = dict[str, int]
 """What was looked at, by its word in the summary."""
@@ -93,12 +96,20 @@ class Command(BaseCommand):
         return {"Files": audit.files, "URLs": audit.urls}
 
     def _check_builds(self, max_age: float | None) -> Counts:
-        self._print_all(failed_sites())
+        failed = Trouble.objects.filter(code=SitemapCode.SITE_FAILED.value, ended=None)
+        for site, error in failed.order_by("site").values_list("site", "reason"):
+            reason = f"Its last build failed. {error} Mend that, and run build_sitemaps."
+            self._print(finding(site, "", SitemapCode.SITE_FAILED, reason))
         if max_age is None:
             return {}
-        freshness = Freshness(max_age)
-        self._print_all(freshness.findings())
-        return {"Sections": freshness.sections}
+        health, sections = Health(max_age, project().current_sites()), 0
+        for site, labels in health.labels_in_settings.items():
+            if isinstance(labels, Failure):
+                self._print(unreadable_site(site, f"{labels.reason}."))
+            else:
+                sections += len(labels)
+        self._print_all(_staleness(each, health.now) for each in health.stale)
+        return {"Sections": sections}
 
     def _check_published(self, compare: bool, visit: int | None) -> Counts:
         audit, sites = FileAudit(self._print), PublishedSite.all()
@@ -116,8 +127,8 @@ class Command(BaseCommand):
         return counts
 
     def _print_all(self, findings: Iterable[Problem]) -> None:
-        for finding in findings:
-            self._print(finding)
+        for each in findings:
+            self._print(each)
 
     def _print(self, finding: Problem) -> None:
         self._findings += 1
@@ -126,3 +137,14 @@ class Command(BaseCommand):
             self.stdout.write(": ".join(filter(None, parts.values())))
         else:
             self._for_json.append(parts)
+
+
+def _staleness(section: StaleSection, now: float) -> Problem:
+    row, fact = section.row, "It has never been built successfully for its site's BASE_URL."
+    if row and section.is_served:
+        age, moment = now - row.last_succeeded, datetime.fromtimestamp(row.last_succeeded, UTC)
+        fact = f"Its last successful build was {age:,.0f} seconds ago, at {moment.isoformat()}."
+    advice = "Run build_sitemaps, and check whatever should be running it."
+    if row and row.outcome in UNPUBLISHED:
+        advice = "The last attempt was not published; run build_sitemaps to see why."
+    return finding(section.label, "", SitemapCode.STALE, f"{fact} {advice}")

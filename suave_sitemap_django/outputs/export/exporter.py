@@ -3,105 +3,98 @@
 An export runs under the lease, so no two run at once and nothing is committed meanwhile.
 """
 
+from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 
 from django.conf import settings
 from django.db import connections
-from django.db.models import F, QuerySet
+from django.db.models import QuerySet
 
+from ...building.lease import BuildInProgress, BuildLease, is_current
+from ...building.report import BuildReport
+from ...building.results import SiteResult
+from ...building.troubles import Subject, Troubles
 from ...common.database import reconnecting
-from ...conf.settings import Site
+from ...common.pages import Problem
 from ...core.errors import SitemapCode, SitemapError
 from ...models import Export, ExportedFile, Shard, SiteIndex
 from ...models.state import state_database
 from ...published.site import PublishedSite, export_folder, shard_name
-from ...publishing.lease import BuildInProgress, HeldLease, is_current, lease
 from ...storage.shards import read_shard
 from .folder import ExportFolder, LeaseLost, WantedFile
 
 
 class Exporter:
-    """Runs one build's exports. The methods that export return their error messages."""
+    """Runs one build's exports. A failure goes into the report, and opens a trouble."""
 
-    def __init__(self, installation: str, *, force: bool = False, verifies: bool = False) -> None:
-        """`verifies` looks for lost and truncated files, even in sites that have not changed."""
+    def __init__(
+        self, installation: str, troubles: Troubles, report: BuildReport, *, force: bool = False
+    ) -> None:
         self._installation = installation
+        self._troubles = troubles
+        self._report = report
         self._force = force
-        self._verifies = verifies
-        self._waiting: list[int] = []
-        self._committed: set[int] = set()
-        self._failed: set[int] = set()
+        self._committed: dict[int, bool] = {}
+        """The exports of this build's sites, and whether to look for lost files in each."""
+        self._tried: set[str] = set()
+        self._failed: dict[int, str] = {}
         self.is_postponed = False
         """Whether there is work left for `export_without_the_lease`."""
 
-    def note_commit(self, index: SiteIndex, site: Site | None, has_changed: bool) -> None:
-        """Record that a site needs exporting. `site` is None if it has left the settings.
+    def export_the_committed(self, results: Sequence[SiteResult], lease: BuildLease) -> None:
+        for result in results:
+            if result.export_id:
+                self._committed[result.export_id] = result.plan.is_aligned
+                self._run(Export.objects.filter(pk=result.export_id), lease)
 
-        Call this inside the site's commit, so that a later build finishes what this one does not.
-        """
-        is_due = has_changed or site is None
-        if site and site.export and index.host:
-            export, is_new = Export.objects.get_or_create(
-                folder=export_folder(index.name, index.host),
-                storage=site.export.storage,
-                defaults={"site": index.name},
-            )
-            if export.site != index.name:  # the host has passed to another site
-                Export.objects.filter(pk=export.pk).update(site=index.name)
-                is_due = True
-            if is_due := is_due or is_new or self._verifies:
-                self._waiting.append(export.pk)
-                self._committed.add(export.pk)
-        if is_due:
-            Export.objects.filter(site=index.name).update(backlog=F("backlog") + 1)
-
-    def export_the_committed(self, held: HeldLease) -> list[str]:
-        """Export the sites that have been committed since the last call."""
-        waiting, self._waiting = self._waiting, []
-        return [error for pk in waiting for error in self._run(Export.objects.filter(pk=pk), held)]
-
-    def export_the_rest(self, held: HeldLease) -> list[str]:
+    def export_the_rest(self, lease: BuildLease) -> None:
         """Finish earlier builds' exports, and delete the files of sites that have left or moved."""
-        return self._run(_unfinished(), held)
+        if lease.token:  # a dry run has none
+            self._run(_unfinished(), lease)
+        for site in self._tried.difference(self._failed.values()):
+            self._troubles.close([SitemapCode.EXPORT_FAILED], Subject(site))
 
-    def export_without_the_lease(self) -> list[str]:
+    def export_without_the_lease(self) -> None:
         """Take the lease and run `export_the_rest`, unless a running build is about to."""
         self.is_postponed = False
-        if not _unfinished().exists():
-            return []
-        try:
-            with lease(full=False) as held:
-                return self.export_the_rest(held)
-        except BuildInProgress:
-            return []
+        if _unfinished().exists():
+            with suppress(BuildInProgress), BuildLease().taken() as lease:
+                self._troubles.reload()
+                self.export_the_rest(lease)
 
-    def _run(self, exports: QuerySet[Export], held: HeldLease) -> list[str]:
+    def _run(self, exports: QuerySet[Export], lease: BuildLease) -> None:
         # A caller's transaction may yet be rolled back, and a file cannot.
         self.is_postponed |= connections[state_database()].in_atomic_block
-        errors = []
-        for export in [] if self.is_postponed else list(exports):
+        if self.is_postponed:
+            return
+        for export in list(exports):
+            if export.pk in self._failed:
+                continue
             try:
-                if export.pk not in self._failed:
-                    self._export(export, held)
+                self._export(export, lease)
             except LeaseLost:
                 self.is_postponed = True
-                break
+                return
             except SitemapError as error:
-                self._failed.add(export.pk)
-                errors.append(
-                    f"{SitemapCode.EXPORT_FAILED.value}: Site {export.site!r} is not exported to "
-                    f"{export.storage!r} in full; the next build tries again. {error.message}"
+                self._failed[export.pk] = export.site
+                problem = Problem(
+                    code=SitemapCode.EXPORT_FAILED.value,
+                    reason=f"Site {export.site!r} is not exported to {export.storage!r} in full; "
+                    f"the next build tries again. {error.message}",
                 )
-        return errors
+                self._report.add_error(problem)
+                self._troubles.open(SitemapCode.EXPORT_FAILED, Subject(export.site), problem)
+            self._tried.add(export.site)
 
     @reconnecting
-    def _export(self, export: Export, held: HeldLease) -> None:
+    def _export(self, export: Export, lease: BuildLease) -> None:
         published = _site_of(export)
         if _storage_is_dropped(export, published):
             # The files stay: the new alias may lead to them, or another release still export.
             _forget(export)
             return
-        folder = ExportFolder(export, partial(is_current, held.token), held.note_progress)
+        folder = ExportFolder(export, partial(is_current, lease.token), lease.note_progress)
         force = self._force and export.pk in self._committed
         is_ours = folder.claim(self._installation, force=force)
         if published is None:
@@ -109,7 +102,7 @@ class Exporter:
                 folder.remove()
             _forget(export)
         elif is_ours:
-            folder.update(_files_of(published), verify=self._verifies)
+            folder.update(_files_of(published), verify=self._committed.get(export.pk, False))
             Export.objects.filter(pk=export.pk, backlog=export.backlog).update(backlog=0)
         else:
             raise SitemapError(

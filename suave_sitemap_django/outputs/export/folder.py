@@ -22,7 +22,7 @@ from ...core.errors import SitemapError
 from ...models import Export, ExportedFile
 from ...published.site import INDEX_NAME
 from ...storage.adapter import DjangoStorageAdapter, target_of_temporary, with_headers
-from ...storage.shards import read_file, using_storage
+from ...storage.shards import has_file, read_file, using_storage
 
 OWNER_NAME = "sitemap-owner.txt"
 MAX_TRACKED_URLS = 200_000
@@ -271,12 +271,7 @@ class _Files:
 
     def has(self, name: str, size: int) -> bool:
         """Tell whether a file exists and has this size."""
-        path = posixpath.join(self._folder, name)
-        with using_storage(self._storage, f"find {path}") as storage:
-            try:
-                return storage.size(path) == size
-            except Exception:  # it is missing, or the storage tells no sizes
-                return storage.exists(path)
+        return has_file(self._storage, posixpath.join(self._folder, name), size)
 
     def write(self, name: str, data: bytes, cache_seconds: int) -> None:
         path = posixpath.join(self._folder, name)

@@ -5,7 +5,7 @@ from django.db.models import F, Max
 from django.utils import timezone
 
 from suave_sitemap_django.api import build_sitemaps
-from suave_sitemap_django.models import Build, DailyCount, Exclusion, PageChange, SharpFall
+from suave_sitemap_django.models import Build, DailyCount, Exclusion, PageChange, Trouble
 
 from ...models import Article, Product
 
@@ -47,7 +47,7 @@ def build_and_wait(days: int) -> None:
     build_sitemaps()
     age = timedelta(days=days)
     Build.objects.update(started=F("started") - int(age.total_seconds()))
-    SharpFall.objects.update(time=F("time") - age.total_seconds())
+    Trouble.objects.update(since=F("since") - age.total_seconds())
     PageChange.objects.update(time=F("time") - age)
     Exclusion.objects.update(created=F("created") - age)
     for count in DailyCount.objects.all():

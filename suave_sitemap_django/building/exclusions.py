@@ -1,0 +1,151 @@
+"""What is excluded, as URLs. A pattern says that by itself, and an object has to be asked."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
+from functools import cache, lru_cache
+
+from django.apps import apps
+from django.conf import global_settings, settings
+from django.conf.urls.i18n import is_language_prefix_patterns_used
+from django.contrib.contenttypes.models import ContentType
+from django.core.exceptions import ValidationError
+from django.db.models import Model
+from django.utils import translation
+
+from ..coercion import absolute_url
+from ..common.database import reconnecting, savepoints
+from ..common.pages import Failure, RowRef, guarded
+from ..compat.caches import without_orm_caches
+from ..conf.context import site_context
+from ..conf.patterns import Patterns, parse_pattern, pattern_of_url
+from ..conf.settings import Site
+from ..core.urls import normalize_url
+from ..models import Exclusion, KeyRange
+from ..models.family import root_of
+from ..models.state import state_database
+from .ranges import excluded_from_json
+
+_KEYS_PER_QUERY = 500
+
+
+class Exclusions:
+    """The rows of Exclusion, as they were when this was made."""
+
+    @reconnecting
+    @without_orm_caches()
+    def __init__(self) -> None:
+        self.warnings: list[str] = []
+        self.objects: dict[str, tuple[type[Model], str]] = {}
+        """The model and the key of each excluded object, by `object_name`."""
+        patterns = []
+        rows = Exclusion.objects.using(state_database())
+        for key, text, kind, object_id in rows.values_list(
+            "pk", "pattern", "content_type", "object_id"
+        ):
+            if text or kind is None:
+                try:
+                    patterns.append(parse_pattern(text))
+                except ValueError as error:
+                    self.warnings.append(f"Exclusion {key} can match no page: {error}.")
+            if kind and (found := excluded_object(kind, object_id)):
+                model, pk = found
+                self.objects[object_name(RowRef(model._meta.label, pk))] = found
+        self._patterns = Patterns(patterns)
+        self._patterns_among = lru_cache(maxsize=8)(Patterns)
+
+    def patterns_on(self, hosts: Iterable[str]) -> Patterns:
+        """Return the stored patterns that may match a URL on one of these hosts."""
+        found = (pattern for host in hosts for pattern in self._patterns.for_host(host))
+        return self._patterns_among(frozenset(found))
+
+    def objects_of(self, labels: Collection[str] | None) -> frozenset[str]:
+        """Name the excluded objects of these models, or of any."""
+        if labels is None:
+            return frozenset(self.objects)
+        return frozenset(name for name in self.objects if name.partition(" ")[0] in labels)
+
+    @reconnecting
+    def ask_objects(self, site: Site) -> dict[str, set[str]]:
+        """Load the excluded objects, and return the URLs that each has by itself."""
+        keys: dict[type[Model], dict[object, str]] = defaultdict(dict)
+        for name, (model, key) in self.objects.items():
+            if hasattr(model, "get_absolute_url"):
+                keys[model][model._meta.pk.to_python(key)] = name
+        if not keys:
+            return {}
+        instances = {}
+        with site_context(site, from_primary=True), savepoints():
+            for model, names in keys.items():
+                wanted = list(names)
+                for start in range(0, len(wanted), _KEYS_PER_QUERY):
+                    rows = model._base_manager.filter(
+                        pk__in=wanted[start : start + _KEYS_PER_QUERY]
+                    )
+                    found: list[Model] | Failure = guarded(list, rows)
+                    if not isinstance(found, Failure):
+                        instances.update({names[row.pk]: row for row in found if row.pk in names})
+            return dict(zip(instances, own_urls_of(list(instances.values()), site), strict=True))
+
+    def recorded_urls(self, site: str) -> dict[str, set[str]]:
+        """Return the URLs that builds have found for the excluded objects on a site."""
+        found: dict[str, set[str]] = defaultdict(set)
+        ranges = KeyRange.objects.filter(section__site=site, excluded__isnull=False)
+        for value in ranges.values_list("excluded", flat=True) if self.objects else ():
+            for name, urls in excluded_from_json(value)[0].object_urls.items():
+                if name in self.objects:
+                    found[name].update(urls)
+        return found
+
+    def of_site(self, site: Site) -> Patterns:
+        """Return all that is on record as left out of a site, without asking any object."""
+        urls = (url for each in self.recorded_urls(site.name).values() for url in each)
+        in_settings = map(parse_pattern, site.exclude)
+        return Patterns([*self._patterns.all, *in_settings, *map(pattern_of_url, urls)])
+
+
+def excluded_object(content_type: int, object_id: str) -> tuple[type[Model], str] | None:
+    """Return an exclusion's model and key, as a page's row spells it. Either may be gone."""
+    model = ContentType.objects.db_manager(state_database()).get_for_id(content_type).model_class()
+    if model is None:
+        return None
+    field = root_of(model)._meta.pk
+    with suppress(ValidationError):  # the model's kind of key may have changed
+        return model, object_id if hasattr(field, "fields") else str(field.to_python(object_id))
+    return None
+
+
+def object_name(row: RowRef) -> str:
+    """Name an object by its topmost model and its key, such as "shop.Product 7"."""
+    return f"{_root_label(row.model)} {row.pk}" if row.model else ""
+
+
+@cache
+def _root_label(label: str) -> str:
+    try:
+        return root_of(apps.get_model(label))._meta.label
+    except LookupError:
+        return label
+
+
+def own_urls_of(instances: Sequence[Model], site: Site) -> list[set[str]]:
+    """Call each object's get_absolute_url() in each language. Call it in the site's context."""
+
+    def url_of(instance: Model) -> str:
+        return normalize_url(absolute_url(str(instance.get_absolute_url()), site.base_url))  # type: ignore[attr-defined]
+
+    found: list[set[str]] = [set() for _ in instances]
+    for language in {translation.get_language(), *languages_of(site)} if instances else ():
+        with translation.override(language):
+            for urls, instance in zip(found, instances, strict=True):
+                if isinstance(url := guarded(url_of, instance), str):
+                    urls.add(url)
+    return found
+
+
+def languages_of(site: Site) -> list[str]:
+    """List the project's languages. Django's default of a hundred counts only as URL prefixes."""
+    has_prefixes, _ = is_language_prefix_patterns_used(site.urlconf or settings.ROOT_URLCONF)
+    if settings.USE_I18N and (has_prefixes or settings.LANGUAGES != global_settings.LANGUAGES):
+        return [code for code, _ in settings.LANGUAGES]
+    return []

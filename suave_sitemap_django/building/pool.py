@@ -1,0 +1,82 @@
+"""An Executor that runs jobs in spawned processes."""
+
+import multiprocessing
+import queue
+from collections.abc import Callable
+from concurrent.futures import Future, ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from ctypes import c_long
+from typing import Any
+
+from ..core.errors import SitemapCode, SitemapError
+from . import worker_process
+
+# A fork would share the parent's database and storage connections.
+_SPAWN = multiprocessing.get_context("spawn")
+_WAIT_SECONDS = 1
+
+
+class _Worker:
+    """A process with a pool of its own, so that its death costs its own job and no other."""
+
+    def __init__(self) -> None:
+        self._batches = _SPAWN.RawValue(c_long, 0)
+        self._theirs, self._ours = _SPAWN.Pipe(duplex=False)
+        self._pool = ProcessPoolExecutor(
+            1, _SPAWN, worker_process.start, (self._theirs, self._batches)
+        )
+        self._pool.submit(int)  # the process starts up while the build plans
+
+    def run(self, job: Callable[..., str], request: str, on_progress: Callable[[], None]) -> str:
+        future, seen = self._pool.submit(job, request, worker_process.count_batch), 0
+        while True:
+            try:
+                return future.result(_WAIT_SECONDS)
+            except TimeoutError:
+                pass
+            finally:
+                if self._batches.value != seen:
+                    seen = self._batches.value
+                    on_progress()
+
+    def close(self) -> None:
+        self._ours.close()  # which ends the process at once
+        self._pool.shutdown()
+        self._theirs.close()
+
+
+class ProcessWorkers(ThreadPoolExecutor):
+    """Each of its threads hands a job to an idle process, and waits for the answer."""
+
+    def __init__(self, count: int, on_progress: Callable[[], None]) -> None:
+        super().__init__(count)
+        self._on_progress = on_progress
+        self._workers = [_Worker() for _ in range(count)]
+        self._idle: queue.SimpleQueue[_Worker] = queue.SimpleQueue()
+        self._is_ending = False
+        for worker in self._workers:
+            self._idle.put(worker)
+
+    def submit(self, job: Callable[..., Any], /, *arguments: Any, **_: Any) -> Future[Any]:
+        return super().submit(self._run, job, *arguments)
+
+    def _run(self, job: Callable[..., str], request: str) -> str:
+        worker = self._idle.get()
+        try:
+            return worker.run(job, request, self._on_progress)
+        except BrokenProcessPool:
+            if not self._is_ending:
+                self._workers.append(worker := _Worker())
+            raise SitemapError(
+                SitemapCode.WORKER_FAILED,
+                "A worker process died: it was killed, ran out of memory or could not start.",
+            ) from None
+        finally:
+            self._idle.put(worker)
+
+    def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
+        """End the processes. Every job that has not finished fails."""
+        self._is_ending = True
+        for worker in self._workers:
+            worker.close()
+        super().shutdown()

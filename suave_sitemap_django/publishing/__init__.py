@@ -1,1 +1,0 @@
-"""Plan ranges, build each, commit each site, then sweep and notify."""
