@@ -55,6 +55,8 @@ def measure_at(do, size, runs, once):
         "with_posts": any("shape" in run.setup for run in runs),
     }
     do("data.grow", urls=size, body_bytes=body_bytes, **needs)
+    for package in dict.fromkeys(run.setup["package"] for run in runs if "package" in run.setup):
+        do("packages.fill", {"package": package}, urls=size)
     print(
         f"Filled the table for {size:,} URLs [{time.monotonic() - started:.0f} s]", file=sys.stderr
     )

@@ -18,7 +18,7 @@ _MOST_COPIES = 50_000 * HIDDEN_EVERY
 def grow(urls, body_bytes, with_media, with_posts):
     """Until `urls` products are live."""
     if not Product.objects.exists():
-        Product.objects.bulk_create(_originals())
+        Product.objects.bulk_create(originals())
     while (rows := Product.objects.latest("pk").pk) < last_key(urls):
         _execute(
             "INSERT INTO benchmarks_product (id, slug, body, is_live, updated_at)"
@@ -34,7 +34,7 @@ def grow(urls, body_bytes, with_media, with_posts):
     _execute(analyze.get(connection.vendor, "ANALYZE"))
 
 
-def _originals():
+def originals():
     dice = random.Random(0)
     words = ["".join(dice.choices(_SYLLABLES, k=dice.randint(2, 4))) for _ in range(2000)]
     for key in range(1, _ORIGINALS + 1):
@@ -52,7 +52,7 @@ def _add_posts(urls):
     categories = Category.objects.bulk_create(Category(pk=n, slug=f"topic-{n}") for n in range(50))
     cyrillic = str.maketrans("bdfgklmnprstvaeiou", "бдфгклмнпрстваеиоу")
     posts, odd_posts = [], []
-    for product in _originals():
+    for product in originals():
         key, slug, updated = product.pk, product.slug, product.updated_at
         shared = {"pk": key, "is_live": product.is_live, "slug": slug, "updated_at": updated}
         shared["category"] = categories[key % len(categories)]
@@ -76,8 +76,8 @@ def _add_posts(urls):
                 null_category=None if is_odd else shared["category"],
             )
         )
-    for model, originals in [(Post, posts), (OddPost, odd_posts)]:
-        model.objects.bulk_create(originals)
+    for model, first in [(Post, posts), (OddPost, odd_posts)]:
+        model.objects.bulk_create(first)
         table = model._meta.db_table
         columns = ", ".join(field.column for field in model._meta.fields[1:])
         while (rows := model.objects.count()) < last_key(urls):
@@ -99,6 +99,12 @@ def _add_media():
         "INSERT INTO benchmarks_clip (product_id, file, poster, title)"
         " SELECT id, 'clips/' || id || '.mp4', 'clips/' || id || '.jpg', slug"
         f" FROM benchmarks_product WHERE id > {done} AND id % 10 = 0 ORDER BY id"
+    )
+    _execute(
+        "INSERT INTO benchmarks_film (id, slug, description, file, poster, seconds, updated_at)"
+        " SELECT id, slug, SUBSTR(body, 1, 100), 'films/' || id || '.mp4',"
+        " 'films/' || id || '.jpg', 60 + id % 600, updated_at FROM benchmarks_product"
+        f" WHERE id > {done} AND is_live ORDER BY id"
     )
 
 

@@ -8,20 +8,16 @@ import sys
 import time
 from pathlib import Path
 
+from django.apps import apps
 from django.conf import settings
+from django.core.management.color import no_style
+from django.db import connection
 
 from suave_sitemap_django import build as _engine  # noqa: F401 - no time includes an import
 from suave_sitemap_django.api import build_sitemaps
 from suave_sitemap_django.models import (
-    DailyCount,
-    Exclusion,
-    FileChunk,
-    Mark,
-    PageChange,
-    RetiredFile,
     Section,
     Shard,
-    SiteIndex,
 )
 
 from .sitemaps import SECTION, live_products
@@ -57,17 +53,10 @@ def empty_folder():
 
 def unpublish():
     empty_folder()
-    for model in (
-        Exclusion,
-        PageChange,
-        DailyCount,
-        Section,
-        SiteIndex,
-        RetiredFile,
-        FileChunk,
-        Mark,
-    ):
-        model.objects.only("pk").delete()
+    tables = [
+        model._meta.db_table for model in apps.get_app_config(Shard._meta.app_label).get_models()
+    ]
+    connection.ops.execute_sql_flush(connection.ops.sql_flush(no_style(), tables))
 
 
 def build(written=None, **arguments):

@@ -69,6 +69,20 @@ class Clip(models.Model):
     title = models.CharField(max_length=100)
 
 
+class Film(models.Model):
+    """A page that is a video."""
+
+    slug = models.SlugField(max_length=100, db_index=False)
+    description = models.TextField()
+    file = models.FileField()
+    poster = models.FileField()
+    seconds = models.IntegerField()
+    updated_at = models.DateTimeField()
+
+    def get_absolute_url(self):
+        return reverse("post", kwargs={"pk": self.pk, "slug": self.slug})
+
+
 class Scan(models.Model):
     """A few products have a thousand each."""
 

@@ -32,6 +32,8 @@ class Run:
 
     @property
     def needs_media(self):
+        if self.function.startswith("real."):
+            return "package" not in self.setup
         return self.arguments.get("images") == "photos" or self.function.endswith("with_images")
 
 
@@ -82,6 +84,8 @@ def groups(scale):
     small_declared = ours("declared", small, repeats=5)
     plain = ours("a class with plain methods", small, "Plain", repeats=5)
     return {
+        "packages": [*_packages(rows(20_000)), *_packages(small)],
+        "methods": _methods(small),
         "declared": _declared(declared),
         "classes": _classes(small_declared, plain),
         "shapes": _shapes(rows(100_000)),
@@ -98,6 +102,73 @@ def groups(scale):
         "sites": _sites(some(2000)),
         "huge": _huge(rows(100_000_000)),
     }
+
+
+def _real(label, function, urls, case, setup, **arguments):
+    """Runs with the same `case` must list the same pages."""
+    arguments = {"urls": urls, "case": case, **arguments}
+    storage = DISK if function == "view" else DATABASE
+    return Run(label, f"real.{function}", arguments, setup, urls, storage, repeats=2)
+
+
+def _packages(urls):
+    def target(label, runs, bound):
+        return Target(f"Its view / ours, {label}, {urls:,} pages", *runs, AT_LEAST, bound)
+
+    def compared(label, bound, package, attach=False, **setup):
+        case, setup = "-".join([package, *setup]), {"package": package, **setup}
+        view = _real(f"Its view, {label}", "view", urls, case, setup)
+        built = _real(f"Ours, {label}", "ours", urls, case, setup, attach=attach)
+        return target(label, (view, built), bound)
+
+    oscar = compared("Oscar's products", 2.4, "oscar")
+    label = "Oscar's products, as `--explain` declares them"
+    declared = _real(
+        f"Ours, {label}", "ours", urls, "oscar", {"package": "oscar", "declared": True}
+    )
+    own_urls = "Wagtail, own `get_sitemap_urls()` and an attachment"
+    return [
+        compared("Wagtail", 8, "wagtail"),
+        compared(own_urls, 1.5, "wagtail", attach=True, own_urls=True),
+        compared("django-cms in two languages", 4, "cms"),
+        compared("flat pages with a route", 6, "flatpages", route=True),
+        compared("flat pages without a route", 6, "flatpages"),
+        oscar,
+        target(label, (oscar.run, declared), 10),
+        _attachment("Wagtail", urls, "wagtail", {"package": "wagtail"}),
+    ]
+
+
+def _attachment(label, urls, case, setup):
+    label = f"{label}, nothing changed"
+    one = _real(
+        f"Ours, {label}, one attachment", "ours", urls, case, setup, unchanged=True, attach=True
+    )
+    none = _real(f"Ours, {label}", "ours", urls, case, setup, unchanged=True)
+    return Target(f"One attachment / none, {label}, {urls:,} pages", one, none, AT_MOST, 1.2)
+
+
+def _methods(urls):
+    def target(label, bound, case, *sections):
+        runs = [_real(f"Ours, {each}", "ours", urls, case, {"section": each}) for each in sections]
+        return Target(label, *runs, AT_MOST, bound)
+
+    label, setup = "a template with an image tag", {"section": "ImagesByTemplate"}
+    return [
+        target("`images()` / declared", 2.5, "images", "ImagesByMethod", "WithImages"),
+        target("`videos()` / declared", 2, "videos", "VideosByMethod", "VideosDeclared"),
+        target(
+            "`get_languages_for_item()` / without", 2, "links", "ChosenLanguages", "AllLanguages"
+        ),
+        _attachment("declared", urls, "plain", {"section": "Declared"}),
+        Target(
+            f"Django / ours, {label}",
+            _real(f"Django, {label}", "view", urls, "images", setup),
+            _real(f"Ours, {label}", "ours", urls, "images", setup),
+            AT_LEAST,
+            1,
+        ),
+    ]
 
 
 def _declared(declared):

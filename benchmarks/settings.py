@@ -61,6 +61,30 @@ SUAVE_SITEMAP = {
     **SETUP.get("keys", {}),
 }
 
+if package := SETUP.get("package"):
+    ROOT_URLCONF = "benchmarks.packages"
+    SUAVE_SITEMAP["SITEMAPS"] = "benchmarks.packages.chosen"
+    SITE_ID = 1
+    STATIC_URL = "/static/"
+    STORAGES["staticfiles"] = DISK
+if package == "wagtail":
+    INSTALLED_APPS += ["wagtail", "benchmarks.page_types"]
+    MIGRATION_MODULES = {"wagtailcore": None}  # so that the page types need no migrations
+elif package == "cms":
+    INSTALLED_APPS += ["django.contrib.admin", "django.contrib.sites"]
+    INSTALLED_APPS += ["cms", "menus", "treebeard", "sekizai"]
+    TEMPLATES[0]["OPTIONS"] = {"context_processors": ["django.template.context_processors.request"]}
+    CMS_TEMPLATES = [("admin/base.html", "Any")]
+elif package == "flatpages":
+    INSTALLED_APPS += ["django.contrib.sites", "django.contrib.flatpages"]
+elif package == "oscar":
+    import oscar
+    from oscar.defaults import *  # noqa: F403
+
+    INSTALLED_APPS += oscar.INSTALLED_APPS
+    INSTALLED_APPS = list(dict.fromkeys(INSTALLED_APPS))
+    HAYSTACK_CONNECTIONS = {"default": {"ENGINE": "haystack.backends.simple_backend.SimpleEngine"}}
+
 ICV_SITEMAPS_BASE_URL = ORIGIN
 ICV_SITEMAPS_BATCH_SIZE = 10_000
 ICV_SITEMAPS_PING_ENABLED = ICV_SITEMAPS_ASYNC_GENERATION = False

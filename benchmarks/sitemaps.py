@@ -5,7 +5,7 @@ from django.urls import reverse
 
 from suave_sitemap_django.sitemaps import Media, QuerySetSitemap, Route, current_site
 
-from .models import Page, Product, SlugifiedProduct
+from .models import Film, Page, Product, SlugifiedProduct
 
 
 def live_products():
@@ -68,6 +68,63 @@ class WithScans(Declared):
 class Translated(Declared):
     location = Route("translated-product", pk=F("pk"), slug=F("slug"))
     i18n = alternates = True
+
+
+class ImagesByMethod(Plain):
+    """The manual's first example."""
+
+    def items(self):
+        return super().items().prefetch_related("photos")
+
+    def images(self, product):
+        return [{"loc": photo.file.url, "title": photo.alt} for photo in product.photos.all()]
+
+
+class ImagesByTemplate(Plain):
+    template_name = "with_images.xml"
+
+    def items(self):
+        return super().items().prefetch_related("photos")
+
+
+class VideosByMethod(Plain):
+    def items(self):
+        return Film.objects.order_by("pk")
+
+    def videos(self, film):
+        return [
+            {
+                "content_loc": film.file.url,
+                "thumbnail": film.poster.url,
+                "title": film.slug,
+                "description": film.description,
+                "duration": film.seconds,
+            }
+        ]
+
+
+class VideosDeclared(QuerySetSitemap, VideosByMethod):
+    location = Route("post", pk=F("pk"), slug=F("slug"))
+    lastmod = F("updated_at")
+    videos = Media(
+        content_loc=F("file"),
+        thumbnail=F("poster"),
+        title=F("slug"),
+        description=F("description"),
+        duration=F("seconds"),
+    )
+
+
+class AllLanguages(Plain):
+    i18n = alternates = True
+
+    def location(self, product):
+        return reverse("translated-product", args=[product.pk, product.slug])
+
+
+class ChosenLanguages(AllLanguages):
+    def get_languages_for_item(self, product):
+        return ["en", "de"] if product.is_live else ["en"]
 
 
 class TenantPages(QuerySetSitemap):
