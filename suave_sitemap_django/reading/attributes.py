@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from datetime import tzinfo
 from functools import partial
@@ -28,6 +29,7 @@ from ..common.pages import (
     guarded,
 )
 from ..conf.context import django_site
+from . import cms
 from .columns import Columns, Selected, activated, in_language, is_expression, time_as_text
 from .declarations import Route
 from .description import ATTRIBUTES, Description
@@ -237,11 +239,14 @@ class FromMethods:
                     with translation.override(language):
                         columns[name].append(self._absolute(method(item)))
 
-        for page, item in enumerate(versions.spread(rows.items()) if columns else ()):
-            if failure := guarded(call_all, item, versions.languages[page]):
-                for column in columns.values():
-                    if len(column) == page:
-                        column.append(failure)
+        is_known = cms.only_switches_the_language(self._methods.values(), self._finder.model)
+        pinned = self.inference.copies.quick.pinned(with_the_language=False)
+        with pinned if is_known else nullcontext():
+            for page, item in enumerate(versions.spread(rows.items()) if columns else ()):
+                if failure := guarded(call_all, item, versions.languages[page]):
+                    for column in columns.values():
+                        if len(column) == page:
+                            column.append(failure)
         return {**results, **columns}
 
     def _detail(self, name: str, rows: RowBatch, versions: Versions) -> Detail:

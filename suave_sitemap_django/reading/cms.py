@@ -3,7 +3,7 @@
 import re
 import sys
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 from urllib.parse import quote
 
@@ -60,6 +60,12 @@ def only_stores_the_site(kind: type) -> bool:
             names = getattr(getattr(get_urls, "__code__", None), "co_names", ())
             return set(names) == {"site", "super", "get_urls"}
     return False
+
+
+def only_switches_the_language(methods: Iterable[object], model: object) -> bool:
+    """Tell whether all are django-cms's own, and so leave the URLconf and the prefix alone."""
+    called = [*methods, getattr(model, "get_absolute_url", None)]
+    return all(module_of(each).startswith("cms.") for each in called)
 
 
 def _is_wagtails_code(owner: object, name: str) -> bool:

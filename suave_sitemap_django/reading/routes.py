@@ -204,32 +204,42 @@ class QuickReverse(threading.local):
     """A reverse() that looks each route up once, and then only fills it in."""
 
     def __init__(self) -> None:
-        self._known: dict[object, dict[object, Any]] = defaultdict(dict)
-        """For each language, URLconf and prefix: what was found out about the routes."""
-        self._pinned: dict[object, Any] | None = None
+        self._known: dict[object, dict[object, RouteFiller | str]] = defaultdict(dict)
+        """For each language, URLconf and prefix: each route's filler, or else its error or ""."""
+        self._pinned: dict[object, RouteFiller | str] | None = None
+        self._pinned_urls: tuple[object, str] | None = None
 
     @contextmanager
-    def pinned(self) -> Iterator[None]:
-        """Promise that the language, the URLconf and the script prefix stay as they are.
+    def pinned(self, *, with_the_language: bool = True) -> Iterator[None]:
+        """Promise that the URLconf, the script prefix and the language stay as they are.
 
         Asking Django for them takes three times as long as filling in a route.
         """
-        self._pinned = self._current()
+        self._pinned_urls = get_urlconf(), get_script_prefix()
+        self._pinned = self._current() if with_the_language else None
         try:
             yield
         finally:
-            self._pinned = None
+            self._pinned = self._pinned_urls = None
 
-    def _current(self) -> dict[object, Any]:
-        return self._known[translation.get_language(), get_urlconf(), get_script_prefix()]
+    def _current(self) -> dict[object, RouteFiller | str]:
+        language = translation.get_language()
+        return self._known[language, self._pinned_urls or (get_urlconf(), get_script_prefix())]
+
+    def _look_up(self, view: Any, arguments: Arguments) -> RouteFiller | str:
+        known = self._pinned or self._current()
+        if (view, arguments) not in known:
+            known[view, arguments] = RouteFiller.of(view, arguments) or ""
+            if not (is_reverse_patched() or patterns_of(view)):
+                try:
+                    urls.reverse(view)
+                except NoReverseMatch as error:  # which is the same for any arguments
+                    known[view, arguments] = str(error)
+        return known[view, arguments]
 
     def filler(self, view: Hashable, arguments: Arguments) -> RouteFiller | None:
-        fillers: dict[object, RouteFiller | None] = (
-            self._current() if self._pinned is None else self._pinned
-        )
-        if (view, arguments) not in fillers:
-            fillers[view, arguments] = RouteFiller.of(view, arguments)
-        return fillers[view, arguments]
+        found = self._look_up(view, arguments)
+        return None if isinstance(found, str) else found
 
     def reverse(
         self,
@@ -245,24 +255,14 @@ class QuickReverse(threading.local):
             if type(values) is list:
                 values = tuple(values)
             if type(values) is dict or type(values) is tuple:
-                filler = self.filler(viewname, tuple(values) if kwargs else len(values))
-                if filler and (path := filler.path(values)):
-                    return path
-                if not filler and (message := self._why_it_has_no_route(viewname)):
-                    raise NoReverseMatch(message)
+                route = viewname, tuple(values) if kwargs else len(values)
+                found = (self._pinned and self._pinned.get(route)) or self._look_up(*route)
+                if not isinstance(found, str):
+                    if path := found.path(values):
+                        return path
+                elif found:
+                    raise NoReverseMatch(found)
         return urls.reverse(viewname, urlconf, args, kwargs, current_app, **others)
-
-    def _why_it_has_no_route(self, view: Any) -> str:
-        """Return Django's message for a view that has no pattern at all, or else ""."""
-        messages = self._current() if self._pinned is None else self._pinned
-        if view not in messages:
-            messages[view] = ""
-            if not (is_reverse_patched() or patterns_of(view)):
-                try:
-                    urls.reverse(view)
-                except NoReverseMatch as error:
-                    messages[view] = str(error)
-        return messages[view]  # type: ignore[no-any-return]
 
 
 def as_text(location: object, protocol: str) -> str:

@@ -1,9 +1,12 @@
 """Finds a section's template, renders it as Django's view would, and makes batches of its XML."""
 
+import html
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache, lru_cache
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +15,7 @@ from django.template import TemplateDoesNotExist, loader
 from django.utils import timezone
 from django.utils.functional import SimpleLazyObject
 
+from ..coercion import in_project_zone
 from ..common.pages import (
     DETAILS,
     PAGES_PER_BATCH,
@@ -23,13 +27,22 @@ from ..common.pages import (
 )
 from ..conf.settings import Site
 from ..core.errors import SitemapCode, SitemapError
-from ..core.fields import clean_loc, clean_text
+from ..core.fields import (
+    clean_change_freq,
+    clean_decimal,
+    clean_loc,
+    clean_moment,
+    clean_text,
+    parse_moment,
+)
 from ..core.markup import URLSET_END, URLSET_START
+from ..core.protocol import MAX_MEDIA_PER_URL
 from ..core.rewriting import iter_whole_entries
+from ..core.scanning import MAX_TAG_BYTES
 from .answers import Answer, UrlInfo, has_lost_its_location, mended, no_caches
 from .declarations import QuerySetSitemap
 from .media import SectionMedia
-from .routes import from_get_urls
+from .routes import from_get_urls, is_path
 from .rows import narrow
 from .sections import SiteRequest
 
@@ -48,6 +61,19 @@ _HIDES_SOURCE = re.compile(r"\b(include|extends|load|import)\b")
 _MAY_SEE_OTHER_ROWS = re.compile(
     r"\b(urlset|forloop|loop|ifchanged|cycle|cycler|namespace|cache|include|extends|import)\b"
 )
+_TEXT = r"(?:[^<>&\r]++|&(?:amp|lt|gt|quot|#x27|#39);)*+"
+_PAGE_VALUE = rf"<(loc|lastmod|changefreq|priority)>{_TEXT}</\1>"
+_IMAGE = rf"<image:image>(?:\s*+<image:(loc|title|caption)>{_TEXT}</image:\2>)+\s*+</image:image>"
+_PLAIN_ENTRIES = re.compile(rf"(?:\s*+<url>(?:\s*+(?:{_PAGE_VALUE}|{_IMAGE}))+\s*+</url>)+", re.A)
+_ELEMENT_AND_TEXT = re.compile(r"<([\w:]+)>([^<]*)")
+_PROBE_IMAGE = "<image:image><image:loc>/a</image:loc></image:image>"
+_CLEANERS: dict[str, Callable[[str], object]] = {
+    "lastmod": lambda text: clean_moment(in_project_zone(parse_moment(text))),
+    "changefreq": clean_change_freq,
+    "priority": lambda text: clean_decimal(text, 1.0),
+    "title": str,
+    "caption": str,
+}
 _SMALLER_PAGES = "Lower the section's limit, or set batched = True if it treats every row alone"
 
 
@@ -168,7 +194,10 @@ class SectionTemplate:
         xml = self._template.render({"urlset": urlset}, SiteRequest(self._site))
         if not (urlset or _ELEMENT.search(xml)):  # all of it stands inside {% if urlset %}
             xml = URLSET_START + URLSET_END
-        return _parsed(clean_text(xml), self._site.base_url)
+        xml = clean_text(xml)
+        with suppress(ValueError, SitemapError):
+            return _plain_entries(xml, self._site.base_url), []
+        return _parsed(xml, self._site.base_url)
 
     def _without_bad_rows(self, urlset: dict[int, UrlInfo]) -> tuple[Output, dict[int, Failure]]:
         """Find the bad rows, and render the others together, since a template may count them."""
@@ -191,6 +220,44 @@ class SectionTemplate:
     def _named(self, cause: Failure) -> Failure:
         name = self._template.origin.template_name
         return replace(cause, reason=f"Template {name}: {cause.reason}")
+
+
+def _plain_entries(xml: str, origin: str) -> PageBatch:
+    """Read pages and images as the parser would, in a fifth of its time.
+
+    Raise for all that it would report, and for anything but the plainest markup.
+    """
+    start, stop = xml.index("<url>"), xml.rindex("</url>") + len("</url>")
+    if len(xml) > MAX_TAG_BYTES or not _PLAIN_ENTRIES.fullmatch(xml, start, stop):
+        raise ValueError("not plain")
+    image = _PROBE_IMAGE if "<image:image>" in xml else ""
+    probe, errors = _parsed(f"{xml[:start]}<url><loc>/a</loc>{image}</url>{xml[stop:]}", origin)
+    if errors or probe.locations != [f"{origin}/a"] or any(probe.foreign):
+        raise ValueError("the entries stand in an odd place, or their namespaces are others")
+    pages: list[dict[str, Any]] = []
+    images: list[list[dict[str, Any]]] = []
+    for tag, text in _ELEMENT_AND_TEXT.findall(xml, start, stop):
+        if tag == "url":
+            pages.append({})
+            images.append([])
+        elif tag == "image:image":
+            images[-1].append({})
+        else:
+            prefix, _, name = tag.rpartition(":")
+            fields = images[-1][-1] if prefix else pages[-1]
+            if name in fields:
+                raise ValueError("an element is repeated")
+            text = (html.unescape(text) if "&" in text else text).strip(" \t\n")
+            if name == "loc":
+                fields[name] = clean_loc(origin + text if is_path(text) else text)
+            else:
+                fields[name] = _CLEANERS[name](text) if text else None
+    has_locs = all("loc" in each for each in chain(pages, *images))
+    if not has_locs or max(map(len, images)) > MAX_MEDIA_PER_URL:
+        raise ValueError("a <loc> is missing, or there are too many images")
+    details = {name: [page.get(name) for page in pages] for name in DETAILS}
+    locations = [page["loc"] for page in pages]
+    return PageBatch(len(pages), locations, details=details, tags=[Tags.by_page("images", images)])
 
 
 def _parsed(xml: str, origin: str) -> Output:

@@ -14,6 +14,7 @@ from datetime import date, datetime, time, timedelta
 from datetime import timezone as fixed_timezone
 from decimal import Decimal
 from enum import Enum
+from importlib import import_module
 from importlib.util import resolve_name
 from types import FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any, Literal
@@ -25,6 +26,7 @@ from django.conf import settings
 from django.db.models import ForeignKey, Model
 from django.utils import encoding, http, text, timezone, translation
 
+from ...common.pages import guarded
 from ...compat.querysets import FIELD_HOOKS, added_names
 from ...compat.urlconf import is_reverse_patched, patterns_of
 from ...core.values import SitemapImage, SitemapVideo
@@ -379,7 +381,10 @@ class _Function:
                     self._as_data(compared, node)
             case ast.ImportFrom(module, names, level):
                 package = self._function.__globals__.get("__package__")
-                found = sys.modules.get(resolve_name("." * level + (module or ""), package))
+                path = resolve_name("." * level + (module or ""), package)
+                if node in getattr(self._definition, "body", ()):  # so the first call imports it
+                    guarded(import_module, path)
+                found = sys.modules.get(path)
                 for alias in names:
                     imported = getattr(found, "__dict__", {}).get(alias.name, _MISSING)
                     self._bind(alias.asname or alias.name, Known(imported), node)
