@@ -226,6 +226,9 @@ class QuickReverse(threading.local):
         language = translation.get_language()
         return self._known[language, self._pinned_urls or (get_urlconf(), get_script_prefix())]
 
+    def get_script_prefix(self) -> str:
+        return self._pinned_urls[1] if self._pinned_urls else get_script_prefix()
+
     def _look_up(self, view: Any, arguments: Arguments) -> RouteFiller | str:
         known = self._pinned or self._current()
         if (view, arguments) not in known:

@@ -5,6 +5,7 @@ from itertools import pairwise
 from unittest import mock
 
 import pytest
+from django.contrib.sitemaps import Sitemap
 from django.db import connection
 from django.db.models import F
 from django.test.utils import CaptureQueriesContext
@@ -15,11 +16,13 @@ from suave_sitemap_django.building import jobs
 from suave_sitemap_django.common.pages import BYTES_PER_BATCH
 from suave_sitemap_django.conf.context import site_context
 from suave_sitemap_django.conf.sites import project
+from suave_sitemap_django.models import AttachedImage
 from suave_sitemap_django.reading import by_column
+from suave_sitemap_django.reading import media_sources as media
 from suave_sitemap_django.reading.reader import open_reader
 from suave_sitemap_django.writing.documents import Documents
 from suave_sitemap_django.writing.problems import ProblemLog
-from tests.support.shop import add_products, entries, problems, section, use
+from tests.support.shop import add_products, entries, problems, product_urls, section, use
 from tests.testapp.models import Photo, Product
 from tests.testapp.sitemaps import DeclaredProducts
 
@@ -131,3 +134,51 @@ def test_heavy_media_end_a_batch_early(either_kind):
     assert max(b - a for a, b in pairwise([0, *sizes])) < 1.2 * BYTES_PER_BATCH
     assert (document.urls, document.images) == (30, 120)
     assert b"".join(document.pieces).count(b"/3.jpg</image:loc>") == 30
+
+
+def test_an_attachment_costs_no_query_in_a_range_that_has_none(either_kind):
+    products = add_products(*range(1, 10))
+    AttachedImage.objects.attach(products[4], loc="/a.jpg")
+    with CaptureQueriesContext(connection) as queries:
+        build_sitemaps()
+    asked = [query["sql"] for query in queries if "geo_location" in query["sql"]]
+    assert (len(asked), "IN ('5')" in asked[0]) == (1, True)
+    assert [len(url.images) for url in entries()] == [0] * 4 + [1] + [0] * 4
+
+
+def test_more_attachments_than_are_remembered_are_all_found(either_kind, monkeypatch):
+    monkeypatch.setattr(media, "_MOST_KEYS_HELD", 2)
+    for product in add_products(1, 2, 3, 4):
+        AttachedImage.objects.attach(product, loc="/a.jpg")
+    build_sitemaps()
+    assert [len(url.images) for url in entries()] == [1] * 4
+
+
+def first_batch(sitemap):
+    reader, selection = select(sitemap)
+    with site_context(reader.site):
+        return next(selection.batches())
+
+
+def test_a_page_names_the_instance_that_its_item_holds():
+    pairs = [(product, tab) for product in add_products(1, 2) for tab in "ab"]
+    batch = first_batch(section(pairs, location=lambda self, pair: f"/{pair[0].pk}/{pair[1]}/"))
+    assert list(map(batch.row_of, range(4))) == [("testapp.Product", key) for key in "1122"]
+
+
+@pytest.mark.parametrize(
+    "members",
+    [
+        {},
+        {"infer_columns": False},
+        {"get_urls": Sitemap.get_urls, "batched": True},
+        {"get_urls": Sitemap.get_urls},
+    ],
+)
+def test_a_row_whose_lastmod_raises_keeps_its_url(members):
+    add_products(1, updated=None)
+    add_products(2)
+    rows = Product.objects.order_by("pk")
+    batch = first_batch(section(rows, lastmod=lambda self, row: row.updated.date(), **members))
+    failure = (batch.failures or batch.locations)[0]
+    assert [failure.url] == product_urls(1)

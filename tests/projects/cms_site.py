@@ -1,5 +1,7 @@
 """django-cms with two languages and two sites."""
 
+import io
+
 from .comparison import HOSTS, print_both, set_up
 
 LANGUAGES = [{"code": "en", "name": "English"}, {"code": "de", "name": "German"}]
@@ -16,6 +18,7 @@ from cms.sitemaps import CMSSitemap
 from django.conf.urls.i18n import i18n_patterns
 from django.contrib.sitemaps.views import sitemap
 from django.contrib.sites.models import Site
+from django.core.management import call_command
 from django.urls import include, path
 
 sitemaps = {"pages": CMSSitemap}
@@ -32,4 +35,7 @@ create_page_content("de", "Tassen", cups)
 create_page("Blue", "admin/base.html", "en", site=first, parent=cups)
 create_page("Members", "admin/base.html", "en", site=first, login_required=True)
 create_page("Elsewhere", "admin/base.html", "en", site=second)
+explained = io.StringIO()
+call_command("build_sitemaps", "--explain", stdout=explained)
+assert ": columns, inferred from location(), lastmod()" in explained.getvalue()
 print_both()

@@ -1,6 +1,8 @@
 import json
 from importlib.util import find_spec
 
+import pytest
+
 from suave_sitemap_django.core import parse_sitemap
 from tests.support.needs import need
 
@@ -48,3 +50,35 @@ def test_a_declared_field_that_modeltranslation_translates_is_read_in_each_langu
     assert [url.loc for url in parse_sitemap(ours["plain"])] == [
         f"https://shop.test/{path}" for path in paths
     ]
+
+
+@pytest.mark.parametrize(
+    "more", [{}, {"WAGTAIL_I18N_ENABLED": True}, {"WAGTAIL_APPEND_SLASH": False}], ids=str
+)
+def test_wagtails_page_types_give_the_same_urls_as_its_view(more, tmp_path):
+    need(find_spec("wagtail"), "Wagtail")
+    result = json.loads(run("-m", "tests.projects.wagtail_types_site", tmp_path, json.dumps(more)))
+    own, by_key, with_images = result.pop("explained")
+    for each in result.values():
+        assert each["ours"] == each["theirs"]
+    urls = " ".join(result["shop.test"]["ours"])
+    assert all(part in urls for part in ["/2025/", "?page=2", "/new", "gr%C3%BCner-tee", "/deep"])
+    assert not any(part in urls for part in ["private", "below", "unlisted", "draft"])
+    assert sorted(result["shop.test"]["images"].values()) == [
+        f"https://shop.test/{name}.jpg" for name in ("cups", "paged")
+    ]
+    assert own == by_key
+    assert own.splitlines() == [
+        "pages: columns, for Wagtail's own URLs",
+        *(
+            f"  Not faster because {reason}, so its pages are loaded."
+            for reason in [
+                "Dated has its own get_url_parts()",
+                "Paged has its own get_sitemap_urls()",
+                "Renamed.__init__() may change url_path",
+                "Unlisted has its own get_sitemap_urls()",
+            ]
+        ),
+    ]
+    assert with_images.startswith("pages: instances, by key")
+    assert "select_related" not in with_images

@@ -28,6 +28,7 @@ from django.urls import reverse, reverse_lazy
 from django.utils import timezone, translation
 from django.utils.text import slugify
 
+from suave_sitemap_django.core import SitemapImage
 from suave_sitemap_django.sitemaps import QuerySetSitemap, Route
 
 {0.before}
@@ -47,6 +48,8 @@ class Product(models.Model):
     rank = models.FloatField(null=True)
     code = models.UUIDField(null=True)
     maker = models.ForeignKey(Maker, models.CASCADE, null=True, related_name="products")
+    cover = models.FileField()
+    stockists = models.ManyToManyField(Maker, related_name="stocked")
     class Meta:
         app_label = "testapp"
     def get_absolute_url(self):
@@ -59,6 +62,8 @@ class Photo(models.Model):
     maker = models.ForeignKey(Maker, models.CASCADE, null=True, related_name="photos")
     alt = models.TextField(null=True)
     position = models.IntegerField()
+    file = models.FileField()
+    hidden = models.BooleanField()
     class Meta:
         app_label = "testapp"
     @property

@@ -130,7 +130,11 @@ class Copies:
     def __init__(self) -> None:
         self.quick = QuickReverse()
         self._copies: dict[FunctionType, FunctionType] = {}
-        own = {"reverse": self.quick.reverse, "reverse_lazy": MethodType(_LAZY_REVERSE, self.quick)}
+        own: dict[str, object] = {
+            "reverse": self.quick.reverse,
+            "reverse_lazy": MethodType(_LAZY_REVERSE, self.quick),
+        }
+        own["get_script_prefix"] = self.quick.get_script_prefix
         self._urls = SimpleNamespace(**vars(urls) | own)
 
     def of(self, function: Any) -> Any:
@@ -191,7 +195,7 @@ class Copies:
     def _stand_in(self, value: Any) -> object:
         if value is urls:
             return self._urls
-        for name in ("reverse", "reverse_lazy"):
+        for name in ("reverse", "reverse_lazy", "get_script_prefix"):
             if value is getattr(urls.base, name):
                 return getattr(self._urls, name)
         return self.of(value) if _is_helper(value) else value

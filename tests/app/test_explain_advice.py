@@ -1,0 +1,133 @@
+"""Each kind of advice that --explain gives works: the same output, read in a faster way."""
+
+import re
+import textwrap
+
+import pytest
+from django.contrib.sitemaps import GenericSitemap, Sitemap
+
+from suave_sitemap_django.api import build_sitemaps
+from tests.support.generated import Project, add_rows
+from tests.support.shop import command, crawl, use
+from tests.testapp.models import Product
+
+
+@pytest.fixture(autouse=True)
+def _rows(configure):
+    configure(ROWS_PER_SHARD=100, MAX_BAD_ROWS=1)
+    add_rows()
+
+
+def explain(section):
+    """Returns what --explain says, and the XML."""
+    use(photos=section)
+    assert build_sitemaps(force=True).ok
+    return command("build_sitemaps", "--explain").out, [shard.xml for shard in crawl().values()]
+
+
+HANDS_ON = "def __init__(self, *args):\n    super().__init__(*args)\n    self.attr = [self]"
+
+
+@pytest.mark.parametrize(
+    ("url", "route"),
+    [
+        ("reverse('int', kwargs={'value': self.id})", 'Route("int", value=F("id"))'),
+        ("reverse('cup', args=[self.pk, 'a'])", 'Route("cup", pk=F("pk"), slug="a")'),
+        (
+            "reverse('inner:item', args=[self.pk, self.maker.logo])",
+            'Route("inner:item", pk=F("pk"), value=F("maker__logo"))',
+        ),
+    ],
+)
+def test_the_declared_class_is_ready_to_paste(url, route):
+    methods = "lastmod = lambda self, row: row.product.updated\npriority = lambda self, row: 0.5"
+    project = Project(url=url, photo=HANDS_ON, section=methods, rows=".filter(pk__lte=4)")
+    said, before = explain(project.load().Section)
+    assert said.startswith("photos: instances")
+    assert f"location = {route}" in said
+    pasted = textwrap.dedent(said[said.index("    from django") :])
+    said, after = explain((project + Project(after=pasted)).load().DeclaredSection)
+    assert (said, after) == ("photos: columns, as declared\n", before)
+
+
+@pytest.mark.parametrize(
+    "project",
+    [
+        Project(photo=HANDS_ON, url="f'/{self.pk}/'"),
+        Project(
+            photo=HANDS_ON + "\n    self.position += 1", url="reverse('int', args=[self.position])"
+        ),
+        Project(
+            photo=HANDS_ON,
+            url="reverse('int', args=[self.pk])",
+            section="images = lambda self, row: [f'/{row.pk}.jpg']",
+        ),
+    ],
+    ids=["no route", "a field that is changed", "another method"],
+)
+def test_no_class_is_printed_that_would_differ_or_be_no_faster(project):
+    said, _ = explain(project.load().Section)
+    assert len(said.splitlines()) == 2
+
+
+SLOW = "infer_columns = False"
+
+
+@pytest.mark.parametrize(
+    ("project", "call"),
+    [
+        (Project(section=SLOW), 'select_related("product")'),
+        (Project(section=SLOW, url="f'/{self.pk}/{self.alt}'", rows=".only('pk')"), "defer(None)"),
+        (
+            Project(url="f'/{self.pk}/{len(self.product.photos.all())}'", rows=".select_related()"),
+            'prefetch_related("product__photos")',
+        ),
+    ],
+)
+def test_a_call_that_saves_a_query_for_each_row(project, call):
+    said, before = explain(project.load().Section)
+    assert re.findall(r"Add (.*) to items", said) == [call]
+    said, after = explain((project + Project(rows=f".{call}")).load().Section)
+    assert ("for each row" in said, after) == (False, before)
+
+
+def test_no_call_is_named_that_changes_nothing():
+    url = "f'/{self.pk}/{Product.objects.get(pk=self.product_id).pk}'"
+    said, _ = explain(Project(url=url).load().Section)
+    assert ("testapp_product for each row" in said, "Add " in said) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("members", "advice", "change", "way"),
+    [
+        (SLOW, "Remove infer_columns = False", "del infer_columns", "columns"),
+        (
+            "def get_urls(self, **given):\n    return super().get_urls(**given)",
+            "set batched = True",
+            "batched = True",
+            "get_urls(), by key",
+        ),
+    ],
+)
+def test_a_setting(members, advice, change, way):
+    project = Project(section=members)
+    said, before = explain(project.load().Section)
+    assert advice in said
+    said, after = explain((project + Project(section=change)).load().Section)
+    assert (said.startswith(f"photos: {way}"), after) == (True, before)
+
+
+def test_a_setting_that_would_not_help_is_not_named():
+    said, _ = explain(Project(section=SLOW, rows="[:3]").load().Section)
+    assert "Remove" not in said
+
+
+def test_sections_of_one_class_share_an_entry():
+    def listing(number):
+        return type(f"Listing{number}", (Sitemap,), {"items": lambda self: []})
+
+    kinds = [listing(1), listing(2), GenericSitemap({"queryset": Product.objects.all()})]
+    use(**{f"s{number}": kinds[number % 3] for number in range(63)})
+    lines = command("build_sitemaps", "--explain").out.splitlines()
+    labels = [line.partition(":")[0] for line in lines if not line.startswith(" ")]
+    assert labels == [f"s{number} and 20 more" for number in range(3)]
