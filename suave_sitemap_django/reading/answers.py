@@ -22,8 +22,7 @@ from ..common.pages import (
     guarded,
 )
 from .columns import activated
-from .media import Owners, SectionMedia, plain_media
-from .media_sources import KINDS
+from .media import KINDS, Owners, SectionMedia, plain_media
 from .routes import from_get_urls, x_defaults
 from .rows import RowFinder
 

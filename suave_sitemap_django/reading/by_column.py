@@ -24,8 +24,7 @@ from .description import ATTRIBUTES, Description
 from .inference.light_rows import NO_KEY
 from .inference.methods import Inference, infer, methods_of
 from .keys import Keys, has_usable_key
-from .media import Owners, plain_media
-from .media_sources import KINDS, MediaRows
+from .media import KINDS, MediaRows, Owners, plain_media
 from .rows import Allowance, Column, Loaded, Rows, TooManyRows, in_parts
 from .sections import possible_languages
 

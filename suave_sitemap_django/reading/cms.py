@@ -177,7 +177,7 @@ class WagtailPages:
         if self._has_links and pages:
             self._sitemap.prefetch_translated_objects(pages)
         request = self._sitemap.request
-        found = each_guarded(lambda page: list(page.get_sitemap_urls(request)), pages)
+        found = each_guarded(lambda page: list(map(dict, page.get_sitemap_urls(request))), pages)
         return {page.pk: urls for page, urls in zip(pages, found, strict=True)}
 
 

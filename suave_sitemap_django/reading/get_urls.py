@@ -279,7 +279,7 @@ class FromWagtail(FromGetUrls):
                 location = (
                     None if is_only else guarded(self.section.sitemap.location, instances[key])
                 )
-                for url in map(_as_dict, own):
+                for url in own:
                     if not is_only and url.get("location") != location:
                         further.add(len(urls))
                     urls.append(url)

@@ -1,36 +1,302 @@
-"""Gives each page of a batch its images and videos. Every reader comes here."""
+"""Gives pages their images and videos: from methods, Media declarations and attachments."""
 
 from bisect import bisect_left
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import date, datetime, timedelta
-from functools import cache, partial
-from itertools import accumulate, repeat
+from functools import cache, cached_property, partial
+from itertools import accumulate, compress, islice, repeat
+from operator import itemgetter, ne
 from typing import Any
 
-from django.db.models import Model, QuerySet
+from django.db.models import F, FileField, ManyToOneRel, Model, QuerySet
+from django.db.models.constants import LOOKUP_SEP
 from django.utils import translation
 from django.utils.functional import Promise
 
 from ..coercion import has_url, media_values
-from ..common.pages import BYTES_PER_BATCH, PageBatch, Tags, guarded
-from ..compat.querysets import unsliced
-from ..core.values import Value
-from .keys import Key
-from .media_sources import (
-    KINDS,
-    MARKUP_BYTES,
-    Attached,
-    MediaRows,
-    columns_of,
-    declared_media,
-    declared_sources,
-    within,
+from ..common.pages import BYTES_PER_BATCH, PageBatch, Table, Tags, guarded
+from ..compat.querysets import (
+    annotation_field,
+    annotation_has_many_values,
+    is_sliced,
+    ordering_of,
+    unsliced,
 )
-from .rows import Allowance, RowFinder, in_parts, model_of
+from ..core.values import SitemapImage, SitemapVideo, Value
+from ..models.family import content_types_of
+from ..models.media import AttachedImage, AttachedVideo, Attachment
+from .columns import Columns, Selected, in_language, is_expression
+from .declarations import Media
+from .files import FileUrls
+from .keys import Key
+from .rows import Allowance, Column, RowFinder, Rows, in_groups, in_parts, model_of
+from .sections import for_this_site
 
+KINDS: dict[str, type[Value]] = {"images": SitemapImage, "videos": SitemapVideo}
+MARKUP_BYTES = 100
+"""About what the tags of one image add to its text."""
+_ATTACHMENTS: dict[str, type[Attachment]] = {"images": AttachedImage, "videos": AttachedVideo}
+_LOCATION_FIELDS = ("loc", "content_loc", "player_loc")
+_SAMPLE = 50
 _PLAIN = {str, type(None), int, float, bool, date, datetime, timedelta}
+_MOST_KEYS_HELD = 100_000
+
+Row = tuple[Any, ...]
+
+
+@dataclass(frozen=True)
+class MediaRows:
+    """What one source fetched, as the database gave it, and how to read that."""
+
+    kind: str
+    model: type[Model]
+    owners: Column
+    """The key that each row belongs to."""
+    columns: Selected
+    to_table: Callable[[Selected, int], Table] = lambda some, rows: Table(some)
+    language: str | None = None
+    """Set if they are only for the pages in that language."""
+    fingerprint: list[object] | None = field(default_factory=list)
+    """All that decides the output besides the rows; None if a storage's own code has a say."""
+    are_attached: bool = False
+
+    @cached_property
+    def positions(self) -> Mapping[Any, Sequence[int]]:
+        """The positions of each owner's rows."""
+        counts = Counter(self.owners)
+        if sum(map(ne, self.owners, islice(self.owners, 1, None))) < len(counts):
+            # Each owner's stand together. A list for each would keep the garbage collector busy.
+            ends = list(accumulate(counts.values()))
+            return dict(zip(counts, map(range, [0, *ends], ends), strict=True))
+        scattered: dict[Any, list[int]] = {owner: [] for owner in counts}
+        for at, owner in enumerate(self.owners):
+            scattered[owner].append(at)
+        return scattered
+
+    @cached_property
+    def bytes_each(self) -> int:
+        sample = [column[:_SAMPLE] for column in self.columns.values()]
+        return MARKUP_BYTES + len(repr(sample)) // min(_SAMPLE, len(self.owners))
+
+    def table(self, positions: Sequence[int]) -> Table:
+        some = {name: [each[at] for at in positions] for name, each in self.columns.items()}
+        return self.to_table(some, len(positions))
+
+
+def columns_of(names: Sequence[str], rows: Sequence[Row]) -> dict[str, Column]:
+    return {name: list(map(itemgetter(at), rows)) for at, name in enumerate(names)}
+
+
+class Attached:
+    """The attached media of one model. It remembers whose they are, so it serves one build."""
+
+    def __init__(self, model: type[Model]) -> None:
+        self._model = model
+        self._found: dict[str, tuple[Rows, set[str] | None]] = {}
+        """For each kind: the attachments and, if they are few, the keys of their objects."""
+        if model._meta.is_composite_pk:
+            return
+        content_types = content_types_of(model)
+        for kind, attachment in _ATTACHMENTS.items():
+            rows = attachment._default_manager.filter(content_type__in=content_types)
+            keys = list(rows.order_by().values_list("object_id", flat=True)[:_MOST_KEYS_HELD])
+            if keys:
+                self._found[kind] = rows, set(keys) if len(keys) < _MOST_KEYS_HELD else None
+
+    def __bool__(self) -> bool:
+        return bool(self._found)
+
+    def fetch(self, keys: Sequence[Hashable], allowance: Allowance) -> Iterator[MediaRows]:
+        for kind, (attachments, known) in self._found.items():
+            names = list(KINDS[kind].model_fields)
+            wanted = (
+                keys if known is None else compress(keys, map(known.__contains__, map(str, keys)))
+            )
+            owners = {str(key): key for key in wanted}
+            rows = []
+            for group in in_groups(attachments, "object_id", list(owners)):
+                found = allowance.fetch(group.values_list(*names, "object_id"))
+                rows += [
+                    row for row in found if row[-1] in owners
+                ]  # MySQL also matches other cases
+            own_keys = [owners[row[-1]] for row in rows]
+            yield MediaRows(kind, self._model, own_keys, columns_of(names, rows), are_attached=True)
+
+
+def declared_media(value: object) -> list[Media] | None:
+    """List the declarations that `value` holds. Return None for a method or a constant."""
+    if value is None:
+        return []
+    listed: list[Any] = list(value) if isinstance(value, list | tuple) else [value]
+    return listed if all(isinstance(each, Media) for each in listed) else None
+
+
+def declared_sources(
+    sitemap: object, items: Any, languages: Sequence[str]
+) -> "list[DeclaredMedia]":
+    """Make a source for each Media of a section; for a translated one, one for each language."""
+    sources = []
+    for kind in KINDS:
+        for media in declared_media(getattr(sitemap, kind, None)) or ():
+            if not isinstance(items, QuerySet):
+                raise TypeError("Media needs items() to return a queryset")
+            source = DeclaredMedia(media, kind, items, None)
+            if not (source.is_translated and languages):
+                sources.append(source)
+                continue
+            for language in languages:
+                with translation.override(language):
+                    sources.append(DeclaredMedia(media, kind, items, language))
+    return sources
+
+
+class DeclaredMedia:
+    """One Media declaration, checked against the section's queryset."""
+
+    def __init__(self, media: Media, kind: str, items: Rows, language: str | None) -> None:
+        _check_fields(media, KINDS[kind])
+        self._kind = kind
+        self._language = language
+        self._relation = media.relation
+        self._links = _links(items.model, media.relation) if media.relation else []
+        source = self._related(media, items) if self._links else items
+        values = {
+            name: in_language(value, source.model, None) if is_expression(value) else _text(value)
+            for name, value in media.fields.items()
+        }
+        self.is_translated = any(values[name] is not media.fields[name] for name in values)
+        self._constants = {k: v for k, v in values.items() if not is_expression(v)}
+        self._columns = Columns("sitemap_media")
+        self._selected = {k: self._columns.add(v) for k, v in values.items() if is_expression(v)}
+        self._queryset = self._columns.annotate(source)
+        self._names = list(values)
+        self._files: dict[str, FileUrls] = {}
+        for name, column in self._selected.items():
+            if column == "pk":
+                continue
+            # Such a join would also pass by the related model's default manager.
+            if annotation_has_many_values(self._queryset, column):
+                raise ValueError(f"{name} of {media} has many values a row; name that relation")
+            if isinstance(field := annotation_field(self._queryset, column), FileField):
+                self._files[name] = FileUrls(field)
+
+    def _fingerprint(self) -> list[object] | None:
+        roots = {name: files.root for name, files in self._files.items()}
+        if None in roots.values():
+            return None
+        return [self._language, self._names, repr(self._constants), roots]
+
+    def _related(self, media: Media, items: Rows) -> Rows:
+        model = self._links[-1].related_model
+        related: Rows = (
+            model._default_manager.db_manager(items.db)
+            if media.queryset is None
+            else for_this_site(media.queryset)
+        ).all()
+        if not issubclass(related.model, model._meta.concrete_model) or is_sliced(related):
+            raise ValueError(f"queryset= must be an unsliced queryset of {model._meta.label}")
+        return related.order_by(*ordering_of(related), "pk").prefetch_related(None)
+
+    def fetch(self, owners: Rows, allowance: Allowance, span: tuple[Key, Key] | None) -> MediaRows:
+        """Fetch the media of `owners`. `span` has their first and last key, for the planner."""
+        # As expressions, since Django 5.2.0 drops a name that is selected twice.
+        columns = list(map(F, self._selected.values()))
+        owners = owners.prefetch_related(None).order_by()
+        rows: list[Row]  # each ends with its owner's key
+        if not self._links:
+            own = self._columns.annotate(owners).order_by("pk").values_list(*columns, "pk")
+            # A join may give a row twice.
+            rows = list({row[-1]: row for row in own if self._has_location(row)}.values())
+        elif self._points_at_owner_key(owners.model):
+            owner = self._links[0].field.attname
+            related = self._queryset.filter(
+                **{f"{owner}__in": owners.values("pk")}, **within(owner, span)
+            ).order_by(owner, *ordering_of(self._queryset))
+            rows = allowance.fetch(related.values_list(*columns, owner))
+        else:
+            target = f"{self._relation}{LOOKUP_SEP}pk"
+            pairs = self._through_visible_rows(owners)
+            owners_of = defaultdict(list)
+            found = allowance.fetch(pairs.order_by("pk").values_list("pk", target))
+            for key, related_key in dict.fromkeys(found):
+                owners_of[related_key].append(key)
+            related = self._queryset.filter(pk__in=pairs.values(target)).values_list(*columns, "pk")
+            rows = [(*row[:-1], key) for row in related for key in owners_of[row[-1]]]
+        return MediaRows(
+            self._kind,
+            owners.model,
+            list(map(itemgetter(-1), rows)),
+            columns_of(list(self._selected), rows),
+            self._to_table,
+            self._language,
+            self._fingerprint() if rows else [],  # a storage is not opened for nothing
+        )
+
+    def _has_location(self, row: Row) -> bool:
+        """Tell whether the row has such media. A blank column means that it has none."""
+        given = {**self._constants, **dict(zip(self._selected, row, strict=False))}
+        return any(map(given.get, _LOCATION_FIELDS))
+
+    def _points_at_owner_key(self, model: type[Model]) -> bool:
+        link, *further = self._links
+        return (
+            not further
+            and isinstance(link, ManyToOneRel)
+            and link.field.target_field == model._meta.pk
+        )
+
+    def _through_visible_rows(self, owners: Rows) -> Rows:
+        """Query the owners anew, or a filter of items() on that relation would narrow the media."""
+        path, visible = "", {"pk__in": owners.values("pk")}
+        for link in self._links[:-1]:
+            path += link.name + LOOKUP_SEP
+            visible[f"{path}pk__in"] = link.related_model._default_manager.values("pk")
+        rows: Rows = owners.model._base_manager.using(owners.db).filter(**visible)
+        return rows
+
+    def _to_table(self, columns: Selected, rows: int) -> Table:
+        constants = {name: [value] * rows for name, value in self._constants.items()}
+        urls = {name: files.of(columns[name]) for name, files in self._files.items()}
+        return Table({**constants, **columns, **urls})
+
+
+def within(field: str, span: tuple[Key, Key] | None) -> dict[str, Key]:
+    return {f"{field}__gte": span[0], f"{field}__lte": span[1]} if span else {}
+
+
+def _check_fields(media: Media, kind: type[Value]) -> None:
+    if unknown := media.fields.keys() - kind.model_fields.keys():
+        raise ValueError(
+            f"{media} has no field {', '.join(sorted(unknown))}; use {', '.join(kind.model_fields)}"
+        )
+    missing = [n for n, f in kind.model_fields.items() if f.is_required() and n not in media.fields]
+    if not missing and media.fields.keys().isdisjoint(_LOCATION_FIELDS):
+        missing = ["content_loc or player_loc"]
+    if missing:
+        raise ValueError(f"{media} lacks {', '.join(missing)}")
+    if media.queryset is not None and not media.relation:
+        raise ValueError(f"{media} has queryset= but names no relation")
+
+
+def _links(model: type[Model], relation: str) -> list[Any]:
+    chain: list[Any] = []
+    for step in relation.split(LOOKUP_SEP):
+        links = {each.name: each for each in model._meta.get_fields() if each.related_model}
+        if step not in links:
+            known = ", ".join(links) or "none"
+            raise ValueError(f"{model._meta.label} has no relation {step!r}; it has {known}")
+        chain.append(links[step])
+        model = chain[-1].related_model
+    return chain
+
+
+def _text(constant: object) -> object:
+    """Resolve a constant's lazy strings. One that has none is returned as it is."""
+    if isinstance(constant, list | tuple) and any(isinstance(each, Promise) for each in constant):
+        return list(map(_text, constant))
+    return str(constant) if isinstance(constant, Promise) else constant
 
 
 def plain_media(kind: str, give: Callable[[Any], Any], item: object, origin: str) -> list[object]:

@@ -22,7 +22,7 @@ from .declarations import InLanguage, NewsSitemap, QuerySetSitemap, Route
 from .description import Description
 from .get_urls import FromGetUrls, FromWagtail
 from .keys import Key, Keys
-from .media_sources import declared_sources
+from .media import declared_sources
 from .news import FromStories, dated_rows, newest_rows
 from .routes import check_route
 from .rows import load_in_pieces, load_pages, models_in

@@ -16,8 +16,7 @@ from ..core.media_urls import is_signed, without_signature
 from ..core.salvage import salvage, salvage_video, usable_media, with_outcome
 from ..core.values import MediaValue, SitemapImage, SitemapNews, SitemapVideo, Value
 from . import media_columns
-from .elements import Element, Elements, Extension
-from .links import Links
+from .elements import Element, Elements, Extension, Links
 from .locations import Locations
 
 _UNSIGNED = (

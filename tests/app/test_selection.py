@@ -17,8 +17,7 @@ from suave_sitemap_django.common.pages import BYTES_PER_BATCH
 from suave_sitemap_django.conf.context import site_context
 from suave_sitemap_django.conf.sites import project
 from suave_sitemap_django.models import AttachedImage
-from suave_sitemap_django.reading import by_column
-from suave_sitemap_django.reading import media_sources as media
+from suave_sitemap_django.reading import by_column, media
 from suave_sitemap_django.reading.reader import open_reader
 from suave_sitemap_django.writing.documents import Documents
 from suave_sitemap_django.writing.problems import ProblemLog

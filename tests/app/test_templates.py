@@ -369,6 +369,6 @@ def test_a_template_may_write_nothing_without_rows(through):
 def test_a_page_that_is_too_large_to_read_names_the_remedy(through, monkeypatch):
     monkeypatch.setattr("suave_sitemap_django.core.compression.MAX_INFLATED_BYTES", 1000)
     add_products(*range(1, 20))
-    source = looping(LOC + "{{ forloop.first|yesno:',' }}")
+    source = looping(LOC + "{{ forloop.first|yesno:',' }}<!---->")  # so the parser reads it
     assert "Lower the section's limit" in through(source).sections[0].problems[0].reason
     assert through(source, limit=5).ok

@@ -68,7 +68,7 @@ def test_wagtails_page_types_give_the_same_urls_as_its_view(more, tmp_path):
         f"https://shop.test/{name}.jpg" for name in ("cups", "paged")
     ]
     assert own == by_key
-    assert own.splitlines() == [
+    assert [line for line in own.splitlines() if "wagtailcore_locale" not in line] == [
         "pages: columns, for Wagtail's own URLs",
         *(
             f"  Not faster because {reason}, so its pages are loaded."

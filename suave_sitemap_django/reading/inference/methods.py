@@ -13,7 +13,7 @@ from ...compat.querysets import is_values
 from ..declarations import Route
 from ..description import ROW_METHODS, Description
 from ..keys import has_usable_key
-from ..media_sources import KINDS, declared_media
+from ..media import KINDS, declared_media
 from ..sections import is_declaration
 from .analysis import Analysis, FieldRead, Known, ReverseCall, Value
 from .functions import Copies, Method, Obstacle, is_djangos_own
