@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from django.urls import get_script_prefix
 
 from ..coercion import latest_lastmod
+from ..common import progress
 from ..common.database import forget_queries, reconnecting, savepoints
 from ..common.pages import PageBatch, RowRef
 from ..conf.context import site_context
@@ -126,7 +127,11 @@ class _RangeReading:
         earlier = problems_as_read(self._stored) if self._stored.bad_rows else ()
         bad_before = {RowRef(each.model, each.pk) for each in earlier if each.is_left_out}
         is_intact = all(shard.read.path in job.reusable for shard in whole.shards)
-        with site_context(reader.site, from_primary=job.from_primary), savepoints():
+        with (
+            site_context(reader.site, from_primary=job.from_primary),
+            savepoints(),
+            progress.reported_to(self._show_progress),
+        ):
             while True:
                 selection, upper = self._select(whole)
                 read = replace(whole, upper=upper, rows=selection.rows, was_read=True)

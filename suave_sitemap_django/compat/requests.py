@@ -6,8 +6,9 @@ from django.urls import ResolverMatch
 
 
 def keep_out_of_the_site_cache(request: HttpRequest) -> None:
-    """Stop Django's cache middleware from storing the response, whatever its headers say."""
+    """Stop Django's cache middleware and wagtail-cache from storing the response."""
     vars(request)["_cache_update_cache"] = False
+    vars(request)["_wagtailcache_skip"] = True
 
 
 def force_host(request: HttpRequest, host: str) -> None:

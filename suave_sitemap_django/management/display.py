@@ -3,15 +3,17 @@
 import logging
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import IO, Any, cast
 
 from django.core.management.base import OutputWrapper
 from rich.console import Console
+from rich.file_proxy import FileProxy
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TimeElapsedColumn
 
 from ..building import context
 from ..building.report import BuildReport, Outcome, SectionReport, label_of
+from ..common import progress
 from ..common.pages import Problem
 from ..live import watcher as watch
 from ..outputs import notices
@@ -39,12 +41,17 @@ class _Raw:
 @contextmanager
 def progress_bars(stream: OutputWrapper, *, shown: bool) -> Iterator[context.Progress]:
     if not (shown and stream.isatty()):
-        yield lambda site, name, done, total: None
+        with _printing_notes(_Raw(stream)) if shown else nullcontext():
+            yield lambda site, name, done, total: None
         return
     columns = ("{task.description}", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
     console = Console(file=cast(IO[str], _Raw(stream)))
     tasks: dict[str, TaskID] = {}
-    with Progress(*columns, console=console, transient=True) as bars:
+    above_the_bars = FileProxy(console, console.file)
+    with (
+        Progress(*columns, console=console, transient=True) as bars,
+        _printing_notes(above_the_bars),
+    ):
 
         def update(site: str, name: str, done: int, total: int) -> None:
             label = label_of(site, name)
@@ -55,6 +62,19 @@ def progress_bars(stream: OutputWrapper, *, shown: bool) -> Iterator[context.Pro
             bars.update(tasks[label], completed=done, total=total)
 
         yield update
+
+
+@contextmanager
+def _printing_notes(stream: Any) -> Iterator[None]:
+    """Print what slow work inside a range says of its progress."""
+    handler, level = logging.StreamHandler(stream), progress.logger.level
+    progress.logger.addHandler(handler)
+    progress.logger.setLevel(logging.INFO)
+    try:
+        yield
+    finally:
+        progress.logger.setLevel(level)
+        progress.logger.removeHandler(handler)
 
 
 @contextmanager

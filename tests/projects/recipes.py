@@ -1,4 +1,4 @@
-"""Runs the recipes of docs/sites.md as they are printed."""
+"""Runs the recipes of docs/sites.md, and Wagtail's for several sites, as they are printed."""
 
 import gzip
 import re
@@ -20,7 +20,8 @@ def module(name, **members):
 
 def recipe(heading):
     """The block whose first line holds `heading`, as the module sitemap_sites."""
-    blocks = re.findall(r"```py\n(.*?)```", (ROOT / "docs/sites.md").read_text(), re.S)
+    text = "".join((ROOT / "docs" / page).read_text() for page in ("sites.md", "wagtail.md"))
+    blocks = re.findall(r"```py\n(.*?)```", text, re.S)
     (code,) = (block for block in blocks if heading in block.partition("\n")[0])
     loaded = module("sitemap_sites")
     exec(code, vars(loaded))

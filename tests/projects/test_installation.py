@@ -36,7 +36,7 @@ def test_the_wheel_holds_what_it_needs_and_nothing_else(wheel):
     assert {name.partition("/")[2] for name in files if not re.search(r"/\D\w*\.py$", name)} == {
         *(f"migrations/{path.name}" for path in ROOT.glob("suave_sitemap_django/migrations/0*.py")),
         "py.typed",
-        *(path.relative_to(PACKAGE).as_posix() for path in PACKAGE.glob("templates/**/*.html")),
+        *(path.relative_to(PACKAGE).as_posix() for path in PACKAGE.glob("**/*.html")),
         "static/suave_sitemap_django/admin.css",
     }
 

@@ -1,8 +1,6 @@
-"""Wagtail with two languages and two sites. It also follows the recipe of docs/live.md."""
+"""Wagtail with two languages and two sites. It has receivers of its own, and not our app."""
 
-import re
-
-from tests.support.needs import ROOT
+from importlib import import_module
 
 from .comparison import HOSTS, _both, print_both, set_up
 
@@ -75,8 +73,7 @@ def publish(page, **fields):
 
 def edit_a_branch():
     """After each edit, the marks alone must give what Wagtail's view gives."""
-    (recipe,) = re.findall(r"```py\n(.*?)```", (ROOT / "docs/live.md").read_text(), re.S)
-    exec(recipe, globals())
+    import_module("tests.projects.wagtail_app.own_receivers")
     branch = add(home, "branch")
     child = add(branch, "child")
     add(child, "grandchild")

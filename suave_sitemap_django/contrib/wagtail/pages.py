@@ -1,0 +1,24 @@
+"""Questions about Wagtail's tree of pages."""
+
+from collections.abc import Collection
+from typing import Any
+
+from wagtail.models import PageViewRestriction
+
+Page: Any = PageViewRestriction._meta.get_field("page").related_model
+"""Wagtail's Page, or the model that the project has swapped in for it."""
+
+
+def branch_paths(keys: Collection[object], using: str | None = None) -> tuple[str, ...]:
+    """Return the tree paths of these pages and of their aliases, which share their privacy.
+
+    The path of each descendant starts with one of them.
+    """
+    pages = Page.objects.using(using)
+    paths = dict(pages.filter(pk__in=keys).values_list("pk", "path"))
+    sources = list(paths)
+    while sources:  # an alias may have aliases
+        aliases = dict(pages.filter(alias_of__in=sources).values_list("pk", "path"))
+        sources = [key for key in aliases if key not in paths]
+        paths |= aliases
+    return tuple(paths.values())
