@@ -1,4 +1,4 @@
-"""Forms for attached images and videos, for any admin. They do not need django.contrib.admin.
+"""Forms for exclusions and for attached images and videos. They need no django.contrib.admin.
 
 The rules for their values are the models'.
 """
@@ -7,11 +7,13 @@ import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from datetime import date, datetime
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from django import forms
 from django.conf import settings
 from django.contrib.contenttypes.forms import BaseGenericInlineFormSet
+from django.contrib.contenttypes.models import ContentType
 from django.db import IntegrityError, OperationalError, connections, router
 from django.db.models import Model, QuerySet
 from django.utils import timezone
@@ -22,17 +24,22 @@ from django.utils.translation import gettext_lazy as _
 
 from .coercion import in_project_zone
 from .common.database import savepoints
+from .conf.patterns import parse_pattern
 from .core.fields import clean_moment
 from .core.media_fields import IMAGE_FIELDS, VIDEO_FIELDS, MediaField
 from .core.protocol import MAX_MEDIA_PER_URL
+from .models import Exclusion
+from .models.family import content_types_of
 from .models.media import ATTACHED_ALREADY, AttachedImage, AttachedVideo, Attachment
 from .models.media_rules import clean_attachment
+from .status.exclusions import PatternPreview, preview_pattern, stored_exclusions
 
 if TYPE_CHECKING:
     _ModelForm = forms.ModelForm[Attachment]
+    _ExclusionForm = forms.ModelForm[Exclusion]
     _FormSet = BaseGenericInlineFormSet[Any, "AttachmentForm"]
 else:
-    _ModelForm = forms.ModelForm
+    _ModelForm = _ExclusionForm = forms.ModelForm
     _FormSet = BaseGenericInlineFormSet
 
 T = TypeVar("T")
@@ -394,3 +401,71 @@ def _renumbered(data: Mapping[str, T], prefix: str, order: list[int]) -> MultiVa
         elif parts[1] in indexes:
             result.setlist(f"{prefix}-{indexes[parts[1]]}-{parts[2]}", values)
     return result
+
+
+class ExclusionForm(_ExclusionForm):
+    """Accepts a new pattern only once its user has been told how many pages it takes out.
+
+    For an object, pass `instance=Exclusion(content_object=...)`. Saving twice makes one exclusion.
+    """
+
+    class Meta:
+        model = Exclusion
+        fields = ["pattern", "reason"]
+        widgets = {
+            "pattern": forms.TextInput(attrs={"class": "vLargeTextField", "dir": "ltr"}),
+            "reason": forms.Textarea(attrs={"class": "vLargeTextField", "rows": 3}),
+        }
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self._stored_pattern = self.instance.pattern if self.instance.pk else ""
+        if self.instance.content_type_id is not None:
+            self.fields.pop("pattern", None)
+
+    @cached_property
+    def preview(self) -> PatternPreview | None:
+        """What the pattern would do, if it is valid and new."""
+        text = (self["pattern"].value() or "").strip() if "pattern" in self.fields else ""
+        with suppress(ValueError):  # which the model reports, unless it is one of the settings
+            if text != self._stored_pattern:
+                return preview_pattern(text, self._stored_pattern)
+        return None
+
+    def has_only_to_be_confirmed(self) -> bool:
+        return list(self.errors) == ["__all__"] and self.has_error("__all__", "unconfirmed")
+
+    def clean(self) -> None:
+        super().clean()
+        pattern = self.cleaned_data.get("pattern", "")
+        if self.instance.pk and pattern == self._stored_pattern:
+            return
+        twin = self._twin(pattern)
+        if twin and (self.instance.pk or twin.reason != self.cleaned_data.get("reason", "")):
+            raise forms.ValidationError(gettext("There is such an exclusion already."), "unique")
+        if pattern and pattern != self.data.get("counted"):
+            with suppress(ValueError):  # which the model reports
+                parse_pattern(pattern)
+                raise forms.ValidationError(gettext("Check the number of pages."), "unconfirmed")
+
+    def save(self, commit: bool = True) -> Exclusion:
+        """Save the exclusion, or return the same one if a double click has just stored it."""
+        database = stored_exclusions().db
+        if self.instance.pk is None:
+            if connections[database].in_atomic_block:  # so that the second click waits here
+                kind = ContentType.objects.db_manager(database).get_for_model(Exclusion)
+                ContentType.objects.using(database).select_for_update().get(pk=kind.pk)
+            self.instance = self._twin(self.instance.pattern) or self.instance
+        return super().save(commit)
+
+    def _twin(self, pattern: str) -> Exclusion | None:
+        """Find another exclusion of the same pattern or object."""
+        own, others = self.instance, stored_exclusions().exclude(pk=self.instance.pk)
+        if own.content_type and (model := own.content_type.model_class()):
+            others = others.filter(content_type__in=content_types_of(model))
+        elif not pattern:
+            return None
+        # Once more in Python, since MySQL ignores case.
+        alike = others.filter(pattern=pattern, object_id=own.object_id)
+        same = (e for e in alike if (e.pattern, e.object_id) == (pattern, str(own.object_id)))
+        return next(same, None)

@@ -1,41 +1,19 @@
-"""Which sites, objects and pages of the admin a request's user may reach."""
-
-from contextlib import suppress
-from dataclasses import dataclass
-from itertools import islice
+"""Which objects and pages of Django's admin a request's user may reach."""
 
 from django.contrib.admin import AdminSite
 from django.contrib.admin.utils import quote
-from django.contrib.auth import get_user_model
-from django.db import router
 from django.db.models import Model
 from django.http import HttpRequest
-from django.http.request import split_domain_port
 from django.urls import reverse
-from django.utils.text import Truncator, capfirst
+from django.utils.text import Truncator
 
-from ..common.pages import Failure, guarded
-from ..conf.settings import ConfigurationError, Site
-from ..conf.sites import project
+from ..models import Exclusion, Section
 from ..models.family import parents_of
-from ..models.state import state_database, tenant_of_shared_tables
-from ..published.site import PublishedSite
-from ..status.health import SITES_OPENED
+from ..status.viewer import NamedObject, Viewer
 
 
-@dataclass(frozen=True)
-class NamedObject:
-    name: str
-    admin_url: str = ""
-    """Empty if the user may not open the object, which is then named by its key."""
-
-
-def name_object(
-    request: HttpRequest, admin_site: AdminSite, model: type[Model], key: str
-) -> NamedObject:
-    """Name an object and link to it, if the user may open it."""
-
-    def linked() -> NamedObject | None:
+def viewer_of(request: HttpRequest, admin_site: AdminSite) -> Viewer:
+    def find_object(model: type[Model], key: str) -> NamedObject | None:
         for each in filter(None, [model, model._meta.concrete_model, *parents_of(model)]):
             if admin_site.is_registered(each):
                 model_admin = admin_site.get_model_admin(each)
@@ -45,12 +23,23 @@ def name_object(
                     return NamedObject(Truncator(str(found)).chars(100), url)
         return None
 
-    named = guarded(linked)  # the row may be just what cannot be loaded or printed
-    return name_by_key(model, key) if named is None or isinstance(named, Failure) else named
+    return Viewer(request.get_host(), find_object)
 
 
-def name_by_key(model: type[Model], key: str) -> NamedObject:
-    return NamedObject(f"{capfirst(model._meta.verbose_name)} {key}")
+def routes_for(request: HttpRequest, admin_site: AdminSite) -> dict[str, str]:
+    """Name the URL patterns that the templates link to, if the user may use them."""
+    pages = {}
+    if may(request, admin_site, "view", Section):
+        pages |= {"status": "section_changelist", "section": "section_detail"}
+        pages |= {name: f"section_{name}" for name in ("shard", "lookup", "changes")}
+        for name, permission in (("build", "build_sitemaps"), ("dismiss", "dismiss_sharp_fall")):
+            if request.user.has_perm(f"suave_sitemap_django.{permission}"):
+                pages[name] = f"section_{name}"
+    if may(request, admin_site, "view", Exclusion):
+        pages |= {"exclusions": "exclusion_changelist", "exclusion": "exclusion_change"}
+    if may(request, admin_site, "add", Exclusion):
+        pages["add_exclusion"] = "exclusion_add"
+    return {name: f"admin:suave_sitemap_django_{page}" for name, page in pages.items()}
 
 
 def admin_url(admin_site: AdminSite, model: type[Model], page: str, *arguments: object) -> str:
@@ -63,44 +52,3 @@ def may(request: HttpRequest, admin_site: AdminSite, action: str, model: type[Mo
     if not admin_site.is_registered(model):
         return False
     return bool(getattr(admin_site.get_model_admin(model), f"has_{action}_permission")(request))
-
-
-def site_of_request(request: HttpRequest) -> PublishedSite | None:
-    return PublishedSite.at(_hosts_of(request))
-
-
-def _hosts_of(request: HttpRequest) -> list[str]:
-    host = request.get_host().lower()
-    return [host, split_domain_port(host)[0]]
-
-
-def is_from_a_tenant(request: HttpRequest) -> bool:
-    """Tell whether the user is kept in a tenant's schema or database, beside our shared tables.
-
-    Such staff give themselves their permissions, and must not see or change other tenants' sites.
-    """
-    if tenant_of_shared_tables():
-        return True
-    if router.db_for_write(get_user_model()) != state_database():
-        with suppress(ConfigurationError):
-            main, own = project().fixed_sites.main, site_of_request(request)
-            is_switched = bool(main.context or (own and own.site.context))
-            return is_switched and main.host not in _hosts_of(request)
-    return False
-
-
-def shares_objects(request: HttpRequest, site: Site) -> bool:
-    """Tell whether a site lists this admin's objects. With CONTEXT, a key may mean another's."""
-    if not site.context:
-        return True
-    own = site_of_request(request)
-    return own is not None and own.site.name == site.name
-
-
-def sites_sharing_objects(request: HttpRequest) -> list[Site]:
-    """List the request's own site, and the first few others that list this admin's objects."""
-    own = site_of_request(request)
-    sites = [own.site] if own else []
-    others = (each for each in project().fixed_sites.by_host.values() if not each.context)
-    sites += islice(others, SITES_OPENED)
-    return list({site.name: site for site in sites}.values())

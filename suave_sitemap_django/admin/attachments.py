@@ -19,7 +19,7 @@ from ..models.family import content_types_of
 from ..models.locations import location_of
 from ..models.media import AttachedImage, AttachedVideo, Attachment, object_id
 from ..models.state import tenant_of_shared_tables
-from .access import admin_url, may, name_object
+from .access import admin_url, may, viewer_of
 from .panel import Panel
 
 if TYPE_CHECKING:
@@ -72,7 +72,8 @@ class _AttachmentInline(GenericStackedInline):
     def get_formset(self, request: HttpRequest, obj: Model | None = None, **kwargs: Any) -> Any:
         formset: Any = super().get_formset(request, obj, **kwargs)  # a new class each time
         _style_text_boxes(formset.form)
-        formset.panel = Panel(request, self.admin_site, obj)
+        # A copy, since a form that is refused leaves its values in the object.
+        formset.panel = Panel(request, self.admin_site, copy(obj))
         if obj is not None and may(request, self.admin_site, "view", self.model):
             model = obj._meta.model
             query = {
@@ -107,6 +108,9 @@ class _AttachmentAdmin(_ModelAdmin):
     readonly_fields = ["preview"]
     preview = staticmethod(preview)
 
+    class Media:
+        css = {"all": ["suave_sitemap_django/admin.css"]}
+
     @admin.display(description=_("URL"))
     def address(self, attachment: Attachment) -> str:
         url = str(attachment)
@@ -118,7 +122,7 @@ class _AttachmentAdmin(_ModelAdmin):
             model = attachment.content_type.model_class()
             if model is None:
                 return f"{attachment.content_type} {attachment.object_id}"
-            named = name_object(request, self.admin_site, model, attachment.object_id)
+            named = viewer_of(request, self.admin_site).name(model, attachment.object_id)
             if not named.admin_url:
                 return named.name
             return format_html('<a href="{}">{}</a>', named.admin_url, named.name)

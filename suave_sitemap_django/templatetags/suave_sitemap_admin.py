@@ -11,7 +11,7 @@ from django.utils import formats, timezone
 from django.utils.timesince import timesince
 from django.utils.translation import gettext
 
-from ..models.history import in_epoch_seconds
+from ..models.history import PageChange, in_epoch_seconds
 
 register = Library()
 
@@ -35,6 +35,16 @@ def ago(moment: float, now: float) -> str:
         return gettext("less than a minute ago")
     age = timesince(datetime.fromtimestamp(moment, UTC), datetime.fromtimestamp(now, UTC))
     return gettext("%(age)s ago") % {"age": age}
+
+
+@register.filter
+def what_happened(change: PageChange) -> str:
+    """Word a change. Another section may list the page all the while."""
+    if change.kind == PageChange.Kind.ADDED:
+        return gettext("added to the section")
+    if change.kind == PageChange.Kind.REMOVED:
+        return gettext("removed from the section")
+    return gettext("changed")
 
 
 @register.filter

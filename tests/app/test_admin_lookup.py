@@ -1,20 +1,24 @@
 import re
 import threading
 from itertools import product
+from urllib.parse import urlencode
 
 import pytest
 from django.core.files.storage import FileSystemStorage
-from django.urls import reverse
-from django.urls.converters import IntConverter
-from django.utils import timezone
+from django.http import HttpResponse, HttpResponseRedirect
+from django.urls import path, reverse
+from django.utils import timezone, translation
 from storages.base import BaseStorage
 
 from suave_sitemap_django.api import build_sitemaps, mark_changed
+from suave_sitemap_django.building import changes
+from suave_sitemap_django.building.history import WatcherRecord
 from suave_sitemap_django.models import Exclusion
 from suave_sitemap_django.sitemaps import NewsSitemap
 from suave_sitemap_django.templatetags.suave_sitemap_admin import when
 from tests.support.admin import STATUS, Page, staff
-from tests.support.shop import HOST, NOON, VIDEO, add_products, section, use
+from tests.support.shop import HOST, NOON, VIDEO, add_products, let_time_pass, section, use
+from tests.testapp import urls
 from tests.testapp.models import Product
 from tests.testapp.sitemaps import Products
 
@@ -52,7 +56,8 @@ def test_a_url_is_found_in_any_spelling(look_up):
         assert page.links(".entry dd:first-of-type") == [PAGE], text
     for text in (HOST, "shop.test", "//shop.test/", "/", "other/", "/item?id=~1"):
         assert look_up(text).text(".verdict") == "Listed.", text
-    for text in ("/othe", "/other/more/", "/item", "/item?id=2", "/.*", "/%FF"):
+    others = ["/othe", "/other/more/", "/other/?page=2", "/item", "/item?id=2", "/.*", "/%FF"]
+    for text in [*others, "about.html", "https://other.test/other/"]:
         assert look_up(text).text(".verdict").startswith("Not listed. "), text
 
 
@@ -102,9 +107,7 @@ def test_a_page_that_is_not_listed_gets_the_reason_that_is_known(look_up):
     assert "Nothing has been published" in says("/products/1/stool/")
     add_products(*range(1, 20))
     build_sitemaps()
-    assert "no record of this address" in says("/products/77/stool/")
-    assert "Check it for typos" in says("/product/1/stool/")
-    assert "typos" not in says("/de/tassen/")
+    assert "Not listed. No reason is on record." in says("/products/77/stool/")
     assert "There is no sitemap for other.test" in says("https://other.test/products/1/stool/")
     mark_changed((Product, 77))
     assert "waiting for a build" in says("/products/77/stool/")
@@ -157,32 +160,123 @@ def test_a_listed_url_is_not_lost_among_many_that_differ_in_case(look_up):
     assert len(look_up("/abcd/").texts(".entry")) == 10
 
 
-def test_a_converter_that_raises_does_not_fail_the_lookup(look_up, monkeypatch):
-    build_sitemaps()
-    monkeypatch.setattr(IntConverter, "to_python", lambda self, key: Product.objects.get(pk=key))
-    assert look_up("/products/77/stool/").text(".verdict").startswith("Not listed. ")
-
-
-def test_an_unpublished_a_renamed_a_mistyped_and_an_unknown_page_each_get_their_answer(
-    look_up, settings
-):
+def test_a_page_that_went_is_given_no_cause_and_no_other_page(look_up, settings):
     settings.TIME_ZONE = "Asia/Tokyo"
-    add_products(1, 2, 3, 22)
+    add_products(1, 2, 10)
     build_sitemaps()
-    Product.objects.filter(pk=1).update(published=False)
+    Product.objects.filter(pk=10).update(published=False)
+    add_products(3)
+    build_sitemaps()
     Product.objects.filter(pk=2).update(slug="bench")
     build_sitemaps()
-    for text in ("/products/1/stool/", "http://www.shop.test/products/1/stool?utm_source=mail"):
-        assert re.match(r"Removed on .* JST\. ", look_up(text).text(".verdict"))
-    for text, listed in (("/products/2/stool/", "2/bench"), ("/products/3/stol/", "3/stool")):
+    spelt = "http://www.shop.test/products/10/stool?utm_source=mail"
+    for text in ("/products/10/stool/", spelt, "/products/2/stool/"):
         page = look_up(text)
-        assert page.text(".verdict").startswith(NEAR)
-        assert page.links(".entry dd:first-of-type") == [f"{HOST}/products/{listed}/"]
-    assert sorted(look_up("/products/2/stool/").texts("#history td:nth-of-type(1)")) == [
-        "added",
-        "removed",
-    ]
-    assert look_up("/products/4/stool/").text(".verdict").startswith("Not listed. The sitemap has")
+        assert re.fullmatch(
+            r"Not listed\. It was removed from the section products on [^/]* JST\.",
+            page.text(".verdict"),
+        )
+        assert page.texts(".entry") == []
+        assert page.texts("#history td:nth-of-type(1)") == ["removed from the section"]
+    assert look_up("/products/1/stol/").text(".verdict") == "Not listed. No reason is on record."
+
+
+def test_an_edited_page_is_listed_with_a_word_on_the_edits_that_wait(look_up):
+    add_products(1)
+    build_sitemaps()
+    WatcherRecord().show_life(120)
+    let_time_pass(200)
+    mark_changed((Product, 1))
+    assert look_up("/products/1/stool/").text(".verdict").startswith("Listed. Some edits are wait")
+
+
+def test_the_history_says_how_far_back_the_log_reaches(look_up, monkeypatch):
+    monkeypatch.setattr(changes, "MAX_CHANGES", 4)
+    add_products(1, 2, 3)
+    build_sitemaps()
+    assert look_up("/products/1/stool/").text("#history").endswith("reaches back 30 days.")
+    exclusion = Exclusion.objects.create(pattern="/products/*")
+    build_sitemaps()
+    exclusion.delete()
+    build_sitemaps()
+    history = look_up("/products/1/stool/").text("#history")
+    assert ("The log is complete only after" in history, "30 days" in history) == (True, False)
+
+
+@pytest.mark.parametrize("pattern", ["/products/2/*", "/products/*"])
+def test_a_page_whose_exclusion_was_deleted_returns_with_the_next_build(look_up, pattern):
+    add_products(1, 2)
+    exclusion = Exclusion.objects.create(pattern=pattern)
+    build_sitemaps()
+    exclusion.delete()
+    assert "returns with the next build" in look_up("/products/2/stool/").text(".verdict")
+    build_sitemaps(pending=True)
+    assert look_up("/products/2/stool/").text(".verdict") == "Listed."
+
+
+def test_an_entry_is_shown_as_it_is_served_and_not_as_it_was_read(look_up):
+    add_products(1, 2)
+    Exclusion.objects.create(pattern="/products/1/*")
+    build_sitemaps()
+    assert look_up("/products/2/stool/").links(".entry")[1].endswith("#entry-1")
+
+
+def answering(html="", **headers):
+    return lambda request: HttpResponse(html, headers=headers)
+
+
+def failing(request):
+    translation.activate("de")
+    list(Product.objects.raw("SELECT nonsense"))
+
+
+urlpatterns = [
+    path("robots.txt", lambda r: HttpResponse("User-agent: *\nDisallow: /closed/", "text/plain")),
+    path("fine/", answering()),
+    path("closed/", answering()),
+    path("moved/", lambda request: HttpResponseRedirect("/fine/")),
+    path("astray/", lambda request: HttpResponseRedirect("https://other.test/fine/")),
+    path("copy/", answering('<link rel="canonical" href="/fine/">')),
+    path("hidden/", answering('<meta name="robots" content="noindex">')),
+    path("failing/", failing),
+    *urls.urlpatterns,
+]
+
+
+@pytest.mark.parametrize(
+    ("page", "verdict", "answer"),
+    [
+        ("/fine/", "Listed.", "The page (200). Nothing keeps it from being indexed."),
+        ("/gone/", "Not listed.", "No such page (404)."),
+        ("/moved/", NEAR, f"A redirect to {HOST}/fine/"),
+        ("/astray/", "Not listed.", "A redirect to https://other.test/fine/"),
+        ("/copy/", NEAR, f"The page names another as its canonical one: {HOST}/fine/"),
+        ("/hidden/", "Not listed.", "The page says noindex, so search engines leave it out."),
+        ("/closed/", "Not listed.", "It is forbidden by robots.txt."),
+        ("/failing/", "Not listed.", "No page, but the status 500."),
+        ("/admin/", "Not listed.", f"A redirect to {HOST}/admin/login/?next=/admin/"),
+    ],
+)
+def test_check_this_page_says_what_a_crawler_gets(settings, page, verdict, answer):
+    settings.ROOT_URLCONF = __name__
+    use(pages=section(["/fine/"]))
+    build_sitemaps()
+    client = staff("view_section")
+    client.raise_request_exception = False  # it would also raise that of the checked page
+    before = Page(client, f"{STATUS}lookup/", url=page)
+    assert (before.texts("#check"), before.text(".verdict").startswith(NEAR)) == ([], False)
+    after = Page.after_post(client, before.values("#content-main form[method=post]", "action")[0])
+    assert after.texts("#check li")[-1] == answer
+    assert after.text(".verdict").startswith(verdict)
+    assert after.values("html", "lang") == before.values("html", "lang")
+
+
+def test_only_the_sites_own_pages_are_checked_and_only_with_the_permission():
+    build_sitemaps()
+    url = f"{STATUS}lookup/?{urlencode({'url': 'https://other.test/a/'})}"
+    page = Page.after_post(staff("view_section"), url)
+    assert page.texts("#check, #content-main form[method=post]") == []
+    assert staff().post(f"{STATUS}lookup/?url=/about/").status_code == 403
 
 
 def test_the_history_tells_of_each_change_newest_first(look_up):
@@ -192,22 +286,11 @@ def test_the_history_tells_of_each_change_newest_first(look_up):
     build_sitemaps()
     Product.objects.filter(pk=2).update(updated=timezone.now())
     build_sitemaps()
-    assert look_up("/products/2/stool/").texts("#history td:nth-of-type(1)") == ["changed", "added"]
+    assert look_up("/products/2/stool/").texts("#history td:nth-of-type(1)") == [
+        "changed",
+        "added to the section",
+    ]
     assert "No change of this page is on record" in look_up("/products/1/stool/").text()
-
-
-def by_slug(self, product):
-    return reverse("slug", args=[product.slug])
-
-
-def test_a_renamed_page_without_a_key_is_linked_to_the_one_that_came_in_its_place(look_up):
-    add_products(1)
-    use(products=section(Product.objects.all(), location=by_slug))
-    build_sitemaps()
-    Product.objects.update(slug="bench")
-    build_sitemaps()
-    (link,) = look_up("/slug é&/stool.html").links(".verdict")
-    assert link.endswith("/bench.html")
 
 
 def test_a_page_that_was_left_out_gets_its_own_problem_and_no_other(look_up):

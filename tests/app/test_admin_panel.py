@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from example_project.shop.models import Product as Ware
 from suave_sitemap_django.admin import AttachedImageInline, SitemapListingMixin
-from suave_sitemap_django.api import build_sitemaps, mark_changed
+from suave_sitemap_django.api import build_sitemaps
 from suave_sitemap_django.models import AttachedImage, Build, Exclusion, Mark, Shard
 from suave_sitemap_django.sitemaps import NewsSitemap, Route
 from suave_sitemap_django.templatetags.suave_sitemap_admin import when
@@ -60,18 +60,17 @@ def test_the_panel_follows_an_object_through_its_life(panel, either_kind):
     assert panel(5).startswith("products: Listed. It has changed")
     assert f"{HOST}/c.jpg" in panel(5)
     Product.objects.filter(pk=5).update(slug="bench")
-    assert panel(5).startswith(f"products: Still listed as {HOST}/products/5/stool/.")
+    assert panel(5).startswith("products: Not listed at this address yet.")
     build_sitemaps()
     Product.objects.filter(pk=5).update(published=False)
     assert panel(5).startswith(
-        f"products: Still listed as {HOST}/products/5/bench/. The next build will remove it."
+        "products: Still listed. The next build will remove it from this section."
     )
     build_sitemaps()
     assert panel(5) == "products: Not listed, since “Published” is not ticked."
     Product.objects.filter(pk=1).update(slug="not a slug")
-    assert re.match("products: Still listed as .* no valid address", panel(1))
     build_sitemaps()
-    assert panel(1).startswith("products: Not listed, because of a problem. Builds leave this")
+    assert re.match("products: Not listed, because of a problem. .* no valid address", panel(1))
 
 
 def test_looking_writes_nothing(panel):
@@ -79,7 +78,7 @@ def test_looking_writes_nothing(panel):
     build_sitemaps()
     add_products(2)
     before = list(Shard.objects.values())
-    assert "Not listed yet" in panel(2)
+    assert "Not listed at this address yet" in panel(2)
     assert (list(Shard.objects.values()), Build.objects.count(), Mark.objects.count()) == (
         before,
         1,
@@ -110,7 +109,7 @@ def test_a_news_section_shows_the_story_of_a_recent_article(panel):
     )
     assert "News Oak Daily (en), " in panel(2)
     add_products(3, updated=timezone.now())
-    assert panel(3).startswith("latest: Not listed yet.")
+    assert panel(3).startswith("latest: Not listed at this address yet.")
 
 
 def test_a_news_section_with_a_route_finds_its_article(panel):
@@ -225,18 +224,23 @@ def test_no_template_has_a_style_or_a_script_that_a_strict_csp_would_block():
     assert [each.name for each in templates if inline.search(each.read_text())] == []
 
 
-@pytest.mark.parametrize("route", ["product", "slug"])
-def test_an_object_that_is_renamed_and_unpublished_at_once_shows_its_old_address(panel, route):
+@pytest.mark.usefixtures("panel")
+@pytest.mark.parametrize(
+    "url", ["/own/testapp/textpage/a/change/", "/admin/shop/product/1/change/"]
+)
+def test_after_a_refused_save_the_panel_describes_what_is_stored(admin_client, url):
     def location(self, row):
-        return reverse(route, args=[row.pk, row.slug] if route == "product" else [row.slug])
+        return reverse("slug", args=[row.slug])
 
-    for key in range(1, 6):
-        add_products(key, slug=f"old{key}")
-    use(products=section(Product.objects.filter(published=True), location=location))
+    TextPage.objects.bulk_create(TextPage(pk=key, slug=f"s{key}") for key in "ab")
+    Ware.objects.bulk_create(Ware(pk=n, slug=f"w{n}", updated_at=NOON) for n in (1, 2))
+    rows = {"pages": TextPage.objects.all(), "wares": Ware.objects.all()}
+    use(**{name: section(each, location=location) for name, each in rows.items()})
     build_sitemaps()
-    Product.objects.filter(pk=2).update(slug="new", published=False)
-    mark_changed((Product, 2))
-    assert re.match(r"products: Still listed as .*/old2\S*\. The next build will remove", panel(2))
+    stored = Page(admin_client, url).text("#sitemap-listing")
+    page = Page.after_post(admin_client, url, id="b", slug="w2" if "shop" in url else "")
+    assert page.texts(".errornote")
+    assert (page.text("#sitemap-listing"), "Listed." in stored) == (stored, True)
 
 
 @pytest.mark.parametrize(
@@ -264,7 +268,7 @@ def test_an_excluded_object_says_so_before_and_after_the_build(panel):
     build_sitemaps()
     Exclusion.objects.create(content_object=first, author="ann", reason="Recalled")
     Exclusion.objects.create(pattern="/products/2/*")
-    assert all("The next build will remove it." in panel(key) for key in (1, 2))
+    assert all("The next build will remove it" in panel(key) for key in (1, 2))
     build_sitemaps()
     assert re.fullmatch("products: Not listed, .* purpose. Excluded by ann .* Recalled", panel(1))
     assert panel(2).endswith("It covers: /products/2/*")

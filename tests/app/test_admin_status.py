@@ -16,13 +16,12 @@ from django.urls import include, path
 from django.utils import translation
 
 from example_project.shop.models import Product as Ware
-from suave_sitemap_django.admin import problems
 from suave_sitemap_django.api import build_sitemaps, mark_changed
 from suave_sitemap_django.building.history import WatcherRecord
 from suave_sitemap_django.live.watcher import Watcher
 from suave_sitemap_django.models import Build, FileChunk, Lease, Section, SiteIndex, Trouble
 from suave_sitemap_django.status import health as health_module
-from suave_sitemap_django.status import served
+from suave_sitemap_django.status import sections, served
 from suave_sitemap_django.templatetags.suave_sitemap_admin import when
 from suave_sitemap_django.views import health
 from tests.support.admin import STATUS, Page, section_url, staff
@@ -79,7 +78,7 @@ def test_every_page_is_read_only_and_behind_the_permission(client):
 
 def test_the_line_follows_the_builds_and_the_clock(client):
     add_products(1)
-    assert line(client).startswith("Stale. Search engines get no pages, since nothing has been")
+    assert line(client).startswith("Stale. Search engines get an error, since the sitemap")
     build_sitemaps()
     let_time_pass(7200)
     assert line(client) == "Healthy. Every page was last checked 2 hours ago."
@@ -220,9 +219,11 @@ def test_what_was_built_for_another_address_is_not_healthy(client, configure):
     add_products(1)
     build_sitemaps()
     configure(BASE_URL="https://new.test")
-    assert re.match("Stale. .* not built yet: products.", line(client))
+    assert Client(headers={"host": "new.test"}).get("/sitemap.xml").status_code == 503
+    assert line(client).startswith("Stale. Search engines get an error")
     assert "not built yet" in Page(client).text("#sections")
-    assert "another address" in Page(client, section_url("products")).text(".verdict")
+    verdict = Page(client, section_url("products")).text(".verdict")
+    assert re.match("Search engines get an error .* the site's present address", verdict)
 
 
 def test_a_site_that_fails_as_a_whole_is_named_by_its_host_and_linked(client, configure):
@@ -249,6 +250,25 @@ def test_many_sites_that_leave_at_once_are_one_item(client, configure):
     assert line(client).startswith("Healthy.")
     (fall,) = Page(client).texts("#falls li")
     assert fall.startswith("All sections together: from 39 to 3 pages")
+    (link,) = Page(client).links("#falls")
+    names = Page(client, link).text(".verdict").partition(": ")[2]
+    assert set(names.split(", ")) == set(entries)
+
+
+@pytest.mark.parametrize("text", ["https://www.Bücher.test/a/?b=1", "bücher.test/a/", "kva"])
+def test_a_site_is_found_by_a_pasted_url(client, configure, text):
+    configure(SITES={"de": {"BASE_URL": "https://bücher.test"}})
+    use(about=About)
+    build_sitemaps()
+    (row,) = Page(client, q=text).texts("#sections tbody tr")
+    assert row.startswith("about xn--bcher-kva.test")
+
+
+def test_a_stale_sitemap_without_pages_is_not_said_to_be_served(client):
+    use(products=Products)
+    build_sitemaps()
+    let_time_pass(3 * 86_400)
+    assert line(client).startswith("Stale. Search engines get no pages.")
 
 
 def test_strict_blames_the_section_with_the_problem_or_the_fall(client):
@@ -432,7 +452,7 @@ def test_problems_are_paged_up_to_a_cap_and_outlast_a_failure(client, configure,
     build_sitemaps()
     assert "Problems 153" in Page(client).text(".totals")
     assert "1 to 25 of 153" in Page(client, section_url("products"), problems="x").text()
-    monkeypatch.setattr(problems, "MAX_PAGED", 30)
+    monkeypatch.setattr(sections, "MAX_PAGED", 30)
     assert "These are 30 of 153" in Page(client, section_url("products")).text()
 
 

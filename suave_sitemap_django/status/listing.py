@@ -1,8 +1,11 @@
-"""How one object is listed: what a build would write for it now, beside what is published."""
+"""How one object is listed: what a build would write for it now, beside what is published.
 
-import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+It loads the code that reads sections, so import it only when a page needs it.
+"""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
 
@@ -12,32 +15,36 @@ from django.utils.text import capfirst
 from django.utils.translation import gettext
 
 from ..building.bounds import positions_holding, select_row
-from ..building.exclusions import Exclusions
+from ..building.exclusions import Exclusions, object_name, own_urls_of
 from ..building.jobs import make_writer
 from ..building.ranges import RangeData, load_ranges, shards_of
 from ..building.report import label_of
 from ..coercion import absolute_url
 from ..common.database import savepoints
-from ..common.pages import Problem, guarded
+from ..common.pages import Problem, RowRef, guarded
 from ..compat.filters import plain_conditions
 from ..compat.querysets import unsliced
 from ..conf.context import site_context
-from ..conf.settings import Site
+from ..conf.settings import ConfigurationError, Site
 from ..conf.sites import project
+from ..core.errors import describe
 from ..core.urls import normalize_url
-from ..models import Exclusion, Mark, Section, Shard
-from ..models.family import key_as_text, root_of
+from ..models import Exclusion, Section
+from ..models.family import root_of
 from ..published.shard_file import ShardFile, url_in
 from ..reading.declarations import InLanguage
 from ..reading.reader import Reader, Selection, open_reader
 from ..reading.sections import instantiate, is_declaration, limited_to, with_methods
-from ..status.health import UNPUBLISHED
-from ..status.served import WAIT_SECONDS
 from ..writing.documents import Document, Documents
 from ..writing.problems import ProblemLog
-from .entries import Entry, Place, entries_in, with_key
-from .exclusions import exclusions_of
-from .problems import ExplainedProblem, stored_problems
+from .entries import Entry, Link, any_of, search, shards_of_site
+from .exclusions import exclusions_at, exclusions_of_object
+from .health import UNPUBLISHED
+from .sections import ExplainedProblem, stored_problems
+from .served import live_sections
+from .viewer import Viewer
+
+logger = logging.getLogger(__name__)
 
 _MOST_PROBLEMS = 20
 
@@ -58,12 +65,11 @@ class Preview:
 
 
 @dataclass(frozen=True)
-class Listing:
+class SectionListing:
     section: Section
     verdict: str
     entries: Sequence[Entry] = ()
     problems: Sequence[ExplainedProblem] = ()
-    exclusions: Sequence[Exclusion] = ()
 
     @property
     def name(self) -> str:
@@ -74,52 +80,106 @@ class Listing:
         return self.section.outcome in UNPUBLISHED
 
 
-def listing_of(instance: Model, site: Site, section: Section) -> Listing:
+@dataclass
+class Listing:
+    sections: list[SectionListing] = field(default_factory=list)
+    exclusions: list[Exclusion] = field(default_factory=list)
+    """The object's own, and the patterns that cover any of its pages."""
+    errors: list[str] = field(default_factory=list)
+    """Why some sections could not be read."""
+
+    @property
+    def can_be_left_out(self) -> bool:
+        return bool(self.sections) and not any(each.content_type_id for each in self.exclusions)
+
+
+def listing_of(instance: Model, viewer: Viewer) -> Listing:
+    """Tell how each built section of its model lists a stored object."""
+    listing = Listing(exclusions=list(exclusions_of_object(instance)))
+    try:
+        sites = {site.name: site for site in viewer.sites_sharing_objects()}
+    except ConfigurationError as error:
+        listing.errors.append(error.message)
+        return listing
+    for section in live_sections().filter(site__in=sites).order_by("pk"):
+        if root_of(instance._meta.model)._meta.label not in section.model_labels:
+            continue
+        try:
+            with savepoints():
+                _add_section(listing, instance, sites[section.site_id], section)
+        except Exception as error:  # of the section's own code; the object must stay editable
+            logger.exception("Could not tell how an object is listed")
+            listing.errors.append(describe(error))
+    return listing
+
+
+def urls_left_out_with(instance: Model, viewer: Viewer) -> list[Link]:
+    """List the pages that an exclusion of this object takes out of the sitemaps, or keeps out."""
+    of_rows = {
+        entry.link.url
+        for each in listing_of(instance, viewer).sections
+        for entry in each.entries
+        if entry.place and each.section.key_kind
+    }
+    name, found = object_name(RowRef(instance._meta.label, str(instance.pk))), set()
+    for site in viewer.sites_sharing_objects():
+        with site_context(site, from_primary=True), savepoints():
+            (own,) = own_urls_of([instance], site)
+        if urls := own | Exclusions().recorded_urls(site.name)[name]:
+            found.update(search(shards_of_site(site), any_of(urls)).urls)
+    return list(map(Link, sorted(found | of_rows)))
+
+
+def _add_section(listing: Listing, instance: Model, site: Site, section: Section) -> None:
     """Compare an object's published entries with those that the next build would write."""
-    preview = preview_of(instance, site, section)
+    preview = _preview_of(instance, site, section)
     if preview is None:
         verdict = gettext("This section has left the settings. A full build will remove it.")
-        return Listing(section, verdict)
-    published = _published_entries(instance, site, section, preview)
-    exclusions = exclusions_of(site, preview.urls, instance)
+        listing.sections.append(SectionListing(section, verdict))
+        return
+    is_served = section.base_url == site.base_url and preview.urls
+    shards = [(section, shard) for shard in shards_of(preview.ranges) if is_served]
+    found = search(shards, any_of(preview.urls))
+    if found.error:
+        listing.errors.append(found.error)
+        return
+    published, exclusions = found.listed, exclusions_at(site, preview.urls)
+    known = {(each.pk, each.pattern) for each in listing.exclusions}
+    listing.exclusions += [each for each in exclusions if (each.pk, each.pattern) not in known]
+    excluded = Exclusions().of_site(site).matching(preview.urls)
+    if exclusions_of_object(instance).exists():
+        with site_context(site, from_primary=True):
+            (own,) = own_urls_of([instance], site)
+        excluded |= own.union(map(url_in, preview.lines or ()))
+
     problems = preview.problems if section.key_kind else _stored_problems(instance, section)
-    if any(each.content_type_id for each in exclusions):
-        coming, problems = [], ()
-    elif preview.lines is not None:
-        excluded = Exclusions().of_site(site).matching(preview.urls)
-        problems = [each for each in problems if each.url not in excluded]
+    problems = [each for each in problems if each.url not in excluded]
+    coming = published
+    if preview.lines is not None:
         places = {entry.link.url: entry.place for entry in published}
         coming = [Entry(line, places.get(url_in(line))) for line in preview.lines]
-        coming = [entry for entry in coming if entry.link.url not in excluded]
-    else:
-        coming = [] if exclusions else published
-    if coming:
-        verdict = _verdict_if_coming(coming, published)
+    coming = [entry for entry in coming if entry.link.url not in excluded]
+
+    if coming and not published:
+        verdict = gettext("Not listed at this address yet. The next build will list it as shown.")
+    elif coming:
+        changed = gettext("Listed. It has changed, and the next build will list it as shown.")
+        verdict = gettext("Listed.") if coming == published else changed
     elif published:
-        verdict = gettext("Still listed as %(url)s. The next build will remove it.")
-        verdict %= {"url": published[0].link.text}
-    elif exclusions:
+        verdict = gettext("Still listed. The next build will remove it from this section.")
+    elif not excluded.isdisjoint(preview.urls):
         verdict = gettext("Not listed, since it is left out on purpose.")
     elif problems:
         verdict = gettext("Not listed, because of a problem.")
+    elif found.filtered_out and preview.lines is None:
+        verdict = gettext("Not listed yet. It returns with the next build.")
     else:
         verdict = preview.why_not or gettext("Not listed under its own address.")
     explained = list(map(ExplainedProblem, problems[:_MOST_PROBLEMS]))
-    return Listing(section, verdict, coming or published, explained, exclusions)
+    listing.sections.append(SectionListing(section, verdict, coming or published, explained))
 
 
-def _verdict_if_coming(coming: list[Entry], published: list[Entry]) -> str:
-    if not published:
-        return gettext("Not listed yet. The next build will list it as shown here.")
-    if coming == published:
-        return gettext("Listed.")
-    if any(entry.place for entry in coming):
-        return gettext("Listed. It has changed, and the next build will list it as shown here.")
-    verdict = gettext("Still listed as %(url)s. The next build will list it as shown here.")
-    return verdict % {"url": published[0].link.text}
-
-
-def preview_of(instance: Model, site: Site, section: Section) -> Preview | None:
+def _preview_of(instance: Model, site: Site, section: Section) -> Preview | None:
     """Read an object as a build would. Return None if the section has left the settings."""
     (ranges,) = load_ranges([section])
     with site_context(site, from_primary=True), savepoints():
@@ -127,22 +187,22 @@ def preview_of(instance: Model, site: Site, section: Section) -> Preview | None:
         if source is None:
             return None
         if not (section.key_kind or section.is_news):  # to open it may be to load all its rows
-            return Preview(_likely_urls(instance, site, source), ranges)
+            return Preview(_urls_of(instance, site, source), ranges)
         reader = open_reader(site, source, project().fixed_sites.has_host)
         if reader.is_news:
-            urls = _likely_urls(instance, site, source)
+            urls = _urls_of(instance, site, source)
             stories, _ = _render(reader, reader.select(None, None, None))
             why_not = _failed_condition(instance, instantiate(source, site).items()) or gettext(
                 "Not listed. This section takes only the articles of the last two days."
             )
             return Preview(urls, ranges, [e for e in stories if url_in(e) in urls], (), why_not)
         if (keys := reader.keys) is None:
-            return Preview(_likely_urls(instance, site, source), ranges)
+            return Preview(_urls_of(instance, site, source), ranges)
         if ranges and keys.kind == section.key_kind:
             places = positions_holding(keys, ranges, [keys.dump(instance.pk)])
             ranges = [ranges[at] for at in sorted(places)]
         lines, problems = _render(reader, select_row(reader, keys, instance.pk))
-        urls = list(map(url_in, lines)) or _likely_urls(instance, site, source)
+        urls = list(map(url_in, lines)) or _urls_of(instance, site, source)
         why_not = "" if lines else _failed_condition(instance, keys.queryset)
         why_not = why_not or gettext(
             "Not listed, since this section does not take it. A developer can say which it takes."
@@ -167,24 +227,24 @@ def _failed_condition(instance: Model, items: object) -> str:
     if not isinstance(items, QuerySet):
         return ""
     row = items.model._base_manager.using(items.db).filter(pk=instance.pk)
-    for field, condition in plain_conditions(items):
-        if not (values := list(row.exclude(condition).values_list(field.name, flat=True))):
+    for column, condition in plain_conditions(items):
+        if not (values := list(row.exclude(condition).values_list(column.name, flat=True))):
             continue
-        if not isinstance(field, BooleanField):
+        if not isinstance(column, BooleanField):
             verdict = gettext("Not listed, because of what “%(field)s” is set to.")
         elif values[0]:
             verdict = gettext("Not listed, since “%(field)s” is ticked.")
         else:
             verdict = gettext("Not listed, since “%(field)s” is not ticked.")
-        return verdict % {"field": capfirst(field.verbose_name)}
+        return verdict % {"field": capfirst(column.verbose_name)}
     return ""
 
 
-def _likely_urls(instance: Model, site: Site, source: object) -> list[str]:
+def _urls_of(instance: Model, site: Site, source: object) -> list[str]:
     """Ask the section and the object for the object's address, without reading the section."""
     if isinstance(source, InLanguage):
         with translation.override(source.language):
-            return _likely_urls(instance, site, source.section)
+            return _urls_of(instance, site, source.section)
     sitemap: Any = instantiate(source, site)
     origin = f"{getattr(sitemap, 'protocol', None) or site.protocol}://{site.domain}"
 
@@ -204,69 +264,8 @@ def _likely_urls(instance: Model, site: Site, source: object) -> list[str]:
     return list(dict.fromkeys(each for each in found if isinstance(each, str)))
 
 
-def _published_entries(
-    instance: Model, site: Site, section: Section, preview: Preview
-) -> list[Entry]:
-    """Find the object's entries, also if its address has changed since the last build."""
-    if section.base_url != site.base_url:  # none of its files is served
-        return []
-    numbers = [shard.number or 0 for shard in shards_of(preview.ranges)]
-    shards = Shard.objects.filter(section=section, number__in=numbers).order_by("number")
-
-    def files() -> Iterator[tuple[Shard, ShardFile]]:
-        return ((shard, ShardFile.read(shard, WAIT_SECONDS)) for shard in shards)
-
-    def at(urls: Sequence[str]) -> list[Entry]:
-        return [
-            Entry(line, Place(shard, position))
-            for shard, file in (files() if urls else ())
-            for position, line in filter(None, map(file.find, urls))
-        ]
-
-    if (found := at(preview.urls)) or not section.key_kind:
-        return found
-    key = key_as_text(instance._meta.model, instance.pk)
-    loc = rb"[^<]*?[/-]%b(?![0-9])[^<]*+" % re.escape(key).encode()
-    holding_the_key = (entry for shard, file in files() for entry in entries_in(shard, file, loc))
-    if (found := with_key(holding_the_key, key, site)) or not _is_the_only_edit(instance, key):
-        return found
-    # So the addresses that the files have, and that no row has any more, were this object's.
-    current = _urls_in(preview.ranges, site, section)
-    gone = [url for _, file in files() for url in file.urls if url not in current]
-    return at(gone) if len(gone) <= max(1, len(preview.urls)) else []
-
-
-def _is_the_only_edit(instance: Model, key: str) -> bool:
-    labels = [root_of(instance._meta.model)._meta.label, Mark.EVERY_MODEL]
-    waiting = Mark.objects.filter(model__in=labels).values_list("key", flat=True)
-    return list(waiting.distinct()[:2]) == [key]
-
-
-def _urls_in(ranges: Sequence[RangeData], site: Site, section: Section) -> set[str]:
-    """Return the addresses that the rows of these ranges have now."""
-    urls: set[str] = set()
-    with site_context(site, from_primary=True), savepoints():
-        reader = open_reader(site, site.sections()[section.label], project().fixed_sites.has_host)
-        for each in ranges:
-            assert reader.keys
-            bounds = [
-                None if end is None else reader.keys.load(end) for end in (each.lower, each.upper)
-            ]
-            lines, _ = _render(reader, reader.select(bounds[0], bounds[1], None))
-            urls.update(map(url_in, lines))
-    return urls
-
-
 def _stored_problems(instance: Model, section: Section) -> list[Problem]:
-    meta = instance._meta
-    labels = {
-        each._meta.label
-        for each in (meta.model, meta.concrete_model, *meta.get_parent_list())
-        if each
-    }
-    found = (
-        each
-        for _, each in stored_problems(Section.objects.filter(pk=section.pk))
-        if each["pk"] == str(instance.pk) and each["model"] in labels
-    )
+    name = object_name(RowRef(instance._meta.label, str(instance.pk)))
+    stored = stored_problems(Section.objects.filter(pk=section.pk))
+    found = (each for each in stored if object_name(RowRef(each["model"], each["pk"])) == name)
     return list(dict.fromkeys(map(Problem.model_validate, islice(found, _MOST_PROBLEMS))))
