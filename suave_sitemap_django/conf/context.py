@@ -152,7 +152,8 @@ def site_context(site: Site, *, from_primary: bool = False) -> Iterator[None]:
     # The caller may be a view, for which a library has chosen another site.
     with patches.tracked_site(None), without_orm_caches():
         # Imported first, or a queryset made on import would keep this site's SITE_ID for all.
-        _load("SITEMAPS", site.sitemaps)
+        with suppress(Exception):  # it is an error only for one who asks for the sections
+            import_string(site.sitemaps)
         _patch_what_is_needed(site, from_primary)
         token = _reading.set(_Reading(site, from_primary))
         try:
@@ -207,14 +208,13 @@ def urls_of(site: Site) -> Iterator[None]:
 
 
 def _project_context(site: Site) -> AbstractContextManager[object]:
-    return _load("CONTEXT", site.context)(site) if site.context else nullcontext()
-
-
-def _load(key: str, path: str) -> Any:
+    if not site.context:
+        return nullcontext()
     try:
-        return import_string(path)
+        enter: Callable[[Site], AbstractContextManager[object]] = import_string(site.context)
     except Exception as error:
-        raise unloadable(key, path, error) from error
+        raise unloadable("CONTEXT", site.context, error) from error
+    return enter(site)
 
 
 def _language(site: Site) -> str:

@@ -24,4 +24,6 @@ def health(request: HttpRequest, max_age: float | None = None) -> JsonResponse:
     status = 503 if state in ("failing", "stale") else 200
     response = JsonResponse({"state": state, "sharp_fall": has_fall}, status=status)
     add_never_cache_headers(response)
+    # Django would log each 503 as an error, and so mail ADMINS whenever the monitor asks.
+    response._has_been_logged = True  # type: ignore[attr-defined]
     return response

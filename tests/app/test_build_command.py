@@ -4,6 +4,7 @@ import pty
 from contextlib import suppress
 
 import pytest
+from django.db import connection
 
 from suave_sitemap_django.api import build_sitemaps
 from suave_sitemap_django.models import Build, Section
@@ -153,3 +154,10 @@ def test_the_history_is_bounded():
     for _ in range(52):
         build_sitemaps(["about"])
     assert Build.objects.count() == 50
+
+
+def test_a_database_without_autocommit_is_refused_by_name(monkeypatch):
+    monkeypatch.setitem(connection.settings_dict, "AUTOCOMMIT", False)
+    for arguments in ((), ("--watch",)):
+        done = command("build_sitemaps", *arguments)
+        assert (done.status, '"AUTOCOMMIT": False' in done.err) == (1, True)

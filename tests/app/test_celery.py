@@ -152,6 +152,12 @@ def test_the_rpc_result_backend_is_refused_by_name(settings):
     assert (done.status, "rpc:// result backend cannot be used" in done.err) == (1, True)
 
 
+def test_eager_tasks_are_refused_by_name(settings):
+    settings.CELERY_BROKER_URL, settings.CELERY_TASK_ALWAYS_EAGER = "memory://", True
+    done = finish(start_build("--celery"))
+    assert (done.status, "task_always_eager" in done.err) == (1, True)
+
+
 def test_the_beat_task_finishes_on_a_one_process_worker(start_worker):
     add_products(1)
     start_worker(pool="prefork")

@@ -15,6 +15,7 @@ from django.views.generic import RedirectView
 
 from suave_sitemap_django.api import build_sitemaps
 from suave_sitemap_django.core import IMAGE_NS, NEWS_NS, VIDEO_NS
+from suave_sitemap_django.models import Exclusion
 from tests.support.shop import HOST, NOON, VIDEO, add_products, command, section, use
 from tests.testapp import urls
 from tests.testapp.models import Product
@@ -122,6 +123,14 @@ def test_a_view_in_i18n_patterns_is_read_in_every_language(route):
     assert (file, url) == (f"{HOST}/de/sitemap.xml (pages)", f"{OLD}/de/tassen/")
     assert "i18n = True" in reason
     use(pages=type("Translated", (pages,), {"i18n": True}))
+    assert compare() == []
+
+
+def test_an_excluded_page_is_not_missed(route):
+    add_products(1, 2, 3)
+    route(path("x.xml", views.sitemap, {"sitemaps": {"old": Products}}))
+    Exclusion.objects.create(content_object=Product.objects.get(pk=1))
+    Exclusion.objects.create(pattern="/products/2/*")
     assert compare() == []
 
 

@@ -1,6 +1,8 @@
 """Any page can be left out, by a pattern or by its object, whatever state the build is in."""
 
 import fnmatch
+import gzip
+import re
 from pathlib import Path
 
 import pytest
@@ -9,16 +11,19 @@ from django.core import checks
 from django.core.exceptions import ValidationError
 from django.db import connection, transaction
 from django.db.models import F
+from django.test.utils import CaptureQueriesContext
 from django.utils.translation import get_language
 from hypothesis import given
+from hypothesis import settings as hypothesis_settings
 from hypothesis import strategies as st
 
-from suave_sitemap_django.api import build_sitemaps
+from suave_sitemap_django.api import build_sitemaps, mark_changed
 from suave_sitemap_django.conf.patterns import Patterns, parse_pattern
 from suave_sitemap_django.core import parse_sitemap
 from suave_sitemap_django.live.watcher import Watcher
-from suave_sitemap_django.models import Exclusion, PageChange
+from suave_sitemap_django.models import Exclusion, FileChunk, Mark, PageChange, Shard
 from suave_sitemap_django.sitemaps import Media, NewsSitemap
+from tests.support.effort import examples
 from tests.support.needs import assert_valid
 from tests.support.shop import (
     HOST,
@@ -27,6 +32,7 @@ from tests.support.shop import (
     crawl,
     entries,
     finish,
+    forget_everything,
     locs,
     problems,
     product_urls,
@@ -133,7 +139,9 @@ PATHS = ["/a", "/a/", "/a/b", "/A/", "/a.c", "/abc", "/é f/", "/q?x=1&y=[2]", "
     ("pattern", "gone"),
     [
         *((path, [path]) for path in ("/a", "/a.c", "/a+", "/(a)", "/q?x=1&y=[2]", "/é f/")),
-        ("/%C3%A9%20f/", ["/é f/"]),
+        *((spelling, ["/é f/"]) for spelling in ("/%C3%A9%20f/", "/%c3%a9 f/", "/%c3%A9*")),
+        ("/%61%2Ec", ["/a.c"]),
+        ("/a%2A", []),
         (" /a/ ", ["/a/"]),
         ("/a/*", ["/a/", "/a/b"]),
         ("/*c", ["/a.c", "/abc"]),
@@ -356,3 +364,265 @@ def test_an_export_follows(configure, store_in, tmp_path, is_failing):
     assert [url.loc for file in files for url in parse_sitemap(file.read_bytes())] == [
         f"{HOST}/about/"
     ]
+
+
+def test_a_page_whose_escapes_are_in_lower_case_is_matched():
+    use(pages=section(["/caf%c3%a9/", "/th%c3%a9/1", "/a/"]))
+    exclude("/café/"), exclude("/thé/*")
+    build_sitemaps()
+    assert locs() == [f"{HOST}/a/"]
+
+
+def tab_of(self, item):
+    return f"{item[0].get_absolute_url()}{item[1]}"
+
+
+@pytest.mark.parametrize(
+    ("items", "location", "left"),
+    [
+        (lambda self: [(p, tab) for p in ROWS.all() for tab in ("", "reviews/")], tab_of, 12),
+        (lambda self: list(ROWS.values()), lambda self, row: product_urls(row["id"])[0], 6),
+        (lambda self: [p.get_absolute_url() for p in ROWS.all()], lambda self, path: path, 6),
+    ],
+    ids=["pairs", "dicts", "paths"],
+)
+def test_an_object_goes_from_a_section_whose_items_are_not_objects(items, location, left):
+    use(products=section(None, items=items, location=location))
+    build_sitemaps()
+    exclude(Product.objects.get(pk=2))
+    pending()
+    assert (len(locs()), [loc for loc in locs() if "/2/" in loc]) == (left, [])
+
+
+def test_an_objects_own_address_goes_in_each_language(monkeypatch):
+    monkeypatch.setattr(Product, "get_absolute_url", lambda row: in_a_language(None, row))
+    use(pages=section(["/en/2/", "/de/2/", "/de/3/"]))
+    exclude(Product.objects.get(pk=2))
+    build_sitemaps()
+    assert locs() == [f"{HOST}/de/3/"]
+
+
+@pytest.mark.parametrize("fault", [break_the_section, break_the_import, add_a_problem_under_strict])
+def test_an_object_goes_and_comes_back_whatever_is_wrong(configure, fault):
+    build_sitemaps()
+    before, arguments = crawl(), fault(configure) or []
+    exclude(Product.objects.get(pk=2))
+    assert command("build_sitemaps", *arguments).status == 1
+    Product.objects.filter(pk=2).update(slug="renamed")  # its old address must not come back
+    assert command("build_sitemaps", *arguments).status == 1
+    assert 2 not in keys()
+    Exclusion.objects.all().delete()
+    assert command("build_sitemaps", *arguments).status == 1
+    assert [each.xml for each in crawl().values()] == [each.xml for each in before.values()]
+
+
+def test_strict_takes_out_the_address_that_only_the_row_gives():
+    use(products=section(ROWS, location=lambda self, row: f"/products/{row.pk}/{row.slug[0]}/"))
+    build_sitemaps()
+    add_products(8, slug="")
+    exclude(Product(pk=2))
+    assert not build_sitemaps(strict=True).ok
+    assert 2 not in keys()
+
+
+@pytest.mark.parametrize("kind", ["inferred", "a list", "paths"])
+def test_an_address_that_an_excluded_object_gives_up_is_free_for_another(kind, monkeypatch):
+    monkeypatch.setattr(Product, "get_absolute_url", lambda row: f"/{row.slug}/")
+    paths = section([], items=lambda self: [row.get_absolute_url() for row in ROWS.all()])
+    use(products=KINDS.get(kind, paths))
+    Product.objects.exclude(pk=1).delete()
+    exclude(Product.objects.get())
+    build_sitemaps()
+    Product.objects.update(slug="old")
+    build_sitemaps(objects=[(Product, 1), *add_products(9)])
+    assert locs() == [f"{HOST}/stool/"]
+
+
+def tables_read(queries):
+    return {name for each in queries for name in re.findall(r"testapp_\w+", each["sql"])}
+
+
+def test_a_pattern_reads_no_row_of_the_project():
+    exclude(Product.objects.get(pk=1))
+    build_sitemaps()
+    with CaptureQueriesContext(connection) as queries:
+        pattern = exclude("/products/2/*")
+        pending()
+        assert keys() == [3, 4, 5, 6, 7]
+        pattern.delete()
+        pending()
+    assert (tables_read(queries), keys()) == (set(), [2, 3, 4, 5, 6, 7])
+
+
+def test_a_pattern_for_one_host_searches_only_the_files_of_that_site(configure):
+    def file_queries_with(sites):
+        Exclusion.objects.all().delete()
+        configure(SITES={f"s{n}": {"BASE_URL": f"https://s{n}.test"} for n in range(sites)})
+        build_sitemaps()
+        exclude("https://s1.test/products/2/*")
+        with CaptureQueriesContext(connection) as queries:
+            assert [(each.site, each.removed) for each in pending().sections] == [("s1", 1)]
+        return sum('"data"' in each["sql"].replace("`", '"') for each in queries)
+
+    assert 0 < file_queries_with(2) == file_queries_with(12)
+
+
+def test_a_pattern_for_one_host_takes_the_links_to_it_from_another(configure):
+    def location(self, path):
+        return f"https://{get_language()}.test{path}"
+
+    configure(BASE_URL="https://en.test", SITES={"de": {"BASE_URL": "https://de.test"}})
+    use(pages=section(["/a/"], i18n=True, alternates=True, location=location))
+    build_sitemaps()
+    exclude("https://de.test/a/")
+    pending()
+    assert [link.href for link in entries("en.test")[0].alternates] == ["https://en.test/a/"]
+
+
+@pytest.mark.parametrize(("gone", "links"), [("en", ["de"]), ("de", ["en", "x-default"])])
+def test_x_default_goes_with_the_default_language(gone, links):
+    members = {"i18n": True, "alternates": True, "x_default": True, "location": in_a_language}
+    use(products=section(ROWS.filter(pk=1), **members))
+    exclude(f"/{gone}/1/")
+    build_sitemaps()
+    assert [link.hreflang for url in entries() for link in url.alternates] == links
+
+
+@pytest.mark.parametrize(
+    ("pattern", "meant"),
+    [
+        *(("/cart", "/cart/"), ("/basket/", "/basket"), ("/de/cart/", "/cart/")),
+        *(("/help/", "/en/help/"), ("/help", "/en/help/"), ("/help/*", "/en/help/")),
+        *(("/cart/", None), ("/en/help*", None), ("/nothing/", None), ("/both/", None)),
+    ],
+)
+def test_every_full_build_names_the_page_that_a_pattern_nearly_matches(configure, pattern, meant):
+    configure(EXCLUDE=[pattern])
+    use(pages=section(["/both", "/cart/", "/basket", "/en/help/", "/both/"]))
+    expected = [f"default: EXCLUDE: {pattern!r} matches no page. Is {HOST}{meant} meant?"]
+    assert [build_sitemaps().warnings for _ in range(2)] == [expected if meant else []] * 2
+
+
+def test_a_build_of_one_site_applies_an_exclusion_everywhere_and_leaves_no_edit_waiting(configure):
+    configure(SITES={"de": {"BASE_URL": "https://de.test"}})
+    build_sitemaps()
+    exclude("/products/1/*"), exclude(Product(pk=2))
+    build_sitemaps(site="de")
+    assert (keys(), len(locs("de.test")), Mark.objects.count()) == ([3, 4, 5, 6, 7], 5, 0)
+
+
+def test_pages_that_move_under_an_old_pattern_are_a_sharp_fall(configure):
+    configure(ROWS_PER_SHARD=50)
+    add_products(*range(8, 101))
+    exclude("/products/*/draft/")
+    build_sitemaps()
+    Product.objects.filter(pk__gt=10).update(slug="draft")
+    exclude("/products/1/*")
+    assert "is down to 9 URLs, from 99" in build_sitemaps().sections[0].problems[0].reason
+
+
+def test_a_shard_as_it_was_read_is_kept_while_it_is_needed_and_never_served(configure, client):
+    configure(GRACE_SECONDS=0)
+    exclude("/products/1/*"), exclude("/products/7/*")
+    build_sitemaps(), build_sitemaps()
+    assert (FileChunk.objects.count(), len(crawl())) == (4, 2)
+    for name in ("3.xml", "3.xml.gz"):
+        assert client.get(f"/sitemap-products-{name}").status_code == 404
+    assert b"products-3" not in client.get("/sitemap-products.xml").content
+    Product.objects.update(slug="new")
+    build_sitemaps()
+    assert FileChunk.objects.count() == 4
+    Exclusion.objects.all().delete()
+    build_sitemaps()
+    assert (FileChunk.objects.count(), len(crawl())) == (3, 3)
+
+
+def test_a_full_build_mends_a_lost_copy_and_a_lost_reading():
+    use(products=DeclaredProducts)
+    exclude("/products/1/*")
+    build_sitemaps()
+    copy = Shard.objects.get(number=1).path
+    FileChunk.objects.filter(path=copy).delete()
+    assert (build_sitemaps().ok, keys()[0]) == (True, 2)
+    FileChunk.objects.exclude(path__in=Shard.objects.values("path")).delete()
+    build_sitemaps()
+    use(products=section(None))
+    Exclusion.objects.all().delete()
+    pending()
+    assert keys()[0] == 1
+
+
+STEPS = st.lists(
+    st.tuples(
+        st.sampled_from(
+            [
+                *("add", "delete", "rename", "spoil", "break", "mend"),
+                *("pattern", "pattern", "object", "object", "include", "include all"),
+            ]
+        ),
+        st.integers(1, 9),
+        st.sampled_from([{}, {}, {"pending": True}, {"strict": True}]),
+    ),
+    min_size=3,
+    max_size=8,
+)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@hypothesis_settings(max_examples=examples(6))
+@given(steps=STEPS)
+def test_what_is_served_is_the_last_good_reading_without_the_excluded_pages(
+    kind, configure, settings, store_in, tmp_path, clock, steps
+):
+    """The oracle is a forced build without exclusions, which is rolled back."""
+    forget_everything()
+    install(settings, {"own.xml": looping(LOC)})
+    store_in("django.core.files.storage.FileSystemStorage", "public", location=tmp_path / "public")
+    configure(EXPORT={"STORAGE": "public"}, MAX_SHRINK=1)
+    add_products(*range(1, 8))
+    use(products=KINDS[kind])
+    build_sitemaps()
+    reading = {name: each.xml for name, each in crawl().items()}
+    for number, (step, key, options) in enumerate(steps):
+        rows = Product.objects.filter(pk=key)
+        match step:
+            case "add":
+                rows.exists() or add_products(key)
+            case "delete":
+                rows.delete()
+            case "rename" | "spoil":
+                rows.update(slug=f"s{number}" if step == "rename" else "")
+            case "break" | "mend":
+                use(products=section(None) if step == "break" else KINDS[kind])
+            case "pattern":
+                exclude(f"/products/{key}/*")
+            case "object":
+                # Only an address that it has, or had when it was read, can be known as its own.
+                own = product_urls(key, slug=rows.values_list("slug", flat=True).first())[0]
+                if any(own.encode() in xml for xml in reading.values()):
+                    exclude(rows.get())
+            case "include":
+                Exclusion.objects.filter(pk=getattr(Exclusion.objects.last(), "pk", 0)).delete()
+            case "include all":
+                Exclusion.objects.all().delete()
+        mark_changed((Product, key))
+        report = build_sitemaps(**options)
+        if report.sections[0].outcome in ("updated", "unchanged"):
+            with transaction.atomic():
+                Exclusion.objects.all().delete()
+                build_sitemaps(force=True)
+                reading = {name: each.xml for name, each in crawl().items()}
+                transaction.set_rollback(True)
+
+        out = [
+            f"/products/{each.object_id or each.pattern.split('/')[2]}/".encode()
+            for each in Exclusion.objects.all()
+        ]
+        expected = {}
+        for name, xml in reading.items():
+            lines = [line for line in xml.splitlines(True) if not any(p in line for p in out)]
+            if any(line.startswith(b"<url>") for line in lines):
+                expected[name] = b"".join(lines)
+        assert {name: each.xml for name, each in crawl().items()} == expected
+        files = Path(tmp_path, "public").glob("*.gz")
+        assert {file.name: gzip.decompress(file.read_bytes()) for file in files} == expected

@@ -586,3 +586,10 @@ def test_the_export_of_a_site_that_has_left_with_its_alias_is_forgotten(configur
     configure(SITES={})
     settings.STORAGES = {k: v for k, v in settings.STORAGES.items() if k != "public"}
     assert (build_sitemaps().ok, Export.objects.count()) == (True, 0)
+
+
+def test_the_exported_index_has_the_script_prefix_of_the_served_one(public, settings, client):
+    settings.FORCE_SCRIPT_NAME = "/shop"
+    build_sitemaps()
+    assert listed(public)[0] == f"{HOST}/shop/sitemap-products-1.xml.gz"
+    assert (public / "sitemap.xml").read_bytes() == client.get("/sitemap.xml").content

@@ -12,13 +12,14 @@ from django.utils.http import http_date
 
 from suave_sitemap_django.api import build_sitemaps
 from suave_sitemap_django.building import changes
-from suave_sitemap_django.models import SiteIndex
+from suave_sitemap_django.models import AttachedVideo, Exclusion, PageChange, SiteIndex
 from suave_sitemap_django.outputs import indexnow as posting
 from suave_sitemap_django.signals import sitemaps_published
 from suave_sitemap_django.sitemaps import NewsSitemap
 from tests.support.shop import (
     HOST,
     NOON,
+    VIDEO,
     add_products,
     command,
     let_time_pass,
@@ -362,3 +363,32 @@ def test_the_keys_location_is_where_it_is_served(endpoint, settings, client):
     build_sitemaps()
     assert endpoint.posts[0]["keyLocation"] == f"{HOST}/seo/{KEY}.txt"
     assert client.get(f"/seo/{KEY}.txt").status_code == 200
+
+
+def test_with_debug_nothing_is_posted_or_kept_and_the_build_says_so(endpoint, settings):
+    settings.DEBUG = True
+    add_products(50)
+    assert build_sitemaps().warnings == ["IndexNow: with DEBUG, nothing is posted or kept for it."]
+    settings.DEBUG = False
+    build_sitemaps()
+    assert (endpoint.posts, waiting_for_indexnow()) == ([], [])
+
+
+@pytest.mark.parametrize("by", ["pattern", "content_object"])
+def test_an_excluded_page_is_logged_and_not_sent_even_if_it_was_waiting(endpoint, by):
+    endpoint.statuses.append(500)
+    waiting, _ = add_products(50, 60)
+    build_sitemaps()
+    for product in (waiting, Product.objects.get(pk=10)):
+        Exclusion.objects.create(**{by: product.get_absolute_url() if by == "pattern" else product})
+    build_sitemaps()
+    assert (endpoint.posts[-1]["urlList"], waiting_for_indexnow()) == (product_urls(60), [])
+    assert PageChange.objects.filter(kind="removed").count() == 2
+
+
+def test_a_new_view_count_is_logged_and_not_sent(endpoint):
+    video = AttachedVideo.objects.attach(Product.objects.get(pk=10), **VIDEO, view_count=1)
+    build_sitemaps()
+    let_time_pass(3600)
+    AttachedVideo.objects.filter(pk=video.pk).update(view_count=2)
+    assert (build_sitemaps().sections[0].modified, len(endpoint.posts)) == (1, 1)

@@ -1,7 +1,7 @@
 """Every page that comes, goes or changes is reported and logged, and no other."""
 
 import json
-from datetime import timedelta
+from datetime import date, timedelta
 
 import pytest
 from django.db.models import F
@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from suave_sitemap_django.api import build_sitemaps
 from suave_sitemap_django.building import changes
-from suave_sitemap_django.models import Build, Exclusion, PageChange
+from suave_sitemap_django.models import Build, Exclusion, PageChange, SiteIndex
 from tests.support.effort import examples
 from tests.support.shop import (
     HOST,
@@ -190,6 +190,46 @@ def test_rows_that_were_all_edited_just_before_the_build_are_logged():
     Product.objects.update(updated=timezone.now())
     report = build_sitemaps()
     assert (counts(report), report.warnings) == ([(0, 0, 5)], [])
+
+
+def today_or_noon(self, row):
+    return row.updated or date.today()
+
+
+def now_or_noon(self, row):
+    return row.updated or timezone.now()
+
+
+@pytest.mark.parametrize("lastmod", [now_or_noon, today_or_noon])
+def test_the_clock_is_noticed_in_most_pages_and_a_real_edit_beside_it_is_logged(configure, lastmod):
+    configure(ROWS_PER_SHARD=30)
+    add_products(*range(101, 126))
+    use(goods=section(Product.objects.all(), lastmod=lastmod))
+    build_sitemaps()
+    Product.objects.filter(pk__gt=100).update(updated=None)
+    Product.objects.filter(pk=10).update(updated=LATER)
+    report = build_sitemaps()
+    assert ("just the time of the build" in report.warnings[0], logged()) == (
+        *(True, [("modified", 10)]),
+    )
+
+
+def test_fewer_than_20_pages_may_well_have_been_edited_today():
+    use(products=section(Product.objects.all(), lastmod=date.today()))
+    report = build_sitemaps()
+    assert (counts(report), report.warnings) == ([(0, 0, 5)], [])
+
+
+def test_modified_rows_go_first_from_a_full_log_which_then_says_how_far_it_reaches(monkeypatch):
+    monkeypatch.setattr(changes, "MAX_CHANGES", 4)
+    edit()
+    build_sitemaps()
+    assert SiteIndex.objects.get().log_is_whole_since == 0
+    for key, left in ((70, [20, 40, 60, 70]), (80, [20, 60, 70, 80]), (90, [60, 70, 80, 90])):
+        add_products(key)
+        build_sitemaps()
+        assert sorted(key for _, key in logged()) == left
+    assert SiteIndex.objects.get().log_is_whole_since > 0
 
 
 KEYS = st.integers(1, 25)

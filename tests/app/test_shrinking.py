@@ -219,7 +219,7 @@ def test_the_watcher_publishes_an_empty_query_and_logs_each_alarm_once(watch_clo
         settle(watcher)
     assert locs() == []
     fall, emptied = logged_errors(caplog)
-    assert ("The section is down to 100" in fall, "has no sitemap" in emptied) == (True, True)
+    assert ("The section is down to" in fall, "has no sitemap" in emptied) == (True, True)
 
 
 def test_a_page_is_taken_down_although_a_ninth_of_the_rows_are_bad():

@@ -137,6 +137,28 @@ def test_a_failing_section_is_logged_once_tried_again_later_and_holds_up_no_othe
     ]
 
 
+@pytest.mark.usefixtures("watched_storage")
+def test_a_trouble_is_logged_once_though_it_names_a_new_file_each_time(watcher, caplog):
+    Watched.hook = lambda call: call == "save" and 1 / 0
+    for key in (1, 2, 3):
+        edit(key)
+        settle(watcher)
+    lines = [record.getMessage() for record in caplog.records]
+    assert len([line for line in lines if "could not write" in line]) == 1
+
+
+@pytest.mark.usefixtures("watched_storage")
+def test_it_outlives_a_storage_outage(watcher, watch_clock):
+    Watched.hook = lambda call: 1 / 0
+    edit(1)
+    settle(watcher)
+    Watched.hook = None
+    assert count_edited() == 0
+    watch_clock.now += 1
+    settle(watcher)
+    assert count_edited() == 1
+
+
 def test_replaced_files_go_while_it_is_idle(configure, watch_clock):
     configure(STORAGE=None)
     add_products(1)

@@ -25,6 +25,8 @@ from suave_sitemap_django.core import parse_sitemap, parse_sitemap_index
 from suave_sitemap_django.models import (
     Build,
     DailyCount,
+    Exclusion,
+    FileChunk,
     KeyRange,
     Mark,
     PageChange,
@@ -114,6 +116,15 @@ def waiting_for_indexnow():
     return sorted(
         set(PageChange.objects.filter(awaits_indexnow=True).values_list("url", flat=True))
     )
+
+
+def forget_everything():
+    """For a property test, whose examples share one database."""
+    Exclusion.objects.all().delete()
+    for model in (Product, Mark, Trouble, PageChange, DailyCount, Build, RetiredFile, FileChunk):
+        model.objects.all().delete()
+    for model in (Shard, KeyRange, Section, SiteIndex):
+        model.objects.all().delete()
 
 
 def open_troubles():

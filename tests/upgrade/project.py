@@ -1,6 +1,7 @@
 """A project that runs on any release: python -m upgrade.project FOLDER SETTINGS STEP..."""
 
 import base64
+import gzip
 import json
 import sys
 import time
@@ -18,31 +19,44 @@ settings.configure(
     ALLOWED_HOSTS=["*"],
     BASE_DIR=Path(sys.argv[1], "project"),
     DEFAULT_AUTO_FIELD="django.db.models.BigAutoField",
+    ADMINS=["ops@shop.test"] if django.VERSION >= (6, 0) else [("Ops", "ops@shop.test")],
+    EMAIL_BACKEND="django.core.mail.backends.locmem.EmailBackend",
+    STORAGES={
+        name: {
+            "BACKEND": "django.core.files.storage.FileSystemStorage",
+            "OPTIONS": {"location": Path(sys.argv[1], name)} if name == "public" else {},
+        }
+        for name in ("default", "public")
+    },
     INSTALLED_APPS=[
         *("django.contrib.auth", "django.contrib.contenttypes"),
         *("suave_sitemap_django", "upgrade.stock"),
     ],
     ROOT_URLCONF="__main__",
+    SECRET_KEY="not a secret",
     TIME_ZONE="UTC",
     **json.loads(sys.argv[2]),
 )
 django.setup()
 
 from django.contrib.sitemaps import Sitemap
+from django.core import mail
 from django.core.management import call_command
 from django.db import connection
 from django.db.models import F
-from django.test import Client
+from django.test import Client, RequestFactory
 from django.urls import include, path
 
 import suave_sitemap_django
-from suave_sitemap_django import models
+from suave_sitemap_django import models, views
 from suave_sitemap_django.api import build_sitemaps
 from suave_sitemap_django.core import parse_sitemap_index
 from suave_sitemap_django.models import AttachedImage, AttachedVideo, Build
 from suave_sitemap_django.sitemaps import QuerySetSitemap, Route
 
 from .stock.models import Named, Numbered, Random
+
+BROKEN = Path(sys.argv[1], "broken")
 
 
 class Declared(QuerySetSitemap):
@@ -60,6 +74,8 @@ class Methods(Sitemap):
         self.model = model
 
     def items(self):
+        if self.model is Named and BROKEN.exists():
+            raise LookupError("The texts are gone.")
         return self.model.objects.all()
 
 
@@ -111,8 +127,7 @@ def fill():
     time.sleep(1)  # that release may date a second build a second ahead
 
 
-def hold():
-    """Leave a held section and waiting marks, which format 2 can have."""
+def fall():
     noon = Numbered.objects.first().updated
     Numbered.objects.bulk_create(
         Numbered(pk=n, slug=f"n{n}", updated=noon) for n in range(100, 1200)
@@ -120,8 +135,32 @@ def hold():
     build_sitemaps()
     Numbered.objects.filter(pk__gte=100).delete()
     assert not build_sitemaps().ok
+
+
+def mark():
     Named.objects.filter(slug="t3").update(slug="marked")
     suave_sitemap_django.api.mark_changed(Named.objects.get(slug="marked"))
+
+
+def exclude():
+    for name in ("/random/r2/", "/named/t6/"):
+        models.Exclusion.objects.create(pattern=name)
+    for row in (Numbered.objects.get(pk=2), Named.objects.get(slug="t4")):
+        models.Exclusion.objects.create(content_object=row)
+    build_sitemaps()
+
+
+def include_all():
+    models.Exclusion.objects.all().delete()
+
+
+def fail():
+    BROKEN.touch()
+    assert not build_sitemaps().ok
+
+
+def mend():
+    BROKEN.unlink()
 
 
 def save():
@@ -134,8 +173,16 @@ def pending():
     return build_sitemaps(pending=True).model_dump(mode="json")
 
 
-def unmigrate():
+def full():
+    return build_sitemaps().model_dump(mode="json")
+
+
+def back_to_2():
     call_command("migrate", "suave_sitemap_django", "0002", verbosity=0)
+
+
+def back_to_3():
+    call_command("migrate", "suave_sitemap_django", "0003", verbosity=0)
 
 
 def edit():
@@ -148,9 +195,9 @@ def migrate():
 
 
 def build():
-    report = build_sitemaps()
+    report = full()
     call_command("check_sitemaps", verbosity=0)
-    return report.model_dump(mode="json")
+    return report
 
 
 def waiting_for_indexnow():
@@ -175,6 +222,16 @@ def look():
         "queue": sorted(waiting_for_indexnow().values_list("url", flat=True)),
         "builds": Build.objects.count(),
         "files": sorted(file.name for file in Path(sys.argv[1]).rglob("*.xmlgz")),
+    }
+
+
+def watch_over():
+    """Return what the project's operators and a web server in front of the export would see."""
+    files = Path(sys.argv[1], "public").rglob("*.gz")
+    return {
+        "health": json.loads(views.health(RequestFactory().get("/")).content),
+        "mails": len(getattr(mail, "outbox", ())),
+        "exported": "".join(gzip.decompress(file.read_bytes()).decode() for file in sorted(files)),
     }
 
 

@@ -14,7 +14,7 @@ from django.conf import settings
 from tests.support.effort import slow
 from tests.support.needs import ROOT, need
 
-FORMATS = {1: "81b4c9c", 2: "727bb6d"}
+FORMATS = {1: "81b4c9c", 2: "727bb6d", 3: "34cf4be"}
 
 
 @pytest.fixture(scope="module")
@@ -72,9 +72,15 @@ def project(tmp_path):
     ("release", "media_root", "keys"),
     [
         *((1, "media", {"STORAGE": "default"}), (1, "media", {}), (1, "", {})),
-        (2, "media", {"STORAGE": "default"}),
+        *((2, "media", {"STORAGE": "default"}), (3, "media", {"STORAGE": "default"})),
     ],
-    ids=["1, an alias", "1, STORAGE unset", "1, MEDIA_ROOT unset too", "2, an alias"],
+    ids=[
+        "1, an alias",
+        "1, STORAGE unset",
+        "1, MEDIA_ROOT unset too",
+        "2, an alias",
+        "3, an alias",
+    ],
     indirect=["release"],
 )
 def test_everything_is_served_after_migrate_and_kept_by_the_next_build(
@@ -107,13 +113,12 @@ def test_everything_is_served_after_migrate_and_kept_by_the_next_build(
 @pytest.mark.parametrize("release", [2], indirect=True)
 def test_a_held_section_waiting_marks_and_a_queue_lose_nothing(release, project):
     keys = {"ROWS_PER_SHARD": 600, "WATCH": ["stock.Random"]}
-    (old,) = project(release, "create fill hold look", "", **keys)
+    (old,) = project(release, "create fill fall mark save look", "", **keys)
     (migrated,) = project(ROOT, "migrate look", "", **keys)
     assert migrated | {"release": old["release"]} == old
     assert len(old["queue"]) == 2 * 1102
 
-    project(release, "save", "", **keys)  # the old processes have not been restarted yet
-    report, built = project(ROOT, "pending look unmigrate", "", **keys)
+    report, built = project(ROOT, "pending look back_to_2", "", **keys)
     numbers = next(each for each in report["sections"] if each["section"] == "numbers")
     assert (numbers["urls"], numbers["problems"][0]["code"]) == (10, "SITEMAP.SHRANK")
     assert set(old["queue"]) < set(built["queue"])
@@ -121,3 +126,40 @@ def test_a_held_section_waiting_marks_and_a_queue_lose_nothing(release, project)
 
     (back,) = project(release, "look", "", **keys)
     assert back["served"] == built["served"]
+
+
+@slow
+@pytest.mark.parametrize("release", [3], indirect=True)
+def test_exclusions_a_failure_an_alarm_a_log_and_an_export_lose_nothing(release, project):
+    def run(package, steps):
+        keys = {"ROWS_PER_SHARD": 600, "WATCH": ["stock.Random"], "EXPORT": {"STORAGE": "public"}}
+        return project(package, steps, "", **keys)
+
+    pages = ("/random/r2/", "/named/t6/", "/numbered/n2/", "/named/t4/")
+
+    def excluded_pages_in(seen):
+        return [page for page in pages if page in seen["exported"]]
+
+    old, old_seen = run(release, "create fill exclude fall fail look watch_over")
+    assert old_seen["health"] == {"state": "failing", "sharp_fall": True}
+    assert ("/numbered/n1/" in old_seen["exported"], excluded_pages_in(old_seen)) == (True, [])
+    migrated, seen = run(ROOT, "migrate look watch_over")
+    assert (migrated | {"release": old["release"]}, seen) == (old, old_seen)
+
+    _, pending, _, built, seen = run(ROOT, "pending look full look watch_over")
+    assert (pending["served"], built["served"], seen) == (old["served"], old["served"], old_seen)
+    waiting = {url for url in old["queue"] if not url.endswith(pages)}
+    assert (len(waiting), waiting <= set(built["queue"])) == (2 * 1102, True)
+
+    run(release, "save")  # the old processes have not been restarted yet
+    _, seen = run(ROOT, "pending watch_over")
+    assert ("/random/saved/" in seen["exported"], excluded_pages_in(seen)) == (True, [])
+    _, seen = run(ROOT, "include_all pending watch_over")
+    assert excluded_pages_in(seen) == ["/random/r2/", "/numbered/n2/"]  # the texts still fail
+    _, seen = run(ROOT, "mend full watch_over")
+    assert (len(excluded_pages_in(seen)), seen["health"]["state"]) == (4, "healthy")
+
+    _, newest = run(ROOT, "exclude full look back_to_3")
+    back, report, rebuilt = run(release, "look build look")
+    assert back["served"] == rebuilt["served"] == newest["served"]
+    assert report["ok"]
