@@ -4,7 +4,9 @@ import io
 from unittest import mock
 
 from django.core.management import call_command
+from django.db import connection
 from django.db.models.functions import Reverse
+from django.test.utils import CaptureQueriesContext
 
 from suave_sitemap_django.building import jobs
 
@@ -40,6 +42,23 @@ def one_row(urls):
     figures = timed(lambda: build(written=1, objects=[(Product, 1)]))
     verify(shards(), urls)
     return figures
+
+
+def small(urls):
+    """Counts the queries of a first build, of one without a change, and of one after an edit."""
+
+    def count(written):
+        with CaptureQueriesContext(connection) as queries:
+            build(written)
+        return len(queries)
+
+    unpublish()
+    counts = [count(written=1), count(written=0)]
+    Product.objects.filter(pk=1).update(slug=Reverse("slug"))
+    counts.append(count(written=1))
+    verify(shards(), urls)
+    unpublish()
+    return {"queries": max(counts)}
 
 
 def check(urls):

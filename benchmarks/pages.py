@@ -3,7 +3,9 @@
 import random
 import time
 
+from django.db import connection
 from django.test import override_settings
+from django.test.utils import CaptureQueriesContext
 
 from suave_sitemap_django.api import build_sitemaps
 from suave_sitemap_django.models import Exclusion, PageChange, Section
@@ -23,17 +25,32 @@ _WILDCARDS = [
 ]
 
 
-def with_exclusions(urls):
+def with_exclusions(urls, unchanged=False):
     unpublish()
     keys = random.Random(0).sample(range(1, last_key(urls)), 1200)
     products = live_products().filter(pk__in=keys).exclude(pk__range=(1000, 1400))[:1000]
     patterns = [*(each.get_absolute_url() for each in products), *_WILDCARDS]
     Exclusion.objects.bulk_create(Exclusion(pattern=each) for each in patterns)
-    figures = timed(build)
+    if unchanged:
+        build()
+    figures = timed(lambda: build(written=0 if unchanged else None))
     listed = sum(xml.count(b"<url>") for xml in shards())
     expect(listed == urls - len(products) - 5, f"{listed} URLs are listed")
     unpublish()
     return figures
+
+
+def pattern_comes_and_goes(urls):
+    """Counts the queries of the project's tables."""
+    publish()
+    with CaptureQueriesContext(connection) as queries:
+        pattern = Exclusion.objects.create(pattern="/products/1/*")
+        build(written=1, pending=True)
+        pattern.delete()
+        build(written=1, pending=True)
+    count = sum("benchmarks_" in each["sql"] for each in queries)
+    verify(shards(), urls)
+    return {"queries": count}
 
 
 def all_changed(urls, kind):

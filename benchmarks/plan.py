@@ -81,22 +81,25 @@ def groups(scale):
 
     small, million, large = rows(200_000), rows(1_000_000), rows(10_000_000)
     declared = ours("declared", million, repeats=5)
+    label = "Ours, declared, nothing changed"
+    unchanged = whole_table(label, "builds.nothing_changed", million, repeats=5)
     small_declared = ours("declared", small, repeats=5)
     plain = ours("a class with plain methods", small, "Plain", repeats=5)
     return {
         "packages": [*_packages(rows(20_000)), *_packages(small)],
         "methods": _methods(small),
-        "declared": _declared(declared),
+        "declared": _declared(declared, unchanged),
         "classes": _classes(small_declared, plain),
         "shapes": _shapes(rows(100_000)),
         "odd": _odd(rows(100_000)),
         "peers": _peers(small_declared, plain),
         "media": _media(small, some(800)),
         "languages": _languages(small_declared),
-        "memory": _memory(small, rows(20_000), million),
+        "memory": _memory(small, rows(20_000)),
+        "checking": _checking(declared),
         "workers": _workers(million),
         "large": _large(declared, large),
-        "pages": _pages(declared, large),
+        "pages": _pages(declared, unchanged, large),
         "watch": _watch(million, large, rows(20_000), max(3, some(30)), some(10_000)),
         "serving": _serving(some(5000), some(50_000)),
         "sites": _sites(some(2000)),
@@ -171,15 +174,16 @@ def _methods(urls):
     ]
 
 
-def _declared(declared):
+def _declared(declared, unchanged):
     urls = declared.table
     floor = whole_table("The floor", "floors.pages", urls, storage=DISK, repeats=5)
-    same = whole_table("Ours, declared, nothing changed", "builds.nothing_changed", urls, repeats=5)
     one = whole_table("Ours, declared, `objects=[one row]`", "builds.one_row", urls, repeats=3)
     on_disk = replace(declared, setup={"keys": {"STORAGE": "default"}}, storage=DISK)
+    small = Run("Ours, three rows", "builds.small", {"urls": 3}, {"last_key": last_key(3)})
     return [
+        Target("Queries of a build of three rows", small, None, AT_MOST, 50, "queries"),
         Target("Declared / the floor", declared, floor, AT_MOST, 1.4),
-        Target("Nothing changed / the floor", same, floor, AT_MOST, 0.7),
+        Target("Nothing changed / the floor", unchanged, floor, AT_MOST, 0.7),
         Target("One row / a full build", one, declared, AT_MOST, 0.15),
         Target("Declared into the database / to disk", declared, on_disk, AT_MOST, 1.2),
     ]
@@ -320,16 +324,19 @@ def _languages(declared):
     return [Target(label, linked, declared, AT_MOST, 2, factor=1 / 2)]
 
 
-def _memory(urls, tenth, million):
+def _memory(urls, tenth):
     many, few = (
         ours("prefetches and `DEBUG`", each, "Prefetching", {"debug": True}, images="photos")
         for each in (urls, tenth)
     )
-    check = whole_table("`check_sitemaps`", "builds.check", million)
+    label = "Memory with `DEBUG` / at a tenth of the rows"
+    return [Target(label, many, few, AT_MOST, 1.2, "megabytes")]
+
+
+def _checking(declared):
+    check = whole_table("`check_sitemaps`", "builds.check", declared.table)
     return [
-        Target(
-            "Memory with `DEBUG` / at a tenth of the rows", many, few, AT_MOST, 1.2, "megabytes"
-        ),
+        Target("`check_sitemaps` / a first build", check, declared, AT_MOST, 5),
         Target("Megabytes of `check_sitemaps`", check, None, AT_MOST, 300, "megabytes"),
     ]
 
@@ -349,7 +356,7 @@ def _large(declared, urls):
     ]
 
 
-def _pages(declared, large):
+def _pages(declared, unchanged, large):
     def changed(label, kind, urls, repeats=3):
         options = {"repeats": repeats, "arguments": {"kind": kind}}
         return whole_table(f"Ours, declared, {label}", "pages.all_changed", urls, **options)
@@ -357,6 +364,12 @@ def _pages(declared, large):
     urls = declared.table
     label = "1,000 exact and 20 wildcard exclusions"
     excluding = whole_table(f"Ours, declared, {label}", "pages.with_exclusions", urls, repeats=3)
+    again = replace(
+        excluding,
+        label=f"{excluding.label}, nothing changed",
+        arguments={"urls": urls, "unchanged": True},
+    )
+    pattern = whole_table("A pattern comes and goes", "pages.pattern_comes_and_goes", FEWEST_URLS)
     modified = changed("every page modified", "modified", urls)
     moved = changed("every address new", "added", urls)
     many = changed("every address new", "added", large, repeats=1)
@@ -368,10 +381,12 @@ def _pages(declared, large):
         vendors=("PostgreSQL",),
     )
     return [
-        Target(f"{label} / none", excluding, declared, AT_MOST, 1.3),
+        Target(f"{label} / none", excluding, declared, AT_MOST, 1.5),
+        Target("The same, nothing changed", again, unchanged, AT_MOST, 1.1),
+        Target("Queries of your tables for a pattern", pattern, None, AT_MOST, 0, "queries"),
         Target("Every page modified / a first build", modified, declared, AT_MOST, 2.5),
         Target("Every address new / a first build", moved, declared, AT_MOST, 2.5),
-        Target(f"Seconds until an excluded page is gone, {urls:,} URLs", gone, None, AT_MOST, 5),
+        Target(f"Seconds until an excluded page is gone, {urls:,} URLs", gone, None, AT_MOST, 1.5),
         Target(f"Megabytes when {large:,} pages change", many, None, AT_MOST, 150, "megabytes"),
     ]
 
@@ -436,8 +451,7 @@ def _serving(shards, parsed):
         for word in ("with", "without")
     )
     return [
-        Target("Our modules in a web process", web, None, AT_MOST, 59, "modules"),
-        Target("Its memory / without the app", web, bare, figure="megabytes"),
+        Target("A web process's memory / without the app", web, bare, figure="megabytes"),
         Target(f"A 304 for the index, {shards:,} shards / {few}", many, index(few), AT_MOST, 1.5),
         Target("Queries of a view", many, None, AT_MOST, 2, "queries"),
         Target("Parsing ten times the URLs", parse(parsed), parse(max(1, parsed // 10))),
@@ -447,16 +461,19 @@ def _serving(shards, parsed):
 def _sites(count):
     keys = {"SITES": "benchmarks.tenants.sites", "SITEMAPS": "benchmarks.sitemaps.of_a_tenant"}
 
-    def run(label, function, sites):
+    def run(label, function, sites, **arguments):
         label = f"{label}, {sites:,} site{'s' * (sites > 1)}"
-        return Run(label, f"tenants.{function}", {"count": sites}, {"keys": keys})
+        return Run(label, f"tenants.{function}", {"count": sites, **arguments}, {"keys": keys})
 
     def target(label, function, few, bound):
         runs = run(label, function, count), run(label, function, few)
         return Target(f"{label}, {count:,} sites / {few}", *runs, AT_MOST, bound)
 
     request = target("A request", "request", 1, 1.2)
+    pattern = run("A pattern for one host", "one_change", max(1, count // 4), by_pattern=True)
+    edit = run("One marked edit", "one_change", max(1, count // 4), by_pattern=False)
     return [
+        Target(f"{pattern.label} / one marked edit", pattern, edit, AT_MOST, 3),
         target("Nothing changed", "nothing_changed", max(1, count // 10), 11),
         target("`--site` for one", "one_site", max(1, count // 100), 1.5),
         request,

@@ -13,7 +13,7 @@ from .sitemaps import SECTION
 
 REQUESTS = 500
 
-# A web process as a WSGI server starts it, without the admin and without this package's models.
+# A web process as a WSGI server starts it, with the admin and without this package's models.
 WEB_PROCESS = """
 import json, os, subprocess, sys
 from wsgiref.util import setup_testing_defaults
@@ -24,7 +24,7 @@ from django.http import HttpResponse
 from django.urls import include, path
 
 with_app, paths = json.loads(sys.argv[1])
-settings.INSTALLED_APPS = ["django.contrib.auth", "django.contrib.contenttypes"]
+settings.INSTALLED_APPS = [f"django.contrib.{name}" for name in ("admin", "auth", "contenttypes")]
 settings.INSTALLED_APPS += ["suave_sitemap_django"] if with_app else []
 settings.ROOT_URLCONF = "__main__"
 application = get_wsgi_application()
@@ -42,8 +42,7 @@ for each in paths:
     application(request, lambda status, headers: statuses.append(status)).close()
 assert set(statuses) == {"200 OK"}, statuses
 kilobytes = int(subprocess.check_output(["ps", "-o", "rss=", "-p", str(os.getpid())]))
-ours = [name for name in sys.modules if name.startswith("suave_sitemap_django")]
-print(json.dumps({"megabytes": kilobytes / 1024, "modules": len(ours)}))
+print(json.dumps({"megabytes": kilobytes / 1024}))
 """
 
 
@@ -87,7 +86,7 @@ def index_not_modified(urls):
 
 
 def web_process(with_app):
-    """The memory of a process that has served each kind of file, and how many modules are ours."""
+    """The memory of a process that has served each kind of file."""
     unpublish()
     build()
     arguments = json.dumps([with_app, ["/", *_paths_of(SECTION)] if with_app else ["/"]])

@@ -4,6 +4,10 @@ import re
 import statistics
 
 from django.db import connection
+from django.db.models.functions import Reverse
+
+from suave_sitemap_django.api import mark_changed
+from suave_sitemap_django.models import Exclusion
 
 from .measuring import build, clock, expect, timed, unpublish
 from .models import Page, Tenant
@@ -37,6 +41,22 @@ def one_site(count):
         _seconds_in_callable.clear()
         seconds = timed(lambda: build(written=0, site=host))["seconds"]
         times.append(seconds - sum(_seconds_in_callable))
+    _verify(host)
+    return {"seconds": statistics.median(times)}
+
+
+def one_change(count, by_pattern):
+    """Publishes an edit of one site's page, or the page's exclusion."""
+    host, times = _publish(count)[-1], []
+    for page in Page.objects.filter(tenant__host=host, is_post=False)[:7]:
+        if by_pattern:
+            Exclusion.objects.create(pattern=f"https://{host}/pages/{page.slug}/")
+        else:
+            Page.objects.filter(pk=page.pk).update(slug=Reverse("slug"))
+            mark_changed(page, site=host)
+        times.append(timed(lambda: build(written=1, pending=True))["seconds"])
+    Exclusion.objects.all().delete()
+    build(pending=True)
     _verify(host)
     return {"seconds": statistics.median(times)}
 
