@@ -37,7 +37,7 @@ def test_the_wheel_holds_what_it_needs_and_nothing_else(wheel):
         *(f"migrations/{path.name}" for path in ROOT.glob("suave_sitemap_django/migrations/0*.py")),
         "py.typed",
         *(path.relative_to(PACKAGE).as_posix() for path in PACKAGE.glob("**/*.html")),
-        "static/suave_sitemap_django/admin.css",
+        *(path.relative_to(PACKAGE).as_posix() for path in PACKAGE.glob("**/*.css")),
     }
 
 

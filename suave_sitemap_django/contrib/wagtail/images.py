@@ -13,26 +13,15 @@ from django.db.models import Model
 from modelcluster.models import get_all_child_relations
 from wagtail.images import get_image_model
 from wagtail.images.models import AbstractImage, AbstractRendition
-from wagtail.models import PageViewRestriction, ReferenceIndex
+from wagtail.models import PageViewRestriction
 
 from ...common import progress
 from ...common.pages import Failure, guarded
 from ...reading.files import FileUrls
-from ...reading.rows import Rows, in_groups
-from .pages import Page, branch_paths
+from ...reading.rows import in_groups
+from .pages import Page, branch_paths, image_references
 
 SECONDS_BETWEEN_NOTES = 5
-
-
-def image_references() -> Rows:
-    """Return the rows of the reference index that lead from a page to an image."""
-    # The index names a model by its topmost concrete parent.
-    page, image = (
-        ContentType.objects.get_for_model([model, *model._meta.get_parent_list()][-1])
-        for model in (Page, get_image_model())
-    )
-    rows: Rows = ReferenceIndex.objects.filter(base_content_type=page, to_content_type=image)
-    return rows
 
 
 def images_used(pages: Sequence[Any], fields: Collection[str] | None) -> list[tuple[Any, Any]]:
@@ -49,13 +38,14 @@ def images_used(pages: Sequence[Any], fields: Collection[str] | None) -> list[tu
         if not path.startswith(private)
     }
     columns = "object_id", "to_object_id", "content_type", "model_path", "content_path"
+    child_at = cache(_child_at)
     uses = set()
     in_children: dict[type[Model], dict[str, list[tuple[str, str]]]] = defaultdict(dict)
     for group in in_groups(image_references(), "object_id", list(public)):
         for page, image, page_type, model_path, content_path in group.values_list(*columns):
             if fields is not None and model_path.partition(".")[0] not in fields:
                 continue
-            if child := _child_at(ContentType.objects.get_for_id(page_type), model_path):
+            if child := child_at(page_type, model_path):
                 model, position = child
                 key = content_path.split(".")[position]
                 in_children[model].setdefault(key, []).append((page, image))
@@ -78,13 +68,13 @@ def images_used(pages: Sequence[Any], fields: Collection[str] | None) -> list[tu
     return sorted(found)
 
 
-@cache
-def _child_at(page_type: ContentType, model_path: str) -> tuple[type[Model], int] | None:
+def _child_at(page_type: int, model_path: str) -> tuple[type[Model], int] | None:
     """Return the model of the child object at a path such as "slides.item.image", if there is one.
 
     The number says which part of the reference's `content_path` is the child's key.
     """
-    model, parts, found = page_type.model_class(), model_path.split("."), None
+    model = ContentType.objects.get_for_id(page_type).model_class()
+    parts, found = model_path.split("."), None
     for position in range(0, len(parts) - 2, 2):
         relations = get_all_child_relations(model) if model else ()
         children = {each.get_accessor_name(): each.related_model for each in relations}

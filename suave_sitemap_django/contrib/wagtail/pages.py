@@ -1,9 +1,11 @@
-"""Questions about Wagtail's tree of pages."""
+"""What both the section and the receivers ask about Wagtail's pages."""
 
 from collections.abc import Collection
 from typing import Any
 
-from wagtail.models import PageViewRestriction
+from django.contrib.contenttypes.models import ContentType
+from wagtail.images import get_image_model
+from wagtail.models import PageViewRestriction, ReferenceIndex
 
 Page: Any = PageViewRestriction._meta.get_field("page").related_model
 """Wagtail's Page, or the model that the project has swapped in for it."""
@@ -22,3 +24,13 @@ def branch_paths(keys: Collection[object], using: str | None = None) -> tuple[st
         sources = [key for key in aliases if key not in paths]
         paths |= aliases
     return tuple(paths.values())
+
+
+def image_references() -> Any:
+    """Return the rows of the reference index that lead from a page to an image."""
+    # The index names a model by its topmost concrete parent.
+    page, image = (
+        ContentType.objects.get_for_model([model, *model._meta.get_parent_list()][-1])
+        for model in (Page, get_image_model())
+    )
+    return ReferenceIndex.objects.filter(base_content_type=page, to_content_type=image)

@@ -14,8 +14,7 @@ from wagtail.signals import page_published, page_slug_changed, post_page_move
 from ...live.receivers import watch_rules
 from ...live.recording import collect, never_failing
 from ...live.relations import MAX_KEYS, Hop, KeyPath
-from .images import image_references
-from .pages import Page, branch_paths
+from .pages import Page, branch_paths, image_references
 
 _MOST_BRANCHES = 200
 """Past this, all pages are marked. SQLite refuses a condition of a thousand parts."""

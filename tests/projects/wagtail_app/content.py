@@ -39,7 +39,7 @@ def fresh(page):
 
 
 def add(slug, parent=None, **fields):
-    page = Article(title=slug.title(), slug=slug, **fields)
+    page = Article(title=slug.replace("-", " ").capitalize(), slug=slug, **fields)
     fresh(parent or home()).add_child(instance=page)
     revision = page.save_revision()
     if page.live:

@@ -1,5 +1,6 @@
 """With the manual's WATCH, `--pending` alone must give what a full build gives."""
 
+import django
 import pytest
 import wagtail
 from django.conf import settings
@@ -133,6 +134,7 @@ def test_a_project_may_keep_receivers_of_its_own(branch):
             signal.disconnect(own.mark_restricted_branch, own.PageViewRestriction)
 
 
+@pytest.mark.skipif(django.VERSION >= (6, 1), reason="wagtail-cache 3.0 cannot be imported there")
 def test_wagtail_cache_does_not_store_our_responses():
     middleware = [
         "wagtailcache.cache.UpdateCacheMiddleware",
