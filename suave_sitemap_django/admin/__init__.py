@@ -1,14 +1,8 @@
 from django.contrib import admin
 
 from ..models import AttachedImage, AttachedVideo, Exclusion, Section
-from .attachments import (
-    AttachedImageAdmin,
-    AttachedImageInline,
-    AttachedVideoAdmin,
-    AttachedVideoInline,
-)
-from .exclusions import ExclusionAdmin
-from .panel import SitemapListingMixin
+from .lists import AttachedImageAdmin, AttachedVideoAdmin, ExclusionAdmin
+from .objects import AttachedImageInline, AttachedVideoInline, SitemapListingMixin
 from .status import StatusAdmin
 
 __all__ = [

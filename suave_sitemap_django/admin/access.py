@@ -1,5 +1,9 @@
-"""Which objects and pages of Django's admin a request's user may reach."""
+"""What our admin classes share: their base, and what a request's user may reach."""
 
+from typing import TYPE_CHECKING, Any
+
+from django.apps import apps
+from django.contrib import admin
 from django.contrib.admin import AdminSite
 from django.contrib.admin.utils import quote
 from django.db.models import Model
@@ -10,6 +14,18 @@ from django.utils.text import Truncator
 from ..models import Exclusion, Section
 from ..models.family import parents_of
 from ..status.viewer import NamedObject, Viewer
+
+if TYPE_CHECKING:
+    ModelAdmin = admin.ModelAdmin[Any]
+elif apps.is_installed("unfold"):  # its templates show no buttons for any other class
+    from unfold.admin import ModelAdmin
+else:
+    ModelAdmin = admin.ModelAdmin
+
+
+class BaseAdmin(ModelAdmin):
+    class Media:
+        css = {"all": ["suave_sitemap_django/admin.css"]}
 
 
 def viewer_of(request: HttpRequest, admin_site: AdminSite) -> Viewer:
@@ -31,7 +47,8 @@ def routes_for(request: HttpRequest, admin_site: AdminSite) -> dict[str, str]:
     pages = {}
     if may(request, admin_site, "view", Section):
         pages |= {"status": "section_changelist", "section": "section_detail"}
-        pages |= {name: f"section_{name}" for name in ("shard", "lookup", "changes")}
+        pages |= {"shard": "section_shard", "lookup": "section_lookup"}
+        pages["changes"] = "pagechange_changelist"
         for name, permission in (("build", "build_sitemaps"), ("dismiss", "dismiss_sharp_fall")):
             if request.user.has_perm(f"suave_sitemap_django.{permission}"):
                 pages[name] = f"section_{name}"

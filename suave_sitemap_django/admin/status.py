@@ -2,11 +2,10 @@
 
 from collections.abc import Callable
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import django
 from django.conf import settings
-from django.contrib import admin
 from django.contrib.admin.models import CHANGE, LogEntry
 from django.contrib.contenttypes.models import ContentType
 from django.core.exceptions import BadRequest, PermissionDenied
@@ -24,36 +23,31 @@ from ..status.overview import Message, build_now, dismiss, status_page
 from ..status.sections import section_page, shard_page
 from ..status.served import live_sections
 from ..status.viewer import Viewer
-from .access import admin_url, routes_for, viewer_of
-from .changes import ChangesAdmin
-
-if TYPE_CHECKING:
-    _ModelAdmin = admin.ModelAdmin[Section]
-else:
-    _ModelAdmin = admin.ModelAdmin
+from .access import BaseAdmin, admin_url, routes_for, viewer_of
+from .lists import ChangesAdmin
 
 
-class StatusAdmin(_ModelAdmin):
+class StatusAdmin(BaseAdmin):
     stale_after = timedelta(seconds=MAX_AGE)
 
     def get_urls(self) -> list[URLPattern]:
         def route(pattern: str, view: Callable[..., Any], name: str) -> URLPattern:
             view = self.admin_site.admin_view(view)
             # ATOMIC_REQUESTS would hide a build from other processes until it ends.
-            for alias in settings.DATABASES if name == "build" else ():
+            for alias in settings.DATABASES if pattern == "build/" else ():
                 view = transaction.non_atomic_requests(alias)(view)
-            return path(pattern, view, name=f"suave_sitemap_django_section_{name}")
+            return path(pattern, view, name=f"suave_sitemap_django_{name}")
 
         changes = ChangesAdmin(PageChange, self.admin_site)
         return [
-            route("", self.changelist_view, "changelist"),
-            route("lookup/", self.lookup_view, "lookup"),
-            route("changes/", changes.changelist_view, "changes"),
-            route("changes/csv/", changes.csv_view, "csv"),
-            route("build/", self.build_view, "build"),
-            route("dismiss/", self.dismiss_view, "dismiss"),
-            route("<int:pk>/", self.section_view, "detail"),
-            route("<int:pk>/shard/<int:number>/", self.shard_view, "shard"),
+            route("", self.changelist_view, "section_changelist"),
+            route("lookup/", self.lookup_view, "section_lookup"),
+            route("changes/", changes.changelist_view, "pagechange_changelist"),
+            route("changes/csv/", changes.csv_view, "pagechange_csv"),
+            route("build/", self.build_view, "section_build"),
+            route("dismiss/", self.dismiss_view, "section_dismiss"),
+            route("<int:pk>/", self.section_view, "section_detail"),
+            route("<int:pk>/shard/<int:number>/", self.shard_view, "section_shard"),
         ]
 
     def has_view_permission(self, request: HttpRequest, obj: Section | None = None) -> bool:

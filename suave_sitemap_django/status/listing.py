@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
 
+from django.db import DatabaseError
 from django.db.models import BooleanField, Model, QuerySet
 from django.utils import translation
 from django.utils.text import capfirst
@@ -95,13 +96,14 @@ class Listing:
 
 def listing_of(instance: Model, viewer: Viewer) -> Listing:
     """Tell how each built section of its model lists a stored object."""
-    listing = Listing(exclusions=list(exclusions_of_object(instance)))
     try:
-        sites = {site.name: site for site in viewer.sites_sharing_objects()}
-    except ConfigurationError as error:
-        listing.errors.append(error.message)
-        return listing
-    for section in live_sections().filter(site__in=sites).order_by("pk"):
+        with savepoints():
+            listing = Listing(exclusions=list(exclusions_of_object(instance)))
+            sites = {site.name: site for site in viewer.sites_sharing_objects()}
+            sections = list(live_sections().filter(site__in=sites).order_by("pk"))
+    except (ConfigurationError, DatabaseError) as error:  # as before our migrations have run
+        return Listing(errors=[describe(error)])
+    for section in sections:
         if root_of(instance._meta.model)._meta.label not in section.model_labels:
             continue
         try:
@@ -119,7 +121,7 @@ def urls_left_out_with(instance: Model, viewer: Viewer) -> list[Link]:
         entry.link.url
         for each in listing_of(instance, viewer).sections
         for entry in each.entries
-        if entry.place and each.section.key_kind
+        if entry.place
     }
     name, found = object_name(RowRef(instance._meta.label, str(instance.pk))), set()
     for site in viewer.sites_sharing_objects():
@@ -148,9 +150,7 @@ def _add_section(listing: Listing, instance: Model, site: Site, section: Section
     listing.exclusions += [each for each in exclusions if (each.pk, each.pattern) not in known]
     excluded = Exclusions().of_site(site).matching(preview.urls)
     if exclusions_of_object(instance).exists():
-        with site_context(site, from_primary=True):
-            (own,) = own_urls_of([instance], site)
-        excluded |= own.union(map(url_in, preview.lines or ()))
+        excluded.update(preview.urls)
 
     problems = preview.problems if section.key_kind else _stored_problems(instance, section)
     problems = [each for each in problems if each.url not in excluded]

@@ -9,6 +9,7 @@ import pytest
 from django.contrib.admin.models import LogEntry
 from django.contrib.contenttypes.models import ContentType
 from django.db import connection
+from django.db.models import QuerySet
 from django.test import Client
 from django.urls import reverse
 from django.utils import formats, timezone
@@ -361,7 +362,8 @@ def test_exclusions_are_found_by_what_the_list_shows(admin_client):
     assert found("oak", staff("view_exclusion")) == []
 
 
-def test_an_objects_exclusion_lists_just_the_urls_that_go(admin_client):
+@pytest.mark.parametrize("kind", [QuerySet.all, list])
+def test_an_objects_exclusion_lists_just_the_urls_that_go(admin_client, kind):
     def location(self, ware):
         return reverse("cup", args=[ware.pk, ware.slug])
 
@@ -370,7 +372,10 @@ def test_an_objects_exclusion_lists_just_the_urls_that_go(admin_client):
 
     Ware.objects.bulk_create(Ware(pk=n, slug="stool", updated_at=NOON) for n in (1, 2))
     paths = section(["/products/1/stool/", "/products/1/stool/reviews/"])
-    use(cups=section(Ware.objects.all(), location=location), paths=paths)
+    use(
+        cups=section(None, items=lambda self: kind(Ware.objects.all()), location=location),
+        paths=paths,
+    )
     build_sitemaps()
     before, form = set(locs()), f"{ADD}?model={ContentType.objects.get_for_model(Ware).pk}&key=1"
     announced = listed(form)

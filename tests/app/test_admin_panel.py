@@ -11,6 +11,7 @@ from example_project.shop.models import Product as Ware
 from suave_sitemap_django.admin import AttachedImageInline, SitemapListingMixin
 from suave_sitemap_django.api import build_sitemaps
 from suave_sitemap_django.models import AttachedImage, Build, Exclusion, Mark, Shard
+from suave_sitemap_django.published.site import PublishedSite
 from suave_sitemap_django.sitemaps import NewsSitemap, Route
 from suave_sitemap_django.templatetags.suave_sitemap_admin import when
 from tests.support.admin import Page, section_url, staff
@@ -154,6 +155,12 @@ def test_a_broken_section_leaves_the_object_editable(panel):
     assert "nonsense" in Page(staff("view_product"), "/own/testapp/product/1/change/").text(
         "#sitemap-listing details"
     )
+
+
+def test_an_object_stays_editable_while_our_tables_are_not_migrated(panel, monkeypatch):
+    add_products(1)
+    monkeypatch.setattr(PublishedSite, "at", lambda hosts: list(Mark.objects.raw("SELECT not_yet")))
+    assert panel(1).startswith("How this is listed could not be told.")
 
 
 def test_a_section_that_fails_or_has_left_does_not_hide_the_others(panel):
