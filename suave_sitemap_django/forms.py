@@ -32,9 +32,11 @@ from .models import Exclusion
 from .models.family import content_types_of
 from .models.media import ATTACHED_ALREADY, AttachedImage, AttachedVideo, Attachment
 from .models.media_rules import clean_attachment
-from .status.exclusions import PatternPreview, preview_pattern, stored_exclusions
+from .models.state import state_database
 
 if TYPE_CHECKING:
+    from .status.exclusions import PatternPreview
+
     _ModelForm = forms.ModelForm[Attachment]
     _ExclusionForm = forms.ModelForm[Exclusion]
     _FormSet = BaseGenericInlineFormSet[Any, "AttachmentForm"]
@@ -424,8 +426,10 @@ class ExclusionForm(_ExclusionForm):
             self.fields.pop("pattern", None)
 
     @cached_property
-    def preview(self) -> PatternPreview | None:
+    def preview(self) -> "PatternPreview | None":
         """What the pattern would do, if it is valid and new."""
+        from .status.exclusions import preview_pattern  # few web processes ever need it
+
         text = (self["pattern"].value() or "").strip() if "pattern" in self.fields else ""
         with suppress(ValueError):  # which the model reports, unless it is one of the settings
             if text != self._stored_pattern:
@@ -450,7 +454,7 @@ class ExclusionForm(_ExclusionForm):
 
     def save(self, commit: bool = True) -> Exclusion:
         """Save the exclusion, or return the same one if a double click has just stored it."""
-        database = stored_exclusions().db
+        database = state_database()
         if self.instance.pk is None:
             if connections[database].in_atomic_block:  # so that the second click waits here
                 kind = ContentType.objects.db_manager(database).get_for_model(Exclusion)
@@ -460,7 +464,8 @@ class ExclusionForm(_ExclusionForm):
 
     def _twin(self, pattern: str) -> Exclusion | None:
         """Find another exclusion of the same pattern or object."""
-        own, others = self.instance, stored_exclusions().exclude(pk=self.instance.pk)
+        own = self.instance
+        others = Exclusion.objects.using(state_database()).exclude(pk=own.pk)
         if own.content_type and (model := own.content_type.model_class()):
             others = others.filter(content_type__in=content_types_of(model))
         elif not pattern:

@@ -44,7 +44,7 @@ def viewer_of(request: HttpRequest, admin_site: AdminSite) -> Viewer:
 
 def routes_for(request: HttpRequest, admin_site: AdminSite) -> dict[str, str]:
     """Name the URL patterns that the templates link to, if the user may use them."""
-    pages = {}
+    pages: dict[str, str] = {}
     if may(request, admin_site, "view", Section):
         pages |= {"status": "section_changelist", "section": "section_detail"}
         pages |= {"shard": "section_shard", "lookup": "section_lookup"}

@@ -1,4 +1,7 @@
-"""The stock lists: of the changes, of the exclusions, and of all attached images and videos."""
+"""The stock lists: of the changes, of the exclusions, and of all attached images and videos.
+
+Every web process loads the admin, so what searches the files is imported when a page needs it.
+"""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -27,9 +30,7 @@ from ..models.locations import location_of
 from ..models.media import Attachment
 from ..models.state import as_datetime, tenant_of_shared_tables
 from ..status import changes
-from ..status.entries import Link
-from ..status.exclusions import name_of_object, search_exclusions, when_it_takes_effect
-from ..status.viewer import Viewer
+from ..status.viewer import Link, NamedObject, Viewer
 from ..templatetags.suave_sitemap_admin import what_happened, when
 from .access import BaseAdmin, admin_url, may, viewer_of
 from .objects import AttachedImageInline, AttachedVideoInline, preview, style_text_boxes
@@ -176,7 +177,7 @@ class ExclusionAdmin(BaseAdmin):
     def get_list_display(self, request: HttpRequest) -> list[Any]:
         @admin.display(description=_("Pages left out"), ordering="pattern")
         def pages(exclusion: Exclusion) -> str:
-            named = name_of_object(exclusion, viewer_of(request, self.admin_site))
+            named = self._name_of_object(request, exclusion)
             text = named.name if named else exclusion.pattern
             return format_html('<span class="sitemap-address">{}</span>', text)
 
@@ -193,7 +194,14 @@ class ExclusionAdmin(BaseAdmin):
     def get_search_results(
         self, request: HttpRequest, queryset: QuerySet[Exclusion], search_term: str
     ) -> tuple[QuerySet[Exclusion], bool]:
+        from ..status.exclusions import search_exclusions
+
         return search_exclusions(queryset, search_term, viewer_of(request, self.admin_site)), False
+
+    def _name_of_object(self, request: HttpRequest, exclusion: Exclusion) -> NamedObject | None:
+        from ..status.exclusions import name_of_object
+
+        return name_of_object(exclusion, viewer_of(request, self.admin_site))
 
     def get_fields(self, request: HttpRequest, obj: Exclusion | None = None) -> list[Any]:
         is_of_an_object = obj.content_type_id if obj else "model" in request.GET
@@ -215,7 +223,7 @@ class ExclusionAdmin(BaseAdmin):
         except (ValueError, ContentType.DoesNotExist):
             raise Http404 from None
         exclusion = Exclusion(content_type_id=kind.pk, object_id=request.GET.get("key", ""))
-        named = name_of_object(exclusion, viewer_of(request, self.admin_site))
+        named = self._name_of_object(request, exclusion)
         if not (named and named.admin_url):
             raise PermissionDenied
 
@@ -229,10 +237,10 @@ class ExclusionAdmin(BaseAdmin):
         self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any
     ) -> HttpResponse:
         form, viewer = context["adminform"].form, viewer_of(request, self.admin_site)
-        named = name_of_object(form.instance, viewer)
+        named = self._name_of_object(request, form.instance)
         context |= {"excluded_object": named, "object_urls": None}
         if named and named.admin_url and form.instance.content_object:
-            from ..status.listing import urls_left_out_with  # it loads the code that reads sections
+            from ..status.listing import urls_left_out_with
 
             with suppress(ConfigurationError):  # which the status page reports
                 context["object_urls"] = urls_left_out_with(form.instance.content_object, viewer)
@@ -243,6 +251,8 @@ class ExclusionAdmin(BaseAdmin):
     def save_model(
         self, request: HttpRequest, obj: Exclusion, form: BaseForm, change: bool
     ) -> None:
+        from ..status.exclusions import when_it_takes_effect
+
         if obj.pk is None:
             obj.author, obj.created = request.user.get_username()[:255], timezone.now()
         super().save_model(request, obj, form, change)

@@ -1,4 +1,7 @@
-"""The pages that show what is published, and their two actions."""
+"""The pages that show what is published, and their two actions.
+
+Every web process loads the admin, and few show these pages. So each view imports its own facts.
+"""
 
 from collections.abc import Callable
 from datetime import timedelta
@@ -18,9 +21,6 @@ from django.utils.translation import gettext
 
 from ..models import PageChange, Section, Shard
 from ..status.health import MAX_AGE
-from ..status.lookup import look_up
-from ..status.overview import Message, build_now, dismiss, status_page
-from ..status.sections import section_page, shard_page
 from ..status.served import live_sections
 from ..status.viewer import Viewer
 from .access import BaseAdmin, admin_url, routes_for, viewer_of
@@ -66,6 +66,8 @@ class StatusAdmin(BaseAdmin):
     def changelist_view(
         self, request: HttpRequest, extra_context: dict[str, Any] | None = None
     ) -> TemplateResponse:
+        from ..status.overview import status_page
+
         self._require(request, "status")
         facts = status_page(request.GET, self.stale_after.total_seconds())
         facts |= {"title": gettext("Sitemap status"), "is_overview": True, **(extra_context or {})}
@@ -73,48 +75,58 @@ class StatusAdmin(BaseAdmin):
 
     def lookup_view(self, request: HttpRequest) -> TemplateResponse:
         """Look up a page. A POST also requests the page itself."""
+        from ..status.lookup import look_up
+
         self._require(request, "lookup")
         viewer = viewer_of(request, self.admin_site)
         facts = look_up(request.GET.get("url", ""), viewer, check=request.method == "POST")
         return self._page(request, "lookup", facts | {"title": gettext("Look up a page")})
 
     def section_view(self, request: HttpRequest, pk: int) -> TemplateResponse:
+        from ..status.sections import section_page
+
         self._require(request, "section")
         section = get_object_or_404(live_sections(), pk=pk)
         facts = section_page(section, request.GET, viewer_of(request, self.admin_site))
         return self._page(request, "section", facts)
 
     def shard_view(self, request: HttpRequest, pk: int, number: int) -> TemplateResponse:
+        from ..status.sections import shard_page
+
         self._require(request, "shard")
         shard = get_object_or_404(Shard.objects.all(), section=pk, number=number)
         return self._page(request, "shard", shard_page(shard, request.GET))
 
     def build_view(self, request: HttpRequest) -> HttpResponse:
+        from ..status.overview import build_now
+
         self._require(request, "build")
         if request.method == "POST":  # a GET comes from the login page, if the session had expired
-            self._report(request, gettext("Build now"), build_now())
+            self._report(request, gettext("Build now"), *build_now())
         return HttpResponseRedirect(admin_url(self.admin_site, Section, "changelist"))
 
     def dismiss_view(self, request: HttpRequest) -> HttpResponse:
+        from ..status.overview import dismiss
+
         self._require(request, "dismiss")
         if request.method == "POST":
             try:
                 ids = list(map(int, request.POST["alarms"].split()))
             except (KeyError, ValueError):
                 raise BadRequest("Give the ids of the alarms.") from None
-            self._report(request, gettext("Dismiss an alarm"), dismiss(ids))
+            self._report(request, gettext("Dismiss an alarm"), *dismiss(ids))
         return HttpResponseRedirect(admin_url(self.admin_site, Section, "changelist"))
 
-    def _report(self, request: HttpRequest, action: str, message: Message) -> None:
+    def _report(self, request: HttpRequest, action: str, level: int, message: str) -> None:
         """Put an action in the admin's history, and show its result on the next page."""
         LogEntry.objects.create(
             user_id=str(request.user.pk),
             content_type_id=ContentType.objects.get_for_model(Section).pk,
             object_repr=action,
             action_flag=CHANGE,
-            change_message=message.text,
+            change_message=message,
         )
-        self.message_user(request, message.text, message.level)
+        self.message_user(request, message, level)
 
     def _require(self, request: HttpRequest, route: str) -> None:
         if route not in routes_for(request, self.admin_site):

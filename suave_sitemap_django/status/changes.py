@@ -15,7 +15,7 @@ from ..models import Build, PageChange, Section, SiteIndex, Trouble
 from ..models.history import in_epoch_seconds
 from ..models.state import as_datetime, database_time
 from ..templatetags.suave_sitemap_admin import when
-from .entries import Link
+from .viewer import Link
 
 _ROWS_PER_QUERY = 5000
 _LONGEST_ROUND_SECONDS = 600

@@ -3,45 +3,28 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
-import idna
 from django.db import connection
-from django.utils.encoding import uri_to_iri
 from storages.base import BaseStorage  # type: ignore[import-untyped]
 
 from ..building.ranges import File, ShardData, load_ranges, shards_of
-from ..common.pages import guarded, printable
+from ..common.pages import guarded
 from ..conf.settings import Site
 from ..core import SitemapError, SitemapUrl
 from ..core.markup import escape
 from ..core.rewriting import WholeEntry
-from ..core.urls import host_of
 from ..models import Section
 from ..published.shard_file import ShardFile, parse_line, url_in
 from ..storage.shards import open_storage
 from .served import WAIT_SECONDS, is_missing, live_sections
+from .viewer import Link
 
 ENTRIES_PER_PAGE = 50
 _MEDIA_SHOWN = 20
 _DOWNLOADS_AT_ONCE = 8
-
-
-@dataclass(frozen=True)
-class Link:
-    url: str
-    """Normalized, and so never a script."""
-
-    @property
-    def text(self) -> str:
-        """The URL without its percent-encoding and IDNA."""
-        url, name = self.url, host_of(self.url).partition(":")[0]
-        with suppress(idna.IDNAError):
-            url = url.replace(name, idna.decode(name), 1)
-        return printable(uri_to_iri(url))
 
 
 class Place(NamedTuple):

@@ -20,9 +20,9 @@ from ..models import Exclusion
 from ..models.family import content_types_of, key_as_text
 from ..models.state import state_database
 from ..published.site import PublishedSite
-from .entries import Link, read_each, shards_of_site
+from .entries import read_each, shards_of_site
 from .health import running_watcher
-from .viewer import NamedObject, Viewer
+from .viewer import Link, NamedObject, Viewer
 
 COUNTING_SECONDS = 10
 _EXAMPLES = 5

@@ -38,12 +38,12 @@ from ..reading.reader import Reader, Selection, open_reader
 from ..reading.sections import instantiate, is_declaration, limited_to, with_methods
 from ..writing.documents import Document, Documents
 from ..writing.problems import ProblemLog
-from .entries import Entry, Link, any_of, search, shards_of_site
+from .entries import Entry, any_of, search, shards_of_site
 from .exclusions import exclusions_at, exclusions_of_object
 from .health import UNPUBLISHED
 from .sections import ExplainedProblem, stored_problems
 from .served import live_sections
-from .viewer import Viewer
+from .viewer import Link, Viewer
 
 logger = logging.getLogger(__name__)
 

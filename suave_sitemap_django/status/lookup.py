@@ -22,11 +22,11 @@ from ..models import Exclusion, Mark, PageChange, Trouble
 from ..published.site import PublishedSite
 from ..templatetags.suave_sitemap_admin import when
 from .changes import reach_of_the_log
-from .entries import Entry, Found, Link, search, shards_of_site
+from .entries import Entry, Found, search, shards_of_site
 from .exclusions import exclusions_at
 from .sections import ExplainedProblem, explain_problems, stored_problems
 from .served import Served, live_sections
-from .viewer import Viewer
+from .viewer import Link, Viewer
 from .wording import HOLDING_EDITS_UP, Notice, notices_of
 
 if TYPE_CHECKING:

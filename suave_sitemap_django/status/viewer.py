@@ -1,4 +1,4 @@
-"""Whoever is looking: which sites are theirs, and which objects may be named to them."""
+"""Whoever is looking: which sites are theirs, and how objects and URLs are named to them."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -6,18 +6,35 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 
+import idna
 from django.contrib.auth import get_user_model
 from django.db import router
 from django.db.models import Model
 from django.http.request import split_domain_port
+from django.utils.encoding import uri_to_iri
 from django.utils.text import capfirst
 
-from ..common.pages import guarded
+from ..common.pages import guarded, printable
 from ..conf.settings import ConfigurationError, Site
 from ..conf.sites import project
+from ..core.urls import host_of
 from ..models.state import state_database, tenant_of_shared_tables
 from ..published.site import PublishedSite
 from .health import SITES_OPENED
+
+
+@dataclass(frozen=True)
+class Link:
+    url: str
+    """Normalized, and so never a script."""
+
+    @property
+    def text(self) -> str:
+        """The URL without its percent-encoding and IDNA."""
+        url, name = self.url, host_of(self.url).partition(":")[0]
+        with suppress(idna.IDNAError):
+            url = url.replace(name, idna.decode(name), 1)
+        return printable(uri_to_iri(url))
 
 
 @dataclass(frozen=True)

@@ -323,6 +323,7 @@ def test_loading_the_admin_loads_none_of_the_code_that_builds():
     loaded = {name.removeprefix(prefix) for name in done.out.split() if name.startswith(prefix)}
     assert "admin.status" in loaded
     assert loaded.isdisjoint({"reading", "writing", "auditing", "outputs", "build"})
+    assert loaded.isdisjoint({"status.entries", "status.lookup", "status.overview"})
 
 
 def test_waiting_marks_are_shown(client):

@@ -360,7 +360,9 @@ def test_the_pages_own_photo_can_be_given_a_caption(tab, product, sitemap, origi
     build_sitemaps()
     Product.objects.update(published=published)
     assert tab().add("image", loc=f"{origin}/media/é.jpg", caption="A stool").save() == {}
-    assert images.get().caption == "A stool"
+    Product.objects.update(published=True)
+    build_sitemaps()
+    assert [each.caption for each in entries()[0].images] == ["A stool"]
 
 
 @pytest.mark.parametrize(
