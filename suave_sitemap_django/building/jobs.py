@@ -263,7 +263,8 @@ def _compress(document: Document, alike: Sequence[ShardData], job: Job) -> tuple
     file = File(job.storage, "", 0, hashlib.sha256(xml).hexdigest(), len(xml), *counts)
     for old in alike:
         if old.read.digest == file.digest and old.read.path in job.reusable:
-            read = replace(file, path=old.read.path, size=old.read.size)  # format 1 has no counts
+            # With today's counts, since format 1 stored none.
+            read = replace(file, storage=old.read.storage, path=old.read.path, size=old.read.size)
             served = read if old.served == old.read else old.served
             return replace(old, first_url=document.first_url, read=read, served=served), b""
     return ShardData(None, document.first_url, file, file), compress_sitemap(xml).bytes

@@ -1,19 +1,23 @@
 """The invariant: after any edits, an incremental build publishes what a first build would."""
 
+import random
 import uuid
 from itertools import count
 
 import pytest
+from django.db import transaction
 from django.db.models import F
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, rule, run_state_machine_as_test
 
-from suave_sitemap_django.api import build_sitemaps
+from suave_sitemap_django.api import build_sitemaps, mark_changed
+from suave_sitemap_django.models import Exclusion, PageChange
 from suave_sitemap_django.sitemaps import QuerySetSitemap, Route
 from tests.support.effort import slow
-from tests.support.shop import crawl, section, use, written
+from tests.support.shop import HOST, add_products, crawl, locs, section, use, written
 from tests.testapp.models import PairPage, Product, TextPage, UuidPage
+from tests.testapp.sitemaps import About, BadItems, DeclaredProducts, Products
 
 # Python and the databases disagree on the order of these texts and of version 1 UUIDs.
 KEYS = {
@@ -73,3 +77,93 @@ def test_an_incremental_build_equals_a_build_from_nothing(model, declared):
             assert written(report) == report.sections[1].shards_written
 
     run_state_machine_as_test(Edits, settings=settings(max_examples=5, stateful_step_count=8))
+
+
+def figures(report):
+    names = {"section", "outcome", "urls", "added", "removed", "modified"}
+    return [each.model_dump(include=names) for each in report.sections]
+
+
+@slow
+@pytest.mark.parametrize("seed", range(2))
+def test_after_any_steps_a_dry_run_and_the_log_agree_with_what_is_published(seed):
+    dice = random.Random(seed)
+    good = dice.choice([Products, DeclaredProducts])
+    add_products(*range(1, 20))
+    use(products=good, about=About)
+    build_sitemaps()
+    state, seen, trail, is_broken = set(locs()), 0, [], False
+    for step in range(25):
+        action = dice.choice(
+            [
+                "add",
+                "delete",
+                "delete",
+                "slug",
+                "pattern",
+                "object",
+                "include all",
+                "fail",
+                "mend",
+                "mend",
+            ]
+        )
+        first = dice.randint(1, 30)
+        keys = range(first, first + dice.randint(1, 5))
+        if action == "add":
+            add_products(*[key for key in keys if not Product.objects.filter(pk=key).exists()])
+        elif action == "delete":
+            Product.objects.filter(pk__in=keys).delete()
+        elif action == "slug":
+            Product.objects.filter(pk__in=keys).update(slug=f"s{step}")
+        elif action == "pattern":
+            Exclusion.objects.create(pattern=f"/products/{first % 10}*")
+        elif action == "object" and (product := Product.objects.filter(pk=first).first()):
+            Exclusion.objects.create(content_object=product)
+        elif action == "include all":
+            Exclusion.objects.all().delete()
+        elif action in ("fail", "mend"):
+            is_broken = action == "fail"
+            use(products=BadItems if is_broken else good, about=About)
+        mark_changed(*[(Product, key) for key in keys])
+        options = dice.choice(
+            [
+                {},
+                {"pending": True},
+                {"pending": True},
+                {"strict": True},
+                {"force": True},
+                {"pending": True, "strict": True},
+            ]
+        )
+        trail.append((action, first, options))
+        before = crawl()
+        dry = build_sitemaps(dry_run=True, **options)
+        if dice.random() < 0.2:
+            with transaction.atomic():
+                build_sitemaps(**options)
+                transaction.set_rollback(True)
+        assert crawl() == before
+        real = build_sitemaps(**options)
+        assert figures(dry) == figures(real), trail
+        rows = list(PageChange.objects.order_by("pk").values_list("kind", "url"))
+        for kind, url in rows[seen:]:
+            assert (url in state) == (kind != "added"), trail
+            (state.discard if kind == "removed" else state.add)(url)
+        seen = len(rows)
+        now = locs()
+        assert sorted(state) == sorted(now), trail
+        prefixes = [each.pattern[:-1] for each in Exclusion.objects.exclude(pattern="")]
+        assert not [url for url in now if any(url.startswith(HOST + each) for each in prefixes)], (
+            trail
+        )
+        if not is_broken:
+            assert real.ok, trail
+            excluded = set(Exclusion.objects.values_list("object_id", flat=True))
+            want = {
+                HOST + product.get_absolute_url()
+                for product in Product.objects.all()
+                if str(product.pk) not in excluded
+                and not any(product.get_absolute_url().startswith(each) for each in prefixes)
+            }
+            assert state == want | {HOST + "/about/"}, trail

@@ -39,13 +39,14 @@ from tests.support.shop import (
     section,
     sharp_falls,
     start_build,
+    stored_files,
     use,
     written,
 )
 from tests.support.templates import LOC, install, looping
 from tests.support.watching import settle
 from tests.testapp.models import Book, Offer, Product, UuidPage
-from tests.testapp.sitemaps import About, DeclaredProducts, Products
+from tests.testapp.sitemaps import About, BadItems, DeclaredProducts, Products
 from tests.testapp.storages import Watched
 
 ROWS = Product.objects.order_by("pk")
@@ -626,3 +627,108 @@ def test_what_is_served_is_the_last_good_reading_without_the_excluded_pages(
         assert {name: each.xml for name, each in crawl().items()} == expected
         files = Path(tmp_path, "public").glob("*.gz")
         assert {file.name: gzip.decompress(file.read_bytes()) for file in files} == expected
+
+
+def test_exclusions_do_not_make_a_section_mostly_bad(configure):
+    configure(ROWS_PER_SHARD=100)
+    add_products(*range(8, 91), slug="old")
+    add_products(*range(91, 101))
+    add_products(*range(101, 113), slug="")
+    assert build_sitemaps().ok
+    Exclusion.objects.create(pattern="/products/*/old/")
+    Product.objects.filter(pk=91).update(published=False)
+    report = build_sitemaps()
+    assert (list(report.failures()), product_urls(91)[0] in locs()) == ([], False)
+
+
+@pytest.mark.usefixtures("watched_storage")
+def test_one_lost_file_does_not_stop_an_exclusion_in_another(client):
+    build_sitemaps()
+    lost = Shard.objects.get(number=1).path
+    next(path for path in stored_files() if str(path).endswith(lost)).unlink()
+    use(products=BadItems)
+    Exclusion.objects.create(pattern="/products/5/*")
+    build_sitemaps()
+    assert (
+        b"/products/5/"
+        not in client.get("/sitemap-products-2.xml", headers={"host": "shop.test"}).content
+    )
+
+
+def test_an_exclusion_does_not_disarm_the_alarm(configure):
+    configure(ROWS_PER_SHARD=100)
+    use(products=DeclaredProducts)
+    add_products(*range(8, 31))
+    Product.objects.update(slug="old")
+    add_products(*range(31, 101))
+    build_sitemaps()
+    Product.objects.filter(pk__gt=60).delete()
+    assert build_sitemaps().ok
+    Exclusion.objects.create(pattern="/products/*/old/")
+    assert build_sitemaps().ok
+    Product.objects.filter(pk__gt=30).delete()
+    report = build_sitemaps(strict=True)
+    assert (report.ok, len(locs())) == (False, 30)
+
+
+def test_no_link_from_another_section_leads_to_an_excluded_object():
+    def get_urls(self, *args, **kwargs):
+        urls = Sitemap.get_urls(self, *args, **kwargs)
+        for url in urls:
+            url["alternates"] = [
+                {"lang_code": code, "location": href}
+                for code, href in zip(("en", "de"), product_urls(1, 2), strict=False)
+            ]
+        return urls
+
+    rows = Product.objects.order_by("pk")
+    use(
+        en=section(rows.filter(pk=1), get_urls=get_urls),
+        de=section(rows.filter(pk=2), get_urls=get_urls),
+    )
+    Exclusion.objects.create(content_object=rows.get(pk=2))
+    build_sitemaps()
+    assert [link.href for url in entries() for link in url.alternates] == product_urls(1)
+
+
+def test_a_build_of_another_section_applies_an_exclusion():
+    use(products=Products, about=About)
+    build_sitemaps()
+    Exclusion.objects.create(pattern="/products/1/*")
+    build_sitemaps(["about"])
+    assert product_urls(1)[0] not in locs()
+
+
+@pytest.mark.usefixtures("watched_storage")
+def test_a_failing_sections_files_are_not_filtered_again_for_each_edit(configure):
+    add_products(*range(8, 31))
+    configure(EXCLUDE=["/nothing/"])
+    build_sitemaps()
+    use(products=BadItems)
+    build_sitemaps()
+    Watched.calls.clear()
+    build_sitemaps(objects=[(Product, 1)])
+    assert len([c for c in Watched.calls if "open" in str(c)]) == 0
+
+
+def unreachable(site):
+    raise RuntimeError("down")
+
+
+def test_a_named_build_applies_a_pattern_when_the_site_fails(configure):
+    build_sitemaps()
+    configure(CONTEXT=f"{__name__}.unreachable")
+    Exclusion.objects.create(pattern="/products/1/*")
+    assert not build_sitemaps(["products"]).ok
+    assert keys() == [2, 3, 4, 5, 6, 7]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_dry_run_shows_what_an_exclusion_would_take(kind, settings, clock):
+    install(settings, {"own.xml": looping(LOC)})
+    use(products=KINDS[kind])
+    build_sitemaps()
+    exclude("/products/2/*")
+    report = build_sitemaps(dry_run=True)
+    assert (report.ok, report.warnings, report.sections[0].removed) == (True, [], 1)
+    assert 2 in keys()

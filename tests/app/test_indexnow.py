@@ -12,7 +12,9 @@ from django.utils.http import http_date
 
 from suave_sitemap_django.api import build_sitemaps
 from suave_sitemap_django.building import changes
+from suave_sitemap_django.live.watcher import Watcher
 from suave_sitemap_django.models import AttachedVideo, Exclusion, PageChange, SiteIndex
+from suave_sitemap_django.outputs import indexnow
 from suave_sitemap_django.outputs import indexnow as posting
 from suave_sitemap_django.signals import sitemaps_published
 from suave_sitemap_django.sitemaps import NewsSitemap
@@ -30,8 +32,9 @@ from tests.support.shop import (
     waiting_for_indexnow,
 )
 from tests.support.templates import LOC, install, looping
+from tests.support.watching import settle
 from tests.testapp.models import Product
-from tests.testapp.sitemaps import About, DeclaredProducts
+from tests.testapp.sitemaps import About, BadItems, DeclaredProducts
 from tests.testapp.storages import Watched
 
 KEY = "0123456789abcdef"
@@ -392,3 +395,36 @@ def test_a_new_view_count_is_logged_and_not_sent(endpoint):
     let_time_pass(3600)
     AttachedVideo.objects.filter(pk=video.pk).update(view_count=2)
     assert (build_sitemaps().sections[0].modified, len(endpoint.posts)) == (1, 1)
+
+
+def test_a_build_during_a_slow_post_does_not_send_its_urls_again(endpoint, monkeypatch):
+    post = indexnow._post
+
+    def post_and_build(*arguments):
+        monkeypatch.setattr(indexnow, "_post", post)
+        build_sitemaps(objects=[(Product, 10)])
+        post(*arguments)
+
+    monkeypatch.setattr(indexnow, "_post", post_and_build)
+    add_products(50)
+    build_sitemaps()
+    assert [each["urlList"] for each in endpoint.posts] == [product_urls(50)]
+
+
+def test_pending_sends_the_change_that_had_to_wait(endpoint):
+    for days in (1, 2):
+        Product.objects.filter(pk=10).update(updated=NOON - timedelta(days))
+        build_sitemaps(objects=[(Product, 10)])
+    let_time_pass(700)
+    build_sitemaps(pending=True)
+    assert [each["urlList"] for each in endpoint.posts] == [product_urls(10)] * 2
+
+
+def test_a_rename_that_takes_two_builds_sends_no_page(endpoint, watch_clock):
+    use(products=DeclaredProducts, other=About)
+    build_sitemaps()
+    use(goods=DeclaredProducts, other=BadItems)
+    build_sitemaps()
+    use(goods=DeclaredProducts, other=About)
+    settle(Watcher(900))
+    assert (endpoint.posts, list(PageChange.objects.all())) == ([], [])

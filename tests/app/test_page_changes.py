@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from suave_sitemap_django.api import build_sitemaps
 from suave_sitemap_django.building import changes
+from suave_sitemap_django.live.watcher import Watcher
 from suave_sitemap_django.models import Build, Exclusion, PageChange, SiteIndex
 from tests.support.effort import examples
 from tests.support.shop import (
@@ -29,8 +30,9 @@ from tests.support.shop import (
     stored_files,
     use,
 )
+from tests.support.watching import settle
 from tests.testapp.models import Product
-from tests.testapp.sitemaps import About, DeclaredProducts
+from tests.testapp.sitemaps import About, BadItems, DeclaredProducts, Products
 
 LATER = NOON + timedelta(days=1)
 
@@ -283,3 +285,53 @@ def test_replaying_the_log_over_the_first_build_gives_what_is_published(rounds):
         assert replayed == published.keys()
         assert modified == {each.url for each in PageChange.objects.filter(kind="modified")}
         known = published
+
+
+def said_removed_but_listed():
+    last = dict(PageChange.objects.order_by("pk").values_list("url", "kind"))
+    return [url for url in locs() if last.get(url) == "removed"]
+
+
+def test_a_rename_over_two_builds_with_an_edit_between_removes_no_page():
+    use(products=Products, other=About)
+    build_sitemaps()
+    use(goods=Products, other=BadItems)
+    build_sitemaps()
+    Product.objects.filter(pk=10).update(slug="chair")
+    use(goods=Products, other=About)
+    build_sitemaps()
+    assert said_removed_but_listed() == []
+
+
+def test_a_rename_that_the_watcher_finishes_removes_no_page(watch_clock):
+    use(goods=Products)
+    build_sitemaps(["goods"])
+    settle(Watcher(900))
+    assert said_removed_but_listed() == []
+
+
+def test_a_section_that_comes_back_logs_its_pages_again():
+    use(a=section(["/a/"]), b=section(["/b/"]))
+    build_sitemaps()
+    use(a=section(["/a/"]))
+    build_sitemaps()
+    use(a=section(["/a/"]), b=section(["/b/"]))
+    build_sitemaps()
+    assert said_removed_but_listed() == []
+
+
+def test_the_clock_as_lastmod_is_noticed_without_microseconds(clock):
+    use(a=section(["/a/"], lastmod=lambda s, i: timezone.now().replace(microsecond=0)))
+    clock.now = clock.now.replace(microsecond=5000)
+    build_sitemaps()
+    clock.now += timedelta(hours=1)
+    build_sitemaps()
+    assert not PageChange.objects.filter(kind="modified").exists()
+
+
+def test_the_clock_as_lastmod_is_noticed_beside_pages_without_one(clock):
+    use(a=section(["/a/", "/b/"], lastmod=lambda s, i: timezone.now() if i == "/a/" else None))
+    build_sitemaps()
+    clock.now += timedelta(hours=1)
+    build_sitemaps()
+    assert not PageChange.objects.filter(kind="modified").exists()

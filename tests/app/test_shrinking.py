@@ -5,11 +5,13 @@ import logging
 import pytest
 from django.db.models import F
 
-from suave_sitemap_django.api import build_sitemaps
+from suave_sitemap_django.api import build_sitemaps, mark_changed
 from suave_sitemap_django.live.watcher import Watcher
-from suave_sitemap_django.models import Build, DailyCount
+from suave_sitemap_django.models import Build, DailyCount, Section
+from suave_sitemap_django.signals import sitemaps_published
 from suave_sitemap_django.sitemaps import Media, NewsSitemap, current_site
 from tests.support.shop import (
+    HOST,
     VIDEO,
     add_products,
     command,
@@ -23,7 +25,7 @@ from tests.support.shop import (
 )
 from tests.support.watching import settle
 from tests.testapp.models import Product
-from tests.testapp.sitemaps import About, DeclaredProducts
+from tests.testapp.sitemaps import About, BadItems, BadLocation, DeclaredProducts
 
 DAY = 86_400
 CUSTOMERS = []
@@ -242,3 +244,51 @@ def test_the_daily_counts_take_a_row_for_each_day_with_a_change_and_are_bounded(
         build_sitemaps()
     counts = DailyCount.objects.exclude(section=None).order_by("day")
     assert list(counts.values_list("urls", flat=True)) == [280, 270, 260]
+
+
+def test_objects_keeps_a_section_that_has_just_failed_for_bad_rows():
+    use(products=BadLocation)
+    assert (build_sitemaps().ok, len(locs())) == (False, 300)
+    report = build_sitemaps(objects=[(Product, 1)])
+    assert (report.ok, len(locs())) == (False, 300)
+
+
+PRODUCTS = {"products": DeclaredProducts}
+
+
+def test_a_stopped_build_does_not_lose_the_alarm_for_the_sum(configure):
+    configure(
+        SITES={"a": {"BASE_URL": "https://a.test", "SITEMAPS": f"{__name__}.PRODUCTS"}},
+    )
+    use(about=About)
+    build_sitemaps()
+    configure(SITES={})
+
+    def stop(*args):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        build_sitemaps(progress=stop)
+    build_sitemaps()
+    assert (locs(), sharp_falls().count()) == ([f"{HOST}/about/"], 1)
+
+
+def test_a_failure_in_the_follow_up_is_not_hidden_by_a_fall(caplog):
+    Product.objects.filter(pk__gt=5).delete()
+
+    def meanwhile(**kwargs):
+        sitemaps_published.disconnect(meanwhile)
+        use(products=BadItems)
+        mark_changed((Product, 1))
+
+    sitemaps_published.connect(meanwhile)
+    build_sitemaps()
+    assert Section.objects.get().outcome == "failed"
+    assert "bug" in caplog.text
+
+
+def test_a_plain_pending_does_not_publish_a_fall_that_strict_withheld():
+    Product.objects.filter(pk__gt=5).update(published=False)
+    assert not build_sitemaps(strict=True).ok
+    build_sitemaps(pending=True)
+    assert len(locs()) == 300

@@ -8,15 +8,18 @@ from django.contrib.sitemaps import Sitemap
 from django.urls import include, path
 
 from suave_sitemap_django.api import build_sitemaps, mark_changed
+from suave_sitemap_django.core import SitemapError
 from suave_sitemap_django.live.watcher import Watcher
-from suave_sitemap_django.models import SiteIndex
+from suave_sitemap_django.models import Exclusion, Section, SiteIndex
 from suave_sitemap_django.signals import sitemaps_published
 from suave_sitemap_django.sitemaps import current_site
 from tests.support.shop import (
+    HOST,
     add_products,
     command,
     let_time_pass,
     locs,
+    section,
     use,
     waiting_for_indexnow,
 )
@@ -346,3 +349,54 @@ def test_an_entry_that_cannot_be_stored_costs_only_itself(platform, monkeypatch,
     monkeypatch.setattr(f"{__name__}.sites", lambda: entries)
     mark_changed((Product, 1))
     assert (build_sitemaps().ok, locs("b.test")) == (False, ["https://b.test/of-b/"])
+
+
+def test_a_moved_site_is_not_served_on_its_old_host_under_strict(platform, client):
+    HOSTS.update(a="a.test")
+    build_sitemaps()
+    HOSTS.update(a="b.test")
+    BROKEN.add("a")
+    build_sitemaps(strict=True)
+    assert b"a.test" not in client.get("/sitemap-own-1.xml", headers={"host": "a.test"}).content
+
+
+def test_the_watcher_applies_a_pattern_to_a_site_whose_entry_is_bad(platform, watch_clock):
+    HOSTS.update(a="a.test")
+    use(pages=section(["/x/", "/y/"]))
+    build_sitemaps()
+    HOSTS.update(a="not a host")
+    watcher = Watcher(900)
+    settle(watcher)
+    Exclusion.objects.create(pattern="/x/")
+    settle(watcher)
+    assert (locs(), locs("a.test")) == ([f"{HOST}/y/"], ["https://a.test/y/"])
+
+
+def unknown_sites():
+    raise RuntimeError("down")
+
+
+def test_a_watcher_that_starts_while_sites_raises_applies_a_pattern(platform, configure):
+    HOSTS.update(a="a.test")
+    use(pages=section(["/x/", "/y/"]))
+    build_sitemaps()
+    configure(SITES=f"{__name__}.unknown_sites")
+    Exclusion.objects.create(pattern="/x/")
+    with pytest.raises(SitemapError):
+        Watcher(900).turn()
+    assert locs("a.test") == ["https://a.test/y/"]
+
+
+def test_strict_removes_a_departed_site_whatever_happens_to_others(configure):
+    configure(
+        ROWS_PER_SHARD=100,
+        SITES={
+            "a": {"BASE_URL": "https://a.test", "SITEMAPS": "tests.testapp.sitemaps.only_about"}
+        },
+    )
+    add_products(*range(1, 101))
+    build_sitemaps()
+    configure(SITES={})
+    use(about=About)
+    build_sitemaps(strict=True)
+    assert Section.objects.get(site="a").urls == 0

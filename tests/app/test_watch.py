@@ -4,6 +4,7 @@ import logging
 import re
 import signal
 import time
+from contextlib import contextmanager
 from itertools import pairwise
 
 import pytest
@@ -14,7 +15,7 @@ from suave_sitemap_django.api import build_sitemaps, mark_changed
 from suave_sitemap_django.building.history import recent_builds
 from suave_sitemap_django.live import watcher as watch
 from suave_sitemap_django.live.watcher import Watcher
-from suave_sitemap_django.models import Build, FileChunk, KeyRange, Lease, Mark, Trouble
+from suave_sitemap_django.models import Build, FileChunk, KeyRange, Lease, Mark, Section, Trouble
 from tests.support.effort import slow
 from tests.support.proxy import database_proxy
 from tests.support.shop import (
@@ -27,6 +28,7 @@ from tests.support.shop import (
     open_troubles,
     product_urls,
     section,
+    sharp_falls,
     start,
     start_build,
     use,
@@ -34,7 +36,7 @@ from tests.support.shop import (
 )
 from tests.support.watching import settle
 from tests.testapp.models import Product
-from tests.testapp.sitemaps import About, Products
+from tests.testapp.sitemaps import About, BadLocation, Products
 from tests.testapp.storages import Watched
 
 
@@ -386,3 +388,52 @@ def test_a_trouble_that_is_no_sections_is_the_watchers(start_watcher, configure)
         Trouble.objects.filter(code="SITEMAP.WATCHER_FAILED", reason__contains="SITES").exists
     )
     assert stop(process).status == 0
+
+
+def test_a_watcher_keeps_a_section_whose_code_breaks_for_every_row(configure, watch_clock):
+    configure(ROWS_PER_SHARD=10)
+    add_products(*range(1, 101))
+    build_sitemaps()
+    use(products=BadLocation)
+    watcher = Watcher(100)
+    for _ in range(11):
+        settle(watcher)
+        watch_clock.now += 10
+    assert (len(locs()), sharp_falls().count()) == (100, 0)
+
+
+OUTAGES = []
+
+
+@contextmanager
+def flaky(site):
+    if OUTAGES:
+        raise RuntimeError("down")
+    yield
+
+
+def test_the_watcher_logs_a_site_that_fails_a_second_time(configure, watch_clock, caplog):
+    configure(CONTEXT=f"{__name__}.flaky")
+    add_products(1)
+    watcher = Watcher(10)
+    for is_down in (False, True, False, True, False):
+        OUTAGES[:] = ["now"] if is_down else []
+        for _ in range(2):
+            watch_clock.now += 100
+            settle(watcher)
+        assert Section.objects.get().needs_reading == is_down
+    assert len([r for r in caplog.records if r.levelno >= logging.ERROR]) == 2
+
+
+def test_one_failure_is_logged_once_while_edits_come(configure, watch_clock, caplog):
+    configure(ROWS_PER_SHARD=15)
+    add_products(*range(1, 41))
+    build_sitemaps()
+    Product.objects.filter(pk__gt=15).update(slug="")
+    assert not build_sitemaps().ok
+    watcher = Watcher(90000)
+    for _ in range(3):
+        mark_changed((Product, 1))
+        watch_clock.now += 20
+        settle(watcher)
+    assert len([r for r in caplog.records if r.levelno >= logging.ERROR]) == 1

@@ -90,3 +90,13 @@ class About(Sitemap):
 for_children = {"products": Temperamental, "declared": DeclaredProducts, "about": About}
 two_faced = {"products": TwoFaced}
 only_about = {"about": About}
+
+
+class BadItems(Products):
+    def items(self):
+        raise RuntimeError("bug")
+
+
+class BadLocation(Products):
+    def location(self, product):
+        raise RuntimeError("bug")
