@@ -431,7 +431,7 @@ class ExclusionForm(_ExclusionForm):
         from .status.exclusions import preview_pattern  # few web processes ever need it
 
         text = (self["pattern"].value() or "").strip() if "pattern" in self.fields else ""
-        with suppress(ValueError):  # which the model reports, unless it is one of the settings
+        with suppress(ValueError):  # which the model reports
             if text != self._stored_pattern:
                 return preview_pattern(text, self._stored_pattern)
         return None

@@ -43,9 +43,12 @@ def search_changes(rows: QuerySet[PageChange], text: str) -> QuerySet[PageChange
 def changes_of_alarm(alarm: Trouble) -> Q:
     """Return a filter for the changes with which a build has raised an alarm."""
     start, end = _period_of(alarm)
-    about = {"site": alarm.site, "section": alarm.section}
-    own = Q(**{column: name for column, name in about.items() if name})
-    return own & Q(time__range=(as_datetime(start), as_datetime(end)))
+    found = Q(time__range=(as_datetime(start), as_datetime(end)))
+    if alarm.site:  # all the changes of its commit have one time
+        found &= Q(site=alarm.site)
+        last = PageChange.objects.filter(found).aggregate(last=Max("time"))["last"]
+        found &= Q(time=last) if last else Q()
+    return found & Q(section=alarm.section) if alarm.section else found
 
 
 def sites_that_left(alarm: Trouble) -> list[str]:
@@ -59,13 +62,11 @@ def sites_that_left(alarm: Trouble) -> list[str]:
 
 
 def _period_of(alarm: Trouble) -> tuple[float, float]:
-    """A site's alarm begins in its commit, and that for all sites in the last of several."""
-    start = alarm.since
-    if not alarm.site:
-        # A watcher has one line in the history for all its rounds, and old lines are deleted.
-        build = Build.objects.filter(pk=alarm.build_id).exclude(kind=Build.Kind.WATCH).first()
-        start = build.started if build else start - _LONGEST_ROUND_SECONDS
-    return start - 0.001, alarm.since + 0.001  # the two columns round differently
+    """Return when the alarm's build started, and when it raised the alarm."""
+    # A watcher has one line in the history for all its rounds, and old lines are deleted.
+    build = Build.objects.filter(pk=alarm.build_id).exclude(kind=Build.Kind.WATCH).first()
+    start = build.started if build else alarm.since - _LONGEST_ROUND_SECONDS
+    return start, alarm.since + 0.001  # the log rounds its times
 
 
 def changes_as_csv(rows: QuerySet[PageChange]) -> Iterator[str]:

@@ -14,7 +14,7 @@ from ..building.exclusions import Exclusions, excluded_object, languages_of, obj
 from ..building.history import recent_builds
 from ..common.pages import RowRef
 from ..conf.patterns import Pattern, Patterns, host_fits, near_misses_of, parse_pattern
-from ..conf.settings import Site
+from ..conf.settings import ConfigurationError, Site
 from ..core import SitemapError
 from ..models import Exclusion
 from ..models.family import content_types_of, key_as_text
@@ -100,7 +100,11 @@ def preview_pattern(text: str, replaces: str = "") -> PatternPreview:
     leaving: set[str] = set()
     returning: set[str] = set()
     near_miss, matches_any, is_complete = "", False, True
-    for site in _sites_concerned([pattern, *old]):
+    try:
+        sites = _sites_concerned([pattern, *old])
+    except ConfigurationError:  # a page can be left out all the same
+        sites, is_complete = [], False
+    for site in sites:
         others = (
             exclusions.of_site(site).all.difference(old).union(map(parse_pattern, site.exclude))
         )

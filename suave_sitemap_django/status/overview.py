@@ -53,6 +53,7 @@ def status_page(query: QueryDict, max_age: float = MAX_AGE) -> dict[str, object]
         "summary": " ".join(_summary(health, len(notices), do_edits_wait=bool(waiting))),
         "now": health.now,
         "troubles": Pager(query, "troubles", notices, _SHORT_LIST),
+        "alarm_ids": [key for notice in notices for key in notice.alarm_ids],
         "falls": [(each, named(each, health.served)) for each in falls[:_SHORT_LIST]],
         "fall_ids": [each.pk for each in falls],
         "not_served": {each.row.pk for each in health.stale if each.row and not each.is_served},

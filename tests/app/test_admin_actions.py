@@ -167,8 +167,11 @@ def test_a_group_of_troubles_that_may_be_meant_is_dismissed_at_once(configure, c
     build_sitemaps()
     assert [each for each, _ in open_troubles()] == [code, code]
     client = staff("view_section", "dismiss_sharp_fall")
-    for ids in Page(client).values("#troubles [name=alarms]"):
-        page = Page.after_post(client, DISMISS, alarms=ids)
+    for trouble in Trouble.objects.all():
+        changed = Page(client, CHANGES, alarm=trouble.pk).texts(".field-site")
+        assert changed == [trouble.site] * (2 if code == "EMPTIED" else 21)
+    (ids,) = Page(client).values("#all-alarms [name=alarms]")
+    page = Page.after_post(client, DISMISS, alarms=ids)
     assert page.text(".verdict").startswith("Healthy.")
     build_sitemaps()
     assert open_troubles() == []
@@ -260,7 +263,7 @@ def test_changes_are_listed_by_site_section_kind_and_url(admin_client, configure
     assert listed(site="b", kind__exact="removed") == ["https://b.test/old/"]
     assert listed(site="default", section="products") == product_urls(2)
     assert listed(q="grün") == ["https://b.test/grün/", f"{HOST}/grün/"]
-    assert listed(q="<b>", kind__exact="x") == []
+    assert listed(q="\0<b>", kind__exact="x") == []
 
 
 def test_the_admin_says_when_a_build_could_not_record_every_change(admin_client, monkeypatch):
@@ -389,6 +392,14 @@ def test_an_objects_exclusion_lists_just_the_urls_that_go(admin_client, kind):
 def test_a_bad_pattern_gets_a_message(admin_client, pattern):
     page = Page.after_post(admin_client, ADD, pattern=pattern, counted=pattern)
     assert (bool(page.texts(".errorlist")), Exclusion.objects.count()) == (True, 0)
+
+
+def test_a_pattern_can_be_confirmed_while_the_settings_are_wrong(admin_client, configure):
+    configure(BASE_URL="shop")
+    page = Page.after_post(admin_client, ADD, pattern="/a/")
+    assert "There may be more" in page.text("#matches")
+    Page.after_post(admin_client, ADD, pattern="/a/", counted=page.values("[name=counted]")[0])
+    assert Exclusion.objects.get().pattern == "/a/"
 
 
 def test_a_count_that_ran_out_of_time_says_so(admin_client, monkeypatch):
