@@ -79,7 +79,10 @@ SLOW = "infer_columns = False"
         (Project(section=SLOW), 'select_related("product")'),
         (Project(section=SLOW, url="f'/{self.pk}/{self.alt}'", rows=".only('pk')"), "defer(None)"),
         (
-            Project(url="f'/{self.pk}/{len(self.product.photos.all())}'", rows=".select_related()"),
+            Project(
+                url="f'/{self.pk}/{len(self.product.photos.all())}'",
+                rows=".select_related('product')",
+            ),
             'prefetch_related("product__photos")',
         ),
     ],
