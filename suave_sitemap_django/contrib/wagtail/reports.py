@@ -19,11 +19,11 @@ from wagtail.admin.views.reports import ReportView
 
 from ...models import PageChange, Shard, Trouble
 from ...status import changes, overview
-from ...status.entries import Link
 from ...status.health import MAX_AGE
 from ...status.lookup import look_up
 from ...status.sections import section_page, shard_page
 from ...status.served import live_sections
+from ...status.viewer import Link
 from ...templatetags.suave_sitemap_admin import what_happened, when
 from .screens import NAMESPACE, require, screen, url_of, viewer_of
 
