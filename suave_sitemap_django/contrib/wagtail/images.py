@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import cache
 from itertools import chain
 from typing import Any
@@ -54,18 +54,24 @@ def images_used(pages: Sequence[Any], fields: Collection[str] | None) -> list[tu
 
     # Wagtail leaves a reference in its index when an editor removes a page's last child object.
     for model, by_child in in_children.items():
-        for group in in_groups(model._base_manager.order_by(), "pk", list(by_child)):
+        keys = list(_keys_by_text(model, by_child).values())
+        for group in in_groups(model._base_manager.order_by(), "pk", keys):
             for key in group.values_list("pk", flat=True):
                 uses.update(by_child[str(key)])
 
-    as_key = get_image_model()._meta.pk.to_python
-    found = []
-    for page, image in uses:
+    images = _keys_by_text(get_image_model(), {image for _, image in uses})
+    return sorted((public[page], images[image]) for page, image in uses if image in images)
+
+
+def _keys_by_text(model: type[Model], texts: Iterable[str]) -> dict[str, Any]:
+    """Convert the index's texts to keys. It may hold any text, such as an id from rich text."""
+    keys, as_key = {}, model._meta.pk.to_python
+    for text in texts:
         try:
-            found.append((public[page], as_key(image)))
-        except ValidationError:  # rich text may name any id
+            keys[text] = as_key(text)
+        except ValidationError:
             continue
-    return sorted(found)
+    return keys
 
 
 def _child_at(page_type: int, model_path: str) -> tuple[type[Model], int] | None:

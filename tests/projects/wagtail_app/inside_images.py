@@ -12,7 +12,7 @@ from django.utils import timezone
 from home.models import Slide
 from wagtail.contrib.sitemaps import views
 from wagtail.images.models import Image, Rendition
-from wagtail.models import Site
+from wagtail.models import ReferenceIndex, Site
 from wagtail.signal_handlers import disable_reference_index_auto_update
 
 from suave_sitemap_django.api import build_sitemaps
@@ -156,6 +156,17 @@ def test_an_image_that_left_with_the_last_child_object_is_not_listed():
     page.save()
     build()
     assert images()["/oak/"] == []
+
+
+def test_a_reference_that_holds_no_key_is_passed_over():
+    add(
+        "oak", cover=picture("cover"), slides=[Slide(image=picture("unsaved"))], intro=embedded("x")
+    )
+    ReferenceIndex.objects.filter(model_path="slides.item.image").update(
+        content_path="slides.None.image"
+    )
+    assert build() == []
+    assert images()["/oak/"] == ["cover"]
 
 
 def test_a_published_page_has_its_images_before_wagtails_task_has_run():
