@@ -87,6 +87,7 @@ def groups(scale):
     plain = ours("a class with plain methods", small, "Plain", repeats=5)
     return {
         "packages": [*_packages(rows(20_000)), *_packages(small)],
+        "wagtail": [_wagtail_images(rows(20_000))],
         "methods": _methods(small),
         "declared": _declared(declared, unchanged),
         "classes": _classes(small_declared, plain),
@@ -140,6 +141,16 @@ def _packages(urls):
         target(label, (oscar.run, declared), 10),
         _attachment("Wagtail", urls, "wagtail", {"package": "wagtail"}),
     ]
+
+
+def _wagtail_images(urls):
+    view = _real(
+        "Its view, Wagtail without images", "view", urls, "wagtail", {"package": "wagtail"}
+    )
+    setup = {"package": "wagtail", "apps": ["taggit", "wagtail.images"]}
+    label = "`PageSitemap`, three images a page"
+    built = Run(f"Ours, {label}", "wagtail_images.ours", {"urls": urls}, setup, urls, repeats=2)
+    return Target(f"Wagtail's view / {label}, {urls:,} pages", view, built, AT_LEAST, 3)
 
 
 def _attachment(label, urls, case, setup):
