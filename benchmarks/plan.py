@@ -98,6 +98,7 @@ def groups(scale):
         "languages": _languages(small_declared),
         "memory": _memory(small, rows(20_000)),
         "checking": _checking(declared),
+        "admin": _admin(million),
         "workers": _workers(million),
         "large": _large(declared, large),
         "pages": _pages(declared, unchanged, large),
@@ -350,6 +351,11 @@ def _checking(declared):
         Target("`check_sitemaps` / a first build", check, declared, AT_MOST, 5),
         Target("Megabytes of `check_sitemaps`", check, None, AT_MOST, 300, "megabytes"),
     ]
+
+
+def _admin(urls):
+    run = whole_table("A look-up in the admin", "admin.look_up", urls)
+    return [Target(f"Seconds for a look-up among {urls:,} URLs", run, None, AT_MOST, 1)]
 
 
 def _workers(urls):

@@ -38,7 +38,8 @@ def lines_of(name):
 @slow
 @pytest.mark.parametrize("declared", [False, True], ids=["methods", "declared"])
 @pytest.mark.parametrize("model", KEYS)
-def test_an_incremental_build_equals_a_build_from_nothing(model, declared):
+def test_an_incremental_build_equals_a_build_from_nothing(model, declared, configure):
+    configure(MAX_SHRINK=1)  # the edits may delete every row
     rows, key_of = model.objects.all(), KEYS[model]
     # With a limit of 4, a range that has grown to five or six rows overflows.
     if declared:

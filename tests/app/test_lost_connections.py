@@ -67,7 +67,7 @@ from django.db import connection
 from suave_sitemap_django.api import build_sitemaps
 
 def drop_all_connections_once(execute, sql, *rest):
-    if not drops and sql.startswith("UPDATE") and "filechunk" in sql:
+    if not drops and sql.startswith("INSERT") and "filechunk" in sql:
         given = connection.settings_dict
         keys = {key.lower(): given[key] for key in ("HOST", "PORT", "USER", "PASSWORD")}
         with psycopg.connect(dbname=given["NAME"], **keys) as other:
