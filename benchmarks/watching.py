@@ -20,8 +20,8 @@ from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 from zlib_ng import gzip_ng
 
-from suave_sitemap_django.live.watcher import Watcher
 from suave_sitemap_django.models import FileChunk, KeyRange, Mark, RetiredFile, Shard
+from suave_sitemap_django.watcher import Watcher
 
 from .measuring import expect, peak_megabytes, publish, unpublish
 from .models import Photo, Product

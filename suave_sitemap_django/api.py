@@ -11,8 +11,8 @@ from .building.report import BuildReport, Outcome, SectionReport
 from .conf.sites import check_known, project
 from .core import metrics
 from .core.errors import SitemapCode, SitemapError
-from .live import recording
-from .live.recording import Objects
+from .marks import recording
+from .marks.recording import Objects
 
 __all__ = [
     "BuildReport",

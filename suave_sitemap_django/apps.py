@@ -18,7 +18,7 @@ class SuaveSitemapConfig(AppConfig):
 
     def ready(self) -> None:
         from .conf.settings import CHECKS_TAG
-        from .live import receivers
+        from .marks import receivers
 
         checks.register(_check_configuration, CHECKS_TAG)
         receivers.connect()

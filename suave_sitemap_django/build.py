@@ -21,21 +21,21 @@ from .building.exclusions import Exclusions
 from .building.falls import Total
 from .building.filtering import apply_exclusions
 from .building.folder import Folders, sweep
-from .building.history import BuildRecord
 from .building.judging import judge, withhold_if_faulty
 from .building.lease import BuildInProgress, BuildLease, wait_unless_followed_up
 from .building.plan import Marks, Request, make_plan
 from .building.pool import ProcessWorkers
+from .building.read import read_sites, sections_of
+from .building.record import BuildRecord
 from .building.report import BuildReport, Outcome, SectionReport
-from .building.sections import read_sites, sections_of
 from .common.database import open_transactions, savepoints, update_where_in
 from .common.pages import Problem
 from .conf.context import build_context
 from .conf.settings import MAIN_SITE, ConfigurationError, slug_of
 from .conf.sites import Sites, check_known, project
 from .core.errors import SitemapCode, SitemapError, describe
-from .live import recording
-from .live.recording import Objects
+from .marks import recording
+from .marks.recording import Objects
 from .models import Build, Mark, Section
 from .models.state import database_time, state_database
 from .outputs import notices

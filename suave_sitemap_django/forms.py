@@ -22,7 +22,7 @@ from django.utils.text import normalize_newlines
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
-from .coercion import in_project_zone
+from .common.coercion import in_project_zone
 from .common.database import savepoints
 from .conf.patterns import parse_pattern
 from .core.fields import clean_moment

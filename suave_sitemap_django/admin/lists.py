@@ -29,7 +29,7 @@ from ..models import Exclusion, PageChange, Section, Trouble
 from ..models.locations import location_of
 from ..models.media import Attachment
 from ..models.state import as_datetime, tenant_of_shared_tables
-from ..status import changes
+from ..status import change_log
 from ..status.viewer import Link, NamedObject, Viewer
 from ..templatetags.suave_sitemap_admin import what_happened, when
 from .access import BaseAdmin, admin_url, may, viewer_of
@@ -81,7 +81,7 @@ class AlarmFilter(admin.SimpleListFilter):
 
     def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
         alarm = _alarm_in(request)
-        return queryset.filter(changes.changes_of_alarm(alarm)) if alarm else queryset
+        return queryset.filter(change_log.changes_of_alarm(alarm)) if alarm else queryset
 
 
 def _alarm_in(request: HttpRequest) -> Trouble | None:
@@ -128,7 +128,7 @@ class ChangesAdmin(BaseAdmin):
     def get_search_results(
         self, request: HttpRequest, queryset: QuerySet[PageChange], search_term: str
     ) -> tuple[QuerySet[PageChange], bool]:
-        return changes.search_changes(queryset, search_term) if search_term else queryset, False
+        return change_log.search_changes(queryset, search_term) if search_term else queryset, False
 
     def changelist_view(
         self, request: HttpRequest, extra_context: dict[str, Any] | None = None
@@ -136,8 +136,8 @@ class ChangesAdmin(BaseAdmin):
         alarm = _alarm_in(request)
         context = {
             "title": gettext("Recent changes"),
-            "reach_of_the_log": changes.reach_of_the_log(request.GET.get("site")),
-            "sites_that_left": changes.sites_that_left(alarm) if alarm else [],
+            "reach_of_the_log": change_log.reach_of_the_log(request.GET.get("site")),
+            "sites_that_left": change_log.sites_that_left(alarm) if alarm else [],
         }
         return super().changelist_view(request, context)
 
@@ -149,7 +149,7 @@ class ChangesAdmin(BaseAdmin):
         except IncorrectLookupParameters as error:
             raise BadRequest("The list of changes has no such filter.") from error
         return StreamingHttpResponse(
-            changes.changes_as_csv(rows),
+            change_log.changes_as_csv(rows),
             content_type="text/csv; charset=utf-8",
             headers={"Content-Disposition": 'attachment; filename="sitemap-changes.csv"'},
         )

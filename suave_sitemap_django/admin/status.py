@@ -83,7 +83,7 @@ class StatusAdmin(BaseAdmin):
         return self._page(request, "lookup", facts | {"title": gettext("Look up a page")})
 
     def section_view(self, request: HttpRequest, pk: int) -> TemplateResponse:
-        from ..status.sections import section_page
+        from ..status.section_details import section_page
 
         self._require(request, "section")
         section = get_object_or_404(live_sections(), pk=pk)
@@ -91,7 +91,7 @@ class StatusAdmin(BaseAdmin):
         return self._page(request, "section", facts)
 
     def shard_view(self, request: HttpRequest, pk: int, number: int) -> TemplateResponse:
-        from ..status.sections import shard_page
+        from ..status.section_details import shard_page
 
         self._require(request, "shard")
         shard = get_object_or_404(Shard.objects.all(), section=pk, number=number)

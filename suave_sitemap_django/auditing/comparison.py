@@ -12,7 +12,7 @@ from django.conf import settings
 from django.utils import timezone
 
 from ..building.exclusions import Exclusions
-from ..coercion import latest_lastmod
+from ..common.coercion import latest_lastmod
 from ..common.pages import DETAILS, Problem
 from ..conf.settings import Site
 from ..core import SitemapCode, SitemapError, SitemapUrl

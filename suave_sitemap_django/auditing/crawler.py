@@ -1,9 +1,10 @@
 """Requests a site's pages through the project's middleware and views, inside the process."""
 
 import logging
+import re
 import sys
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from http import HTTPStatus
@@ -15,6 +16,7 @@ from django.core.handlers.wsgi import WSGIRequest
 from django.core.signals import got_request_exception
 from django.db import transaction
 from django.urls import ResolverMatch, get_script_prefix
+from protego import Protego
 
 from ..common.database import forget_queries, open_transactions, savepoints
 from ..common.pages import Failure, guarded
@@ -23,10 +25,36 @@ from ..conf.context import site_context
 from ..conf.settings import Site
 from ..core.compression import MAX_INFLATED_BYTES
 from ..core.errors import describe
-from .robots import RobotsTxt
 
+PAGE_CRAWLERS = ("Googlebot", "Bingbot")
+STORY_CRAWLERS = (*PAGE_CRAWLERS, "Googlebot-News")
+IMAGE_CRAWLERS = ("Googlebot-Image", "Bingbot")
+
+_KNOWN_NAMES = {"*", *map(str.lower, STORY_CRAWLERS + IMAGE_CRAWLERS)}
+# "di\w+" is Disallow, with the misspellings that crawlers accept.
+_LINE = re.compile(r"\s*(?:user[- ]?agent[\s:]+(\*|[a-z_-]*)|(?:allow|di\w+)\b)", re.I)
 _MAX_REDIRECTS = 5  # RFC 9309, 2.3.1.2
 USER_AGENT = "suave-sitemap-django (check_sitemaps)"
+
+
+class RobotsTxt:
+    def __init__(self, text: str, failure: str = "") -> None:
+        self.failure = failure
+        """What the request gave, such as "answers 503", if crawlers keep off the site for it."""
+        # Unlike Protego, Google ignores a version after a crawler's name, takes no mere prefix
+        # for the name, and lets no line but a rule end a list of names.
+        lines = []
+        for line in text.lstrip("\ufeff").splitlines():
+            if not (found := _LINE.match(line)):
+                continue
+            if (agent := found[1]) is not None:
+                line = f"User-agent: {agent if agent.lower() in _KNOWN_NAMES else 'other'}"
+            lines.append(line)
+        self._rules = Protego.parse("\n".join(lines))
+
+    def forbidden_to(self, url: str, crawlers: Sequence[str]) -> str:
+        """Name those of the crawlers that may not fetch the URL, or return "" if all may."""
+        return " and ".join(name for name in crawlers if not self._rules.can_fetch(url, name))
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from xml.parsers import expat
 
 from django.utils import timezone
 
-from ..coercion import latest_lastmod
+from ..common.coercion import latest_lastmod
 from ..core import SitemapIndexEntry, SitemapNews, SitemapUrl
 from ..core.compression import GZIP_MAGIC, inflate
 from ..core.errors import Reporter, SitemapCode, SitemapError, excerpt

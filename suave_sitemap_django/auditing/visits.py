@@ -17,9 +17,8 @@ from ..models import Shard
 from ..published.shard_file import ShardFile, url_in, url_of
 from ..published.site import PublishedSite
 from . import finding, unreadable_site
-from .crawler import Crawler
-from .pages import check_page, robots_txt_ban
-from .robots import IMAGE_CRAWLERS, PAGE_CRAWLERS
+from .crawler import IMAGE_CRAWLERS, PAGE_CRAWLERS, Crawler
+from .page_check import check_page, robots_txt_ban
 
 _IMAGE_URL = re.compile(rb"<(?:image:loc|video:thumbnail_loc)>([^<]*)")
 

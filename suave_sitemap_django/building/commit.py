@@ -11,10 +11,10 @@ from django.db.models import F
 
 from ..common.database import ROWS_PER_QUERY, delete_where_in, update_where_in
 from ..common.pages import MAX_LISTED, printable
-from ..compat.vendors import delete_by_id
 from ..conf.settings import Site
 from ..core.errors import SitemapCode
 from ..models import Export, KeyRange, Mark, RetiredFile, Section, Shard, SiteIndex
+from ..models.vendors import delete_by_id
 from ..published.site import export_folder, listing
 from .changes import SiteChanges
 from .context import Context

@@ -13,7 +13,7 @@ from django.core.exceptions import ValidationError
 from django.db.models import Model
 from django.utils import translation
 
-from ..coercion import absolute_url
+from ..common.coercion import absolute_url
 from ..common.database import reconnecting, savepoints
 from ..common.pages import Failure, RowRef, guarded
 from ..compat.caches import without_orm_caches

@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 
 from django.urls import get_script_prefix
 
-from ..coercion import latest_lastmod
 from ..common import progress
+from ..common.coercion import latest_lastmod
 from ..common.database import forget_queries, reconnecting, savepoints
 from ..common.pages import PageBatch, RowRef
 from ..conf.context import site_context
@@ -19,8 +19,7 @@ from ..core.urls import host_of
 from ..reading.reader import Reader, Selection
 from ..writing.documents import Cuts, Document, Documents
 from ..writing.locations import Locations
-from ..writing.problems import ProblemLog
-from ..writing.writer import Writer, url_or_none
+from ..writing.writer import ProblemLog, Writer, url_or_none
 from .bounds import fullness
 from .exclusions import object_name
 from .folder import Folder

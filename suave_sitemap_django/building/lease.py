@@ -17,10 +17,10 @@ from django.db import connections, transaction
 from django.db.models import Q
 
 from ..common.database import reconnecting
-from ..compat.vendors import dropped_when_idle, is_locked, waiting_for_writers
 from ..core.errors import SitemapCode, SitemapError
 from ..models import Lease
 from ..models.state import database_clock, database_time, state_database, state_schema
+from ..models.vendors import dropped_when_idle, is_locked, waiting_for_writers
 
 LEASE_SECONDS = 45
 RENEW_SECONDS = 10

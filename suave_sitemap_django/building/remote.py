@@ -18,10 +18,10 @@ from pydantic import BaseModel
 from .. import __version__
 from ..common.database import reconnecting
 from ..common.pages import Problem
-from ..compat.vendors import waiting_for_writers
 from ..conf.context import build_context, site_context
 from ..conf.sites import Sites, project
 from ..core.errors import SitemapCode, SitemapError
+from ..models.vendors import waiting_for_writers
 from ..reading.reader import Reader, open_reader
 from . import lease
 from .jobs import Job, run_job

@@ -12,7 +12,7 @@ from django.utils.module_loading import import_string
 from ..conf.settings import ConfigurationError, Site, mistake, unloadable
 from ..conf.sites import project
 from ..core.errors import describe
-from ..live.receivers import watch_rules
+from ..marks.receivers import watch_rules
 from ..models.state import state_database
 from . import TAG, warning
 from .routing import check_old_views, check_urls

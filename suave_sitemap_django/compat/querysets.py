@@ -12,9 +12,11 @@ from django.db.models import (
     ForeignKey,
     Func,
     IntegerField,
+    Lookup,
     ManyToManyField,
     Model,
     Prefetch,
+    Q,
     QuerySet,
     signals,
 )
@@ -25,6 +27,7 @@ from django.db.models.query import FlatValuesListIterable, ModelIterable, Values
 from django.db.models.query_utils import DeferredAttribute
 from django.db.models.sql import Query
 from django.db.models.sql.constants import INNER
+from django.db.models.sql.where import AND
 
 # The members of Sitemap through which a class can change what get_urls() gives.
 LISTING_HOOKS = ("get_urls", "_urls")
@@ -422,3 +425,23 @@ def refiltered(queryset: QuerySet[Any], label: str, key: object, other: object) 
         if _is_filter_on(node, label, key):
             filters[at] = type(node)(node.lhs, other)
     return changed
+
+
+def plain_conditions(queryset: QuerySet[Any]) -> Iterator[tuple["Field[Any, Any]", Q]]:
+    """Yield each condition that all rows meet and that compares an own field with a value."""
+    own_fields = queryset.model._meta.concrete_fields
+    pending: list[Any] = [queryset.query.where]
+    while pending:
+        node = pending.pop(0)
+        is_negated = getattr(node, "negated", False)
+        if is_negated and len(node.children) == 1:
+            node = node.children[0]
+        elif not is_negated and getattr(node, "connector", None) == AND:
+            pending += node.children
+        if not (isinstance(node, Lookup) and isinstance(node.lhs, Col)):
+            continue
+        field = node.lhs.target
+        is_own = field in own_fields and node.lhs.alias == field.model._meta.db_table
+        if is_own and node.rhs_is_direct_value():
+            condition = Q(**{f"{field.name}__{node.lookup_name}": node.rhs})
+            yield field, ~condition if is_negated else condition

@@ -11,11 +11,11 @@ from rich.console import Console
 from rich.file_proxy import FileProxy
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TimeElapsedColumn
 
+from .. import watcher as watch
 from ..building import context
 from ..building.report import BuildReport, Outcome, SectionReport, label_of
 from ..common import progress
 from ..common.pages import Problem
-from ..live import watcher as watch
 from ..outputs import notices
 
 _HEADINGS = ("Section", "Outcome", "URLs", "Added", "Removed", "Modified", "Problems", "Seconds")

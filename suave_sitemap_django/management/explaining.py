@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 
 from ..build import check_names
+from ..building.read import sections_of
 from ..building.report import label_of
-from ..building.sections import sections_of
 from ..common.database import savepoints
 from ..common.pages import Failure, guarded, printable
 from ..conf.context import site_context

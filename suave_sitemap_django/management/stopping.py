@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import NoReturn
 
-from ..live.watcher import Watcher
+from ..watcher import Watcher
 
 _SECONDS_TO_END_A_TURN = 3
 

@@ -1,7 +1,6 @@
 from .builds import Build, Lease, Mark
 from .exclusions import Exclusion
-from .exports import Export, ExportedFile
-from .files import FileChunk, RetiredFile
+from .files import Export, ExportedFile, FileChunk, RetiredFile
 from .history import DailyCount, PageChange, Trouble
 from .media import AttachedImage, AttachedVideo, SitemapMediaMixin
 from .published import KeyRange, Section, Shard, SiteIndex

@@ -4,7 +4,7 @@ from datetime import UTC, date, datetime
 
 from django.db import models
 
-from ..coercion import in_project_zone
+from ..common.coercion import in_project_zone
 
 
 class MomentField(models.TextField):

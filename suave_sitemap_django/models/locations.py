@@ -9,7 +9,7 @@ from contextlib import suppress
 
 from django.apps import apps
 
-from ..coercion import media_values
+from ..common.coercion import media_values
 from ..conf.settings import ConfigurationError, Site
 from ..conf.sites import project
 from ..core.media_fields import URL_FIELDS

@@ -13,7 +13,7 @@ from django.urls import get_script_prefix
 from django.utils import timezone
 
 from .. import __version__
-from ..coercion import in_project_zone
+from ..common.coercion import in_project_zone
 from ..common.database import savepoints
 from ..common.pages import DETAILS, Failure, PageBatch, RowRef, Same, TimeTexts, guarded
 from ..core.errors import excerpt

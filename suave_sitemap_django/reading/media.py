@@ -15,7 +15,7 @@ from django.db.models.constants import LOOKUP_SEP
 from django.utils import translation
 from django.utils.functional import Promise
 
-from ..coercion import has_url, media_values
+from ..common.coercion import has_url, media_values
 from ..common.pages import BYTES_PER_BATCH, PageBatch, Table, Tags, guarded
 from ..compat.querysets import (
     annotation_field,
@@ -29,7 +29,7 @@ from ..models.family import content_types_of
 from ..models.media import AttachedImage, AttachedVideo, Attachment
 from .columns import Columns, Selected, in_language, is_expression
 from .declarations import Media
-from .files import FileUrls
+from .file_urls import FileUrls
 from .keys import Key
 from .rows import Allowance, Column, RowFinder, Rows, in_groups, in_parts, model_of
 from .sections import for_this_site

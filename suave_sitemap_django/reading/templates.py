@@ -15,7 +15,7 @@ from django.template import TemplateDoesNotExist, loader
 from django.utils import timezone
 from django.utils.functional import SimpleLazyObject
 
-from ..coercion import in_project_zone
+from ..common.coercion import in_project_zone
 from ..common.pages import (
     DETAILS,
     PAGES_PER_BATCH,

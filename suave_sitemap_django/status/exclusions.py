@@ -11,7 +11,7 @@ from django.db.models import Model, QuerySet
 from django.utils.translation import gettext
 
 from ..building.exclusions import Exclusions, excluded_object, languages_of, object_name
-from ..building.history import recent_builds
+from ..building.record import recent_builds
 from ..common.pages import RowRef
 from ..conf.patterns import Pattern, Patterns, host_fits, near_misses_of, parse_pattern
 from ..conf.settings import ConfigurationError, Site
@@ -20,8 +20,8 @@ from ..models import Exclusion
 from ..models.family import content_types_of, key_as_text
 from ..models.state import state_database
 from ..published.site import PublishedSite
-from .entries import read_each, shards_of_site
 from .health import running_watcher
+from .searching import read_each, shards_of_site
 from .viewer import Link, NamedObject, Viewer
 
 COUNTING_SECONDS = 10

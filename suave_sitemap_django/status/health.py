@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 
 from django.db.models import Min
 
-from ..building.history import recent_builds
+from ..building.record import recent_builds
 from ..building.report import Outcome, label_of
 from ..building.troubles import stored_name
 from ..common.database import savepoints

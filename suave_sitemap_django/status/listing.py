@@ -20,11 +20,10 @@ from ..building.exclusions import Exclusions, object_name, own_urls_of
 from ..building.jobs import make_writer
 from ..building.ranges import RangeData, load_ranges, shards_of
 from ..building.report import label_of
-from ..coercion import absolute_url
+from ..common.coercion import absolute_url
 from ..common.database import savepoints
 from ..common.pages import Problem, RowRef, guarded
-from ..compat.filters import plain_conditions
-from ..compat.querysets import unsliced
+from ..compat.querysets import plain_conditions, unsliced
 from ..conf.context import site_context
 from ..conf.settings import ConfigurationError, Site
 from ..conf.sites import project
@@ -37,11 +36,11 @@ from ..reading.declarations import InLanguage
 from ..reading.reader import Reader, Selection, open_reader
 from ..reading.sections import instantiate, is_declaration, limited_to, with_methods
 from ..writing.documents import Document, Documents
-from ..writing.problems import ProblemLog
-from .entries import Entry, any_of, search, shards_of_site
+from ..writing.writer import ProblemLog
 from .exclusions import exclusions_at, exclusions_of_object
 from .health import UNPUBLISHED
-from .sections import ExplainedProblem, stored_problems
+from .searching import Entry, any_of, search, shards_of_site
+from .section_details import ExplainedProblem, stored_problems
 from .served import live_sections
 from .viewer import Link, Viewer
 

@@ -21,16 +21,16 @@ from ..core.urls import address_of, host_of, normalize_url
 from ..models import Exclusion, Mark, PageChange, Trouble
 from ..published.site import PublishedSite
 from ..templatetags.suave_sitemap_admin import when
-from .changes import reach_of_the_log
-from .entries import Entry, Found, search, shards_of_site
+from .change_log import reach_of_the_log
 from .exclusions import exclusions_at
-from .sections import ExplainedProblem, explain_problems, stored_problems
+from .searching import Entry, Found, search, shards_of_site
+from .section_details import ExplainedProblem, explain_problems, stored_problems
 from .served import Served, live_sections
 from .viewer import Link, Viewer
 from .wording import HOLDING_EDITS_UP, Notice, notices_of
 
 if TYPE_CHECKING:
-    from ..auditing.pages import PageCheck
+    from ..auditing.page_check import PageCheck
 
 _MOST_SHOWN = 10
 _CHANGES_SHOWN = 50
@@ -89,7 +89,7 @@ class Lookup:
 
     def check_the_page(self) -> None:
         """Request the page as a crawler would, and look up the page that it leads to."""
-        from ..auditing.pages import check_page  # it loads an HTML parser
+        from ..auditing.page_check import check_page  # it loads an HTML parser
 
         self.check = check_page(self._site, self._pasted.url)
         leads_to = self.check.redirect or self.check.canonical

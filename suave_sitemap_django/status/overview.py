@@ -15,7 +15,7 @@ from django.utils.text import capfirst
 from django.utils.translation import gettext, ngettext
 
 from ..api import build_sitemaps
-from ..building.history import recent_builds
+from ..building.record import recent_builds
 from ..building.report import label_of
 from ..common.pages import printable
 from ..core import SitemapCode, SitemapError
@@ -24,7 +24,7 @@ from ..models import Build, Mark, Section, SiteIndex, Trouble
 from ..models.state import database_time
 from ..templatetags.suave_sitemap_admin import ago
 from .health import MAX_AGE, UNPUBLISHED, Health, running_watcher
-from .sections import ROWS_PER_PAGE, Pager, charts_of, published_site
+from .section_details import ROWS_PER_PAGE, Pager, charts_of, published_site
 from .served import live_sections
 from .wording import DISMISSIBLE, named, notices_of
 

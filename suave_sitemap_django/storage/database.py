@@ -12,9 +12,9 @@ from django.utils.deconstruct import deconstructible
 from django.utils.encoding import force_bytes
 
 from ..common.database import reconnecting, reconnecting_transaction
-from ..compat.vendors import binding_cursor
 from ..models import FileChunk
 from ..models.state import state_database
+from ..models.vendors import binding_cursor
 
 # Drivers send bytes as hex, and MariaDB's packet takes 16 MB.
 CHUNK_BYTES = 1024 * 1024

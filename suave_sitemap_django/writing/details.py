@@ -11,7 +11,7 @@ from django.utils import timezone
 from django.utils.dateparse import parse_datetime
 from pydantic_core import to_json
 
-from ..coercion import in_project_zone, latest_lastmod
+from ..common.coercion import in_project_zone, latest_lastmod
 from ..common.pages import Detail, Same, TimeTexts
 from ..core import fields, markup
 from ..core.errors import SitemapError

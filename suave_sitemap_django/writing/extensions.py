@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ..coercion import media_values
+from ..common.coercion import media_values
 from ..common.pages import Failure, Story, Table, guarded
 from ..core import markup
 from ..core.errors import Reporter, SitemapCode, SitemapError, excerpt

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from datetime import date
 from typing import Any
 
-from ..coercion import absolute_url, in_project_zone
+from ..common.coercion import absolute_url, in_project_zone
 from ..core import markup
 from ..core.media_fields import MediaField
 from ..core.media_urls import is_signed

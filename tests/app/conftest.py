@@ -124,5 +124,5 @@ def start_worker(settings, tmp_path):
 def watch_clock(monkeypatch):
     """The watcher's own, which a test moves on through `now`."""
     clock = SimpleNamespace(now=1000.0, monotonic=lambda: clock.now)
-    monkeypatch.setattr("suave_sitemap_django.live.watcher.time", clock)
+    monkeypatch.setattr("suave_sitemap_django.watcher.time", clock)
     return clock

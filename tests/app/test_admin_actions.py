@@ -17,8 +17,8 @@ from django.utils import formats, timezone
 from example_project.shop.models import Product as Ware
 from suave_sitemap_django.api import build_sitemaps
 from suave_sitemap_django.building import changes
-from suave_sitemap_django.building.history import WatcherRecord
 from suave_sitemap_django.building.lease import BuildLease
+from suave_sitemap_django.building.record import WatcherRecord
 from suave_sitemap_django.models import Build, Exclusion, Mark, SiteIndex, Trouble
 from suave_sitemap_django.status import exclusions
 from tests.support.admin import STATUS, Page, section_url, staff
@@ -199,7 +199,7 @@ def test_an_alarm_links_to_its_own_builds_changes_and_a_day_to_that_days(admin_c
 
 
 def test_the_filtered_changes_are_downloaded_with_text_as_text(admin_client, monkeypatch):
-    monkeypatch.setattr("suave_sitemap_django.status.changes._ROWS_PER_QUERY", 1)
+    monkeypatch.setattr("suave_sitemap_django.status.change_log._ROWS_PER_QUERY", 1)
     for paths in (["/old/"], ["/a,b/", "/c/"]):
         use(**{"=1+1": section(paths)})
         build_sitemaps()

@@ -12,7 +12,7 @@ from storages.base import BaseStorage
 
 from suave_sitemap_django.api import build_sitemaps, mark_changed
 from suave_sitemap_django.building import changes
-from suave_sitemap_django.building.history import WatcherRecord
+from suave_sitemap_django.building.record import WatcherRecord
 from suave_sitemap_django.models import Exclusion
 from suave_sitemap_django.sitemaps import NewsSitemap
 from suave_sitemap_django.templatetags.suave_sitemap_admin import when

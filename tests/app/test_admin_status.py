@@ -17,13 +17,13 @@ from django.utils import translation
 
 from example_project.shop.models import Product as Ware
 from suave_sitemap_django.api import build_sitemaps, mark_changed
-from suave_sitemap_django.building.history import WatcherRecord
-from suave_sitemap_django.live.watcher import Watcher
+from suave_sitemap_django.building.record import WatcherRecord
 from suave_sitemap_django.models import Build, FileChunk, Lease, Section, SiteIndex, Trouble
 from suave_sitemap_django.status import health as health_module
-from suave_sitemap_django.status import sections, served
+from suave_sitemap_django.status import section_details, served
 from suave_sitemap_django.templatetags.suave_sitemap_admin import when
 from suave_sitemap_django.views import health
+from suave_sitemap_django.watcher import Watcher
 from tests.support.admin import STATUS, Page, section_url, staff
 from tests.support.shop import (
     HOST,
@@ -453,7 +453,7 @@ def test_problems_are_paged_up_to_a_cap_and_outlast_a_failure(client, configure,
     build_sitemaps()
     assert "Problems 153" in Page(client).text(".totals")
     assert "1 to 25 of 153" in Page(client, section_url("products"), problems="x").text()
-    monkeypatch.setattr(sections, "MAX_PAGED", 30)
+    monkeypatch.setattr(section_details, "MAX_PAGED", 30)
     assert "These are 30 of 153" in Page(client, section_url("products")).text()
 
 

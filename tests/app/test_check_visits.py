@@ -18,7 +18,7 @@ from django.urls import (
 from django.utils import timezone, translation
 
 from suave_sitemap_django.api import build_sitemaps
-from suave_sitemap_django.auditing.pages import check_page
+from suave_sitemap_django.auditing.page_check import check_page
 from suave_sitemap_django.conf.sites import project
 from suave_sitemap_django.sitemaps import NewsSitemap
 from tests.core.samples import refused

@@ -25,10 +25,11 @@ from django.db.models.signals import post_init
 from django.http import HttpResponse
 from django.urls import ResolverMatch
 
-from suave_sitemap_django.compat import patches, requests, urlconf, vendors
+from suave_sitemap_django.compat import patches, requests, urlconf
 from suave_sitemap_django.compat import querysets as internals
 from suave_sitemap_django.conf.context import site_context
 from suave_sitemap_django.conf.sites import project
+from suave_sitemap_django.models import vendors
 from tests.support.shop import add_products
 from tests.testapp.models import Maker, Photo, Product
 

@@ -20,9 +20,9 @@ from hypothesis import strategies as st
 from suave_sitemap_django.api import build_sitemaps, mark_changed
 from suave_sitemap_django.conf.patterns import Patterns, parse_pattern
 from suave_sitemap_django.core import parse_sitemap
-from suave_sitemap_django.live.watcher import Watcher
 from suave_sitemap_django.models import Exclusion, FileChunk, Mark, PageChange, Shard
 from suave_sitemap_django.sitemaps import Media, NewsSitemap
+from suave_sitemap_django.watcher import Watcher
 from tests.support.effort import examples
 from tests.support.needs import assert_valid
 from tests.support.shop import (

@@ -10,12 +10,12 @@ from django.core import checks, serializers
 from django.db import connection, transaction
 from django.test.utils import CaptureQueriesContext
 
+from suave_sitemap_django import watcher as watch
 from suave_sitemap_django.api import build_sitemaps
 from suave_sitemap_django.core import parse_sitemap, parse_sitemap_index
-from suave_sitemap_django.live import watcher as watch
 from suave_sitemap_django.models import Build, Export, ExportedFile, Lease, Shard
+from suave_sitemap_django.outputs import export_folder
 from suave_sitemap_django.outputs import indexnow as posting
-from suave_sitemap_django.outputs.export import folder as export_folder
 from suave_sitemap_django.published.site import PublishedSite
 from tests.support.effort import slow
 from tests.support.needs import assert_valid

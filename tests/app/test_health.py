@@ -13,13 +13,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from suave_sitemap_django.api import build_sitemaps, mark_changed
-from suave_sitemap_django.building.history import WatcherRecord
+from suave_sitemap_django.building.record import WatcherRecord
 from suave_sitemap_django.core import SitemapError, parse_sitemap_index
-from suave_sitemap_django.live.watcher import Watcher
 from suave_sitemap_django.models import Build, Exclusion, FileChunk, Shard, SiteIndex, Trouble
 from suave_sitemap_django.status.health import Health
 from suave_sitemap_django.status.wording import notices_of
 from suave_sitemap_django.views import health
+from suave_sitemap_django.watcher import Watcher
 from tests.support.admin import STATUS, staff
 from tests.support.effort import examples
 from tests.support.shop import (

@@ -12,12 +12,12 @@ from django.utils.http import http_date
 
 from suave_sitemap_django.api import build_sitemaps
 from suave_sitemap_django.building import changes
-from suave_sitemap_django.live.watcher import Watcher
 from suave_sitemap_django.models import AttachedVideo, Exclusion, PageChange, SiteIndex
 from suave_sitemap_django.outputs import indexnow
 from suave_sitemap_django.outputs import indexnow as posting
 from suave_sitemap_django.signals import sitemaps_published
 from suave_sitemap_django.sitemaps import NewsSitemap
+from suave_sitemap_django.watcher import Watcher
 from tests.support.shop import (
     HOST,
     NOON,

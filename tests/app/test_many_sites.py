@@ -12,9 +12,9 @@ from django.test.utils import CaptureQueriesContext
 from django.urls import include, path, resolve, reverse
 
 from suave_sitemap_django.api import build_sitemaps
-from suave_sitemap_django.live.watcher import Watcher
 from suave_sitemap_django.models import PageChange
 from suave_sitemap_django.sitemaps import current_site
+from suave_sitemap_django.watcher import Watcher
 from tests.core.samples import refused
 from tests.support.effort import slow
 from tests.support.shop import (

@@ -8,7 +8,7 @@ from django.db import connection, connections, transaction
 from django.test.utils import CaptureQueriesContext
 
 from suave_sitemap_django.api import build_sitemaps, mark_changed
-from suave_sitemap_django.live import recording
+from suave_sitemap_django.marks import recording
 from suave_sitemap_django.models import Lease, Mark, Section
 from tests.core.samples import refused
 from tests.support.shop import (

@@ -18,7 +18,7 @@ from suave_sitemap_django.common.pages import guarded
 from suave_sitemap_django.models import AttachedImage
 from suave_sitemap_django.reading import rows
 from suave_sitemap_django.reading.columns import digest_of
-from suave_sitemap_django.reading.files import FileUrls
+from suave_sitemap_django.reading.file_urls import FileUrls
 from suave_sitemap_django.reading.media import MediaRows
 from suave_sitemap_django.sitemaps import Media
 from suave_sitemap_django.writing import elements

@@ -12,8 +12,8 @@ from django.db.models.signals import post_init
 from django.test.utils import CaptureQueriesContext
 from django.utils.translation import get_language, gettext_lazy
 
+from suave_sitemap_django import watcher as watch
 from suave_sitemap_django.api import build_sitemaps
-from suave_sitemap_django.live import watcher as watch
 from suave_sitemap_django.sitemaps import Media, NewsSitemap, Route
 from tests.support.needs import assert_valid
 from tests.support.shop import (

@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 
 from suave_sitemap_django.api import build_sitemaps
 from suave_sitemap_django.building import changes
-from suave_sitemap_django.live.watcher import Watcher
 from suave_sitemap_django.models import Build, Exclusion, PageChange, SiteIndex
+from suave_sitemap_django.watcher import Watcher
 from tests.support.effort import examples
 from tests.support.shop import (
     HOST,

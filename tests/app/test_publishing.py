@@ -15,7 +15,7 @@ from django.utils.http import http_date, parse_http_date
 
 from suave_sitemap_django.api import build_sitemaps
 from suave_sitemap_django.building import judging, lease
-from suave_sitemap_django.building.history import recent_builds
+from suave_sitemap_django.building.record import recent_builds
 from suave_sitemap_django.models import Build, KeyRange, Lease, Section, Shard, SiteIndex, Trouble
 from tests.core.samples import refused
 from tests.support.shop import (

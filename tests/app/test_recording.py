@@ -19,7 +19,7 @@ from django.test.utils import CaptureQueriesContext
 
 from suave_sitemap_django.api import build_sitemaps, mark_changed
 from suave_sitemap_django.compat.transactions import CommitHook
-from suave_sitemap_django.live import recording, relations
+from suave_sitemap_django.marks import recording, relations
 from suave_sitemap_django.models import AttachedImage, Mark
 from suave_sitemap_django.models.state import database_time
 from tests.support.effort import slow

@@ -20,7 +20,7 @@ from suave_sitemap_django.models import AttachedImage
 from suave_sitemap_django.reading import by_column, media
 from suave_sitemap_django.reading.reader import open_reader
 from suave_sitemap_django.writing.documents import Documents
-from suave_sitemap_django.writing.problems import ProblemLog
+from suave_sitemap_django.writing.writer import ProblemLog
 from tests.support.shop import add_products, entries, problems, product_urls, section, use
 from tests.testapp.models import Photo, Product
 from tests.testapp.sitemaps import DeclaredProducts

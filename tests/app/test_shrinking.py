@@ -6,10 +6,10 @@ import pytest
 from django.db.models import F
 
 from suave_sitemap_django.api import build_sitemaps, mark_changed
-from suave_sitemap_django.live.watcher import Watcher
 from suave_sitemap_django.models import Build, DailyCount, Section
 from suave_sitemap_django.signals import sitemaps_published
 from suave_sitemap_django.sitemaps import Media, NewsSitemap, current_site
+from suave_sitemap_django.watcher import Watcher
 from tests.support.shop import (
     HOST,
     VIDEO,

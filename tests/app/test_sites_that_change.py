@@ -9,10 +9,10 @@ from django.urls import include, path
 
 from suave_sitemap_django.api import build_sitemaps, mark_changed
 from suave_sitemap_django.core import SitemapError
-from suave_sitemap_django.live.watcher import Watcher
 from suave_sitemap_django.models import Exclusion, Section, SiteIndex
 from suave_sitemap_django.signals import sitemaps_published
 from suave_sitemap_django.sitemaps import current_site
+from suave_sitemap_django.watcher import Watcher
 from tests.support.shop import (
     HOST,
     add_products,

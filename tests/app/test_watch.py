@@ -11,11 +11,11 @@ import pytest
 from django.db import OperationalError, connection
 from django.test.utils import CaptureQueriesContext
 
+from suave_sitemap_django import watcher as watch
 from suave_sitemap_django.api import build_sitemaps, mark_changed
-from suave_sitemap_django.building.history import recent_builds
-from suave_sitemap_django.live import watcher as watch
-from suave_sitemap_django.live.watcher import Watcher
+from suave_sitemap_django.building.record import recent_builds
 from suave_sitemap_django.models import Build, FileChunk, KeyRange, Lease, Mark, Section, Trouble
+from suave_sitemap_django.watcher import Watcher
 from tests.support.effort import slow
 from tests.support.proxy import database_proxy
 from tests.support.shop import (

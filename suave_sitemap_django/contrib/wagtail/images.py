@@ -17,7 +17,7 @@ from wagtail.models import PageViewRestriction
 
 from ...common import progress
 from ...common.pages import Failure, guarded
-from ...reading.files import FileUrls
+from ...reading.file_urls import FileUrls
 from ...reading.rows import in_groups
 from .pages import Page, branch_paths, image_references
 

@@ -11,9 +11,9 @@ from wagtail.images import get_image_model
 from wagtail.models import PageViewRestriction, ReferenceIndex
 from wagtail.signals import page_published, page_slug_changed, post_page_move
 
-from ...live.receivers import watch_rules
-from ...live.recording import collect, never_failing
-from ...live.relations import MAX_KEYS, Hop, KeyPath
+from ...marks.receivers import watch_rules
+from ...marks.recording import collect, never_failing
+from ...marks.relations import MAX_KEYS, Hop, KeyPath
 from .pages import Page, branch_paths, image_references
 
 _MOST_BRANCHES = 200

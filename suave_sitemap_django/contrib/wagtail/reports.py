@@ -18,10 +18,10 @@ from wagtail.admin.ui.tables import Column, TitleColumn
 from wagtail.admin.views.reports import ReportView
 
 from ...models import PageChange, Shard, Trouble
-from ...status import changes, overview
+from ...status import change_log, overview
 from ...status.health import MAX_AGE
 from ...status.lookup import look_up
-from ...status.sections import section_page, shard_page
+from ...status.section_details import section_page, shard_page
 from ...status.served import live_sections
 from ...status.viewer import Link
 from ...templatetags.suave_sitemap_admin import what_happened, when
@@ -135,13 +135,13 @@ class Changes(ReportView):  # type: ignore[misc]
 
     def get_base_queryset(self) -> QuerySet[PageChange]:
         rows = PageChange.objects.order_by("-pk")
-        return rows.filter(changes.changes_of_alarm(self.alarm)) if self.alarm else rows
+        return rows.filter(change_log.changes_of_alarm(self.alarm)) if self.alarm else rows
 
     def search_queryset(self, rows: QuerySet[PageChange]) -> QuerySet[PageChange]:
-        return changes.search_changes(rows, self.search_query) if self.is_searching else rows
+        return change_log.search_changes(rows, self.search_query) if self.is_searching else rows
 
     def get_context_data(self) -> Any:
         return super().get_context_data(
-            reach_of_the_log=changes.reach_of_the_log(self.request.GET.get("site")),
-            sites_that_left=changes.sites_that_left(self.alarm) if self.alarm else [],
+            reach_of_the_log=change_log.reach_of_the_log(self.request.GET.get("site")),
+            sites_that_left=change_log.sites_that_left(self.alarm) if self.alarm else [],
         )

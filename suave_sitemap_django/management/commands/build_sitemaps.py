@@ -14,10 +14,10 @@ from ...build import check_options, refuse_build
 from ...building.context import Options
 from ...building.lease import BuildInProgress
 from ...checks import TAG
-from ...compat.vendors import is_locked
 from ...core.errors import SitemapCode, SitemapError, describe
-from ...live.watcher import Watcher
+from ...models.vendors import is_locked
 from ...outputs import notices
+from ...watcher import Watcher
 from .. import display, stopping
 from ..explaining import explanations
 

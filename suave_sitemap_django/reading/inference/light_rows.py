@@ -15,7 +15,7 @@ from django.utils.functional import cached_property
 from ...common.pages import Failure, guarded
 from ...compat import querysets
 from ..columns import Columns, FetchedRows, Selected, time_as_text
-from ..files import FileUrls
+from ..file_urls import FileUrls
 from ..keys import has_usable_key
 from ..rows import Allowance, Column, Rows, each_guarded, in_groups, load
 from .functions import Copies, Obstacle

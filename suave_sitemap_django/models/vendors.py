@@ -8,7 +8,7 @@ from django import db
 from django.db import connections
 
 from ..common.database import delete_where_in
-from ..models.state import State, state_database
+from .state import State, state_database
 
 SQLITE_WAIT_SECONDS = 60
 

@@ -16,24 +16,24 @@ from django import db
 from django.db import connections
 from django.db.models import Q
 
-from ..build import run_round
-from ..building import lease
-from ..building.context import Options
-from ..building.folder import Folders, sweep
-from ..building.history import WatcherRecord
-from ..building.plan import Request, SectionId
-from ..building.report import BuildReport, Outcome, label_of
-from ..building.troubles import PROJECT, Troubles
-from ..common.database import forget_queries
-from ..common.pages import Problem
-from ..conf.settings import ConfigurationError
-from ..conf.sites import Sites, project
-from ..core.errors import SitemapCode
-from ..models import KeyRange, Mark, Section
-from ..models.state import database_time, state_schema
-from ..outputs import notices
-from ..outputs.export import Exporter
-from ..outputs.indexnow import post_changes
+from .build import run_round
+from .building import lease
+from .building.context import Options
+from .building.folder import Folders, sweep
+from .building.plan import Request, SectionId
+from .building.record import WatcherRecord
+from .building.report import BuildReport, Outcome, label_of
+from .building.troubles import PROJECT, Troubles
+from .common.database import forget_queries
+from .common.pages import Problem
+from .conf.settings import ConfigurationError
+from .conf.sites import Sites, project
+from .core.errors import SitemapCode
+from .models import KeyRange, Mark, Section
+from .models.state import database_time, state_schema
+from .outputs import notices
+from .outputs.export import Exporter
+from .outputs.indexnow import post_changes
 
 logger = logging.getLogger(__name__)
 

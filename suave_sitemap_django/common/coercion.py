@@ -10,8 +10,8 @@ from typing import Any
 from django.utils import timezone
 from django.utils.functional import Promise
 
-from .core.fields import parse_moment
-from .core.media_fields import ALL_FIELDS, URL_FIELDS
+from ..core.fields import parse_moment
+from ..core.media_fields import ALL_FIELDS, URL_FIELDS
 
 _MOMENT_FIELDS = frozenset(field.name for field in ALL_FIELDS if field.kind == "moment")
 _SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:")

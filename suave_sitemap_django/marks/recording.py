@@ -18,12 +18,12 @@ from django.utils.module_loading import import_string
 from ..common.database import fatal_errors, open_transactions
 from ..compat.caches import without_orm_caches
 from ..compat.transactions import CommitHook, after_commit, before_rows_change
-from ..compat.vendors import insert_for_first_id
 from ..core.errors import SitemapCode, SitemapError, describe, excerpt
 from ..models import Mark
 from ..models.family import key_as_text, parents_of, root_of
 from ..models.media import Attachment
 from ..models.state import database_clock, state_database
+from ..models.vendors import insert_for_first_id
 from .relations import MAX_KEYS, KeyPath
 
 logger = logging.getLogger(__name__)

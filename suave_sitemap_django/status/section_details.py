@@ -26,7 +26,7 @@ from ..models import DailyCount, KeyRange, Section, Shard, SiteIndex, Trouble
 from ..models.state import database_time
 from ..published.shard_file import ShardFile
 from ..published.site import PublishedSite
-from .entries import ENTRIES_PER_PAGE, Entry, Place
+from .searching import ENTRIES_PER_PAGE, Entry, Place
 from .served import WAIT_SECONDS, Served
 from .viewer import Link, NamedObject, Viewer
 from .wording import notices_of, what_is_served

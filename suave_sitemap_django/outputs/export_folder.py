@@ -15,14 +15,14 @@ from typing import Self
 from django.core.files.storage import FileSystemStorage
 from django.db.models import F
 
-from ...common.database import ROWS_PER_QUERY, forget_queries, update_where_in
-from ...core import SitemapIndexEntry, SitemapIndexGenerator, parse_sitemap_index
-from ...core.compression import inflate
-from ...core.errors import SitemapError
-from ...models import Export, ExportedFile
-from ...published.site import INDEX_NAME
-from ...storage.adapter import DjangoStorageAdapter, target_of_temporary, with_headers
-from ...storage.shards import has_file, read_file, using_storage
+from ..common.database import ROWS_PER_QUERY, forget_queries, update_where_in
+from ..core import SitemapIndexEntry, SitemapIndexGenerator, parse_sitemap_index
+from ..core.compression import inflate
+from ..core.errors import SitemapError
+from ..models import Export, ExportedFile
+from ..published.site import INDEX_NAME
+from ..storage.adapter import DjangoStorageAdapter, target_of_temporary, with_headers
+from ..storage.shards import has_file, read_file, using_storage
 
 OWNER_NAME = "sitemap-owner.txt"
 MAX_TRACKED_URLS = 200_000

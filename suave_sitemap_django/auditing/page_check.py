@@ -15,8 +15,7 @@ from ..core import SitemapCode, SitemapError, SitemapUrl
 from ..core.fields import parse_moment
 from ..core.urls import host_of, is_same_page
 from . import finding
-from .crawler import Crawler, Reply, resolve_link
-from .robots import PAGE_CRAWLERS, STORY_CRAWLERS, RobotsTxt
+from .crawler import PAGE_CRAWLERS, STORY_CRAWLERS, Crawler, Reply, RobotsTxt, resolve_link
 
 _OR_LEAVE_OUT = "or leave the page out of the sitemap"
 

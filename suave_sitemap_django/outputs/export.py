@@ -11,18 +11,18 @@ from django.conf import settings
 from django.db import connections
 from django.db.models import QuerySet
 
-from ...building.lease import BuildInProgress, BuildLease, is_current
-from ...building.report import BuildReport
-from ...building.results import SiteResult
-from ...building.troubles import Subject, Troubles
-from ...common.database import reconnecting
-from ...common.pages import Problem
-from ...core.errors import SitemapCode, SitemapError
-from ...models import Export, ExportedFile, Shard, SiteIndex
-from ...models.state import state_database
-from ...published.site import PublishedSite, export_folder, shard_name
-from ...storage.shards import read_shard
-from .folder import ExportFolder, LeaseLost, WantedFile
+from ..building.lease import BuildInProgress, BuildLease, is_current
+from ..building.report import BuildReport
+from ..building.results import SiteResult
+from ..building.troubles import Subject, Troubles
+from ..common.database import reconnecting
+from ..common.pages import Problem
+from ..core.errors import SitemapCode, SitemapError
+from ..models import Export, ExportedFile, Shard, SiteIndex
+from ..models.state import state_database
+from ..published.site import PublishedSite, export_folder, shard_name
+from ..storage.shards import read_shard
+from .export_folder import ExportFolder, LeaseLost, WantedFile
 
 
 class Exporter:

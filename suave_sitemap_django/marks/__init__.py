@@ -1,0 +1,1 @@
+"""Notes which objects have changed, for a partial build to publish."""
