@@ -245,9 +245,10 @@ def start_build(
     report = build(request, options, kind, late_marks)
 
     # With one site, a mistake in its settings is a mistake of the whole call.
-    for each in report.sections if sites.names == [MAIN_SITE] else ():
-        if each.alarm and not each.section and isinstance(each.alarm.error, ConfigurationError):
-            raise each.alarm.error
+    if sites.names == [MAIN_SITE]:
+        for each in report.sections:
+            if each.alarm and not each.section and isinstance(each.alarm.error, ConfigurationError):
+                raise each.alarm.error
     return report
 
 

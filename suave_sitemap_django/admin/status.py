@@ -34,8 +34,9 @@ class StatusAdmin(BaseAdmin):
         def route(pattern: str, view: Callable[..., Any], name: str) -> URLPattern:
             view = self.admin_site.admin_view(view)
             # ATOMIC_REQUESTS would hide a build from other processes until it ends.
-            for alias in settings.DATABASES if pattern == "build/" else ():
-                view = transaction.non_atomic_requests(alias)(view)
+            if pattern == "build/":
+                for alias in settings.DATABASES:
+                    view = transaction.non_atomic_requests(alias)(view)
             return path(pattern, view, name=f"suave_sitemap_django_{name}")
 
         changes = ChangesAdmin(PageChange, self.admin_site)

@@ -89,9 +89,11 @@ class Exclusions:
 
     def recorded_urls(self, site: str) -> dict[str, set[str]]:
         """Return the URLs that builds have found for the excluded objects on a site."""
+        if not self.objects:
+            return {}
         found: dict[str, set[str]] = defaultdict(set)
         ranges = KeyRange.objects.filter(section__site=site, excluded__isnull=False)
-        for value in ranges.values_list("excluded", flat=True) if self.objects else ():
+        for value in ranges.values_list("excluded", flat=True):
             for name, urls in excluded_from_json(value)[0].object_urls.items():
                 if name in self.objects:
                     found[name].update(urls)
@@ -135,7 +137,7 @@ def own_urls_of(instances: Sequence[Model], site: Site) -> list[set[str]]:
         return normalize_url(absolute_url(str(instance.get_absolute_url()), site.base_url))  # type: ignore[attr-defined]
 
     found: list[set[str]] = [set() for _ in instances]
-    for language in {translation.get_language(), *languages_of(site)} if instances else ():
+    for language in {translation.get_language(), *languages_of(site)}:
         with translation.override(language):
             for urls, instance in zip(found, instances, strict=True):
                 if isinstance(url := guarded(url_of, instance), str):

@@ -134,12 +134,12 @@ def record_counts(
     `bad_rows` has their number before and after.
     """
     days = list(_recent_days(section, now))
-    for day in days if any(change.intended) else ():
-        for name, before, intended in zip(
-            Counts._fields, change.before, change.intended, strict=True
-        ):
-            setattr(day, f"most_{name}", _lowered(getattr(day, f"most_{name}"), before, intended))
-        _save(day)
+    if any(change.intended):
+        for day in days:
+            for at, name in enumerate(Counts._fields):
+                most = getattr(day, f"most_{name}")
+                setattr(day, f"most_{name}", _lowered(most, change.before[at], change.intended[at]))
+            _save(day)
     earlier = [day.fewest_bad_rows for day in days if day.fewest_bad_rows is not None]
     today = next((day for day in days if day.day == day_of(now)), None)
     if today is None:

@@ -66,9 +66,10 @@ def apply_exclusions(result: SiteResult, context: Context) -> None:
     def filter_for(ranges: Sequence[RangeData]) -> UrlFilter:
         """An object's URLs are those that it gives now, and those on record in these ranges."""
         urls = {name: set(asked.get(name, ())) for name in exclusions.objects}
-        for each in ranges if urls else ():
-            for name in each.excluded.object_urls.keys() & urls.keys():
-                urls[name].update(each.excluded.object_urls[name])
+        for each in ranges:
+            for name, recorded in each.excluded.object_urls.items():
+                if name in urls:
+                    urls[name].update(recorded)
         return UrlFilter(site, patterns, urls)
 
     # A URL that an object has given up stays out of the old files, and is free in the new ones.

@@ -191,8 +191,9 @@ def _choose_sections(plan: SitePlan, request: Request, marks: Marks, *, reads_si
         is_marked = marks.are_for(row) if row.model_labels or is_built else is_live
         marked = marks.of(name, row.name) if is_marked else {}
         plan.wanted[row.name] = Wanted(everything, marked, request.ranges.get((name, row.name), ()))
-    for slug in only if reads_site and only else ():
-        plan.wanted[slug] = Wanted(True, marks.of(name, slug))
+    if reads_site and only:
+        for slug in only:
+            plan.wanted[slug] = Wanted(True, marks.of(name, slug))
     is_concerned = any(plan.wanted.values())
     # A callable's sites are too many to open, just in case they have a new section.
     if is_concerned or plan.is_aligned or reads_site or project().fixed_sites.has(name):

@@ -246,9 +246,10 @@ class _SectionReading:
         context, row = self._context, self._result.row
         folder, target = context.folders.of(self._site), context.folders.for_new_files(self._site)
         reusable = set()
-        for shard in () if context.options.force else shards_of(ranges):
-            if all(folder.holds(file) for file in {shard.read, shard.served} if file.urls):
-                reusable.add(shard.read.path)
+        if not context.options.force:
+            for shard in shards_of(ranges):
+                if all(folder.holds(file) for file in {shard.read, shard.served} if file.urls):
+                    reusable.add(shard.read.path)
         # A list may hold objects of any model.
         models = self._result.model_labels if reader.keys else None
         return Job(

@@ -119,7 +119,9 @@ class SectionResult:
         """List the first problems of the rows that were read, and count them all by code."""
         distinct: dict[Problem, None] = {}
         counts = count_problems(self.latest)
-        for problem in islice(problems_of(self.latest), _PROBLEMS_COMPARED) if counts else ():
+        if not counts:
+            return [], counts
+        for problem in islice(problems_of(self.latest), _PROBLEMS_COMPARED):
             if problem in distinct:  # each range reports what is wrong with the section as a whole
                 counts[problem.code] -= 1
             elif len(distinct) < most:

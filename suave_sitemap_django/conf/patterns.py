@@ -139,9 +139,10 @@ class _UrlPatterns:
     def matches(self, urls: Sequence[str]) -> Iterator[tuple[Pattern, int]]:
         """Yield each pattern with the position of each URL that it matches."""
         urls = _unescaped(urls)
-        for at in compress(count(), map(self._exact.__contains__, urls)) if self._exact else ():
-            for pattern in self._exact[urls[at]]:
-                yield pattern, at
+        if self._exact:
+            for at in compress(count(), map(self._exact.__contains__, urls)):
+                for pattern in self._exact[urls[at]]:
+                    yield pattern, at
         if not self._with_stars:
             return
         joined, first, last = "\n".join(urls), min(urls), max(urls)

@@ -107,15 +107,17 @@ def table(report: BuildReport, *, in_full: bool) -> Iterator[str]:
     for row in rows:
         cells = zip(row, "<<>>>>>>", widths, strict=True)
         yield "  ".join(f"{cell:{side}{width}}" for cell, side, width in cells)
-    for section_report in report.sections if in_full else ():
-        yield from _changes(section_report)
+    if in_full:
+        for section_report in report.sections:
+            yield from _changes(section_report)
     if is_summary:
         yield f"{len(sites):,} sites. -v 2 lists every section."
     if is_summary and report.indexnow:
         sent = sum(each.sent for each in report.indexnow)
         yield f"IndexNow: {sent:,} sent, {sum(each.pending for each in report.indexnow):,} waiting."
-    for each in () if is_summary else report.indexnow:
-        yield f"IndexNow ({each.site}): {each.sent:,} sent, {each.pending:,} waiting."
+    if not is_summary:
+        for each in report.indexnow:
+            yield f"IndexNow ({each.site}): {each.sent:,} sent, {each.pending:,} waiting."
     if report.dry_run:
         yield "Dry run: nothing was written."
 

@@ -144,9 +144,10 @@ class ExportFolder:
                     return replaced
             self._note_progress()
         all_leaving, moved = set[bytes]().union(*leaving.values()), set[bytes]()
-        for name in targets if leaving else ():
-            moved |= all_leaving & _urls_in(wanted[name].read())
-            self._note_progress()
+        if leaving:
+            for name in targets:
+                moved |= all_leaving & _urls_in(wanted[name].read())
+                self._note_progress()
         return [name for name, urls in leaving.items() if not moved.isdisjoint(urls)]
 
     def _write_all(self, files: Mapping[str, WantedFile]) -> None:

@@ -209,9 +209,10 @@ class FromColumns(FromMethods):
         """List the project's other hosts that these rows name. Only those may be linked to."""
         root, rows = f"{self._origin}/", self._rows(selected)
         urls = [root]
-        for language in [] if self._route or self.inference.reverse_call else languages:
-            stored = self._locations_in(language, rows)
-            urls += [url for url in stored if isinstance(url, str) and not url.startswith(root)]
+        if not (self._route or self.inference.reverse_call):
+            for language in languages:
+                stored = self._locations_in(language, rows)
+                urls += [url for url in stored if isinstance(url, str) and not url.startswith(root)]
         hosts = set()
         for url in urls:
             with suppress(ValueError):

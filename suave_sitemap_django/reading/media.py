@@ -406,9 +406,10 @@ class SectionMedia:
         declared = self._declared(tuple(sorted(filter(None, set(languages)))))
         for model, keys in keys_by_model.items():
             span = (keys[0], keys[-1]) if is_a_range else None
-            for source in declared if model is self._model else ():
-                rows = self._items.filter(**within("pk", span) or {"pk__in": keys})
-                fetched.append(source.fetch(rows, allowance, span))
+            if model is self._model:
+                for source in declared:
+                    rows = self._items.filter(**within("pk", span) or {"pk__in": keys})
+                    fetched.append(source.fetch(rows, allowance, span))
             if self._images_by_key and model is self._model:
                 images = columns_of(["key", "loc", "title"], list(self._images_by_key(keys)))
                 fetched.append(MediaRows("images", model, images.pop("key"), images))

@@ -86,12 +86,12 @@ class RouteFiller:
         """Return None if only reverse() can tell."""
         keywords = () if isinstance(arguments, int) else arguments
         number = arguments if isinstance(arguments, int) else len(keywords)
-        for pattern in () if is_reverse_patched() else patterns_of(view):
-            if (
-                pattern.may_take(keywords)
-                if keywords or not number
-                else len(pattern.names) == number
-            ):
+        are_positional = number > 0 and not keywords
+        if is_reverse_patched():
+            return None
+        for pattern in patterns_of(view):
+            fits = len(pattern.names) == number if are_positional else pattern.may_take(keywords)
+            if fits:
                 # With a name that repeats or has a default, the values decide on the pattern.
                 names = {*pattern.names, *keywords}
                 with suppress(ValueError, TypeError, re.error):  # for a "%" in the pattern, say

@@ -207,9 +207,10 @@ class RowFinder:
             return model if model and is_own else type(item), item.pk
         if model is None or item is None:
             return None
-        for name in ("pk", model._meta.pk.attname) if isinstance(item, Mapping) else ():
-            if name in item:  # type: ignore[operator]
-                return model, item[name]  # type: ignore[index]
+        if isinstance(item, Mapping):
+            for name in ("pk", model._meta.pk.attname):
+                if name in item:
+                    return model, item[name]
         key = self._key_of_values(item)
         return None if key is None else (model, key)
 

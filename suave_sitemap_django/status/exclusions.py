@@ -65,12 +65,14 @@ def name_of_object(exclusion: Exclusion, viewer: Viewer) -> NamedObject | None:
 def search_exclusions(rows: QuerySet[Exclusion], text: str, viewer: Viewer) -> QuerySet[Exclusion]:
     """Keep the exclusions that show all these words, however they are encoded."""
     words, found = unquote(text).casefold().split(), []
-    for each in rows if words else ():
+    if not words:
+        return rows
+    for each in rows:
         named = name_of_object(each, viewer)
         shown = f"{named.name if named else unquote(each.pattern)} {each.reason} {each.author}"
         if all(word in shown.casefold() for word in words):
             found.append(each.pk)
-    return rows.filter(pk__in=found) if words else rows
+    return rows.filter(pk__in=found)
 
 
 def _valid(text: str) -> list[Pattern]:

@@ -117,7 +117,9 @@ class Health:
         for site in dict.fromkeys([*self.labels_in_settings, *self.served.sites]):
             rows = {row.name: row for row in self.served.sections[site]}
             labels = self.labels_in_settings.get(site, [row.label for row in rows.values()])
-            for label in [] if isinstance(labels, Failure) else labels:
+            if isinstance(labels, Failure):
+                continue
+            for label in labels:
                 row = rows.get(slug_of(label))
                 if row is None or not row.base_url or row.base_url != self.served.base_url(site):
                     found.append(StaleSection(label_of(site, label), row, False))
@@ -155,8 +157,9 @@ class Health:
             has_had_its_chance = bool(self.watcher) or last_heard(last) > oldest_edit
             if has_had_its_chance and self.now - oldest_edit >= MAX_WAIT_SECONDS:
                 yield _found(SitemapCode.EDITS_WAITING, since=oldest_edit)
-        # A watcher does whatever a build has left.
-        for build in () if self.watcher else self.builds:
+        if self.watcher:  # it does whatever a build has left
+            return
+        for build in self.builds:
             if build.status not in (Build.Status.INTERRUPTED, Build.Status.LOST):
                 continue
             has_left_rows = not self._was_all_read_since(build.started)

@@ -21,7 +21,7 @@ def module(name, **members):
 def recipe(heading):
     """The block whose first line holds `heading`, as the module sitemap_sites."""
     text = "".join((ROOT / "docs" / page).read_text() for page in ("sites.md", "wagtail.md"))
-    blocks = re.findall(r"```py\n(.*?)```", text, re.S)
+    blocks = re.findall(r"```python\n(.*?)```", text, re.S)
     (code,) = (block for block in blocks if heading in block.partition("\n")[0])
     loaded = module("sitemap_sites")
     exec(code, vars(loaded))

@@ -74,8 +74,8 @@ def test_a_new_project_follows_the_manual(tmp_path, database_setting):
     python("manage.py", "makemigrations", "home")
 
     manual = (ROOT / "docs/wagtail.md").read_text()
-    examples = re.findall(r"^( *)```py\n *# ([\w/.]+)(.*?)```", manual, re.S | re.M)
-    assert len(examples) == manual.count("```py")
+    examples = re.findall(r"^( *)```python\n *# ([\w/.]+)(.*?)```", manual, re.S | re.M)
+    assert len(examples) == manual.count("```python")
     steps = [(name, code.replace(f"\n{indent}", "\n")) for indent, name, code in examples]
     for name, code in steps[:2]:
         append(tmp_path / name, f"#{code}")
