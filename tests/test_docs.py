@@ -32,7 +32,28 @@ def test_the_library_examples_print_what_the_page_says(tmp_path, monkeypatch):
     assert (result.failed, result.attempted > 0) == (0, True)
 
 
-@pytest.mark.parametrize("name", [name for name in PAGES if blocks(name, "python")])
+# An example with one of these words needs a project of its own. The module beside it runs it there.
+RUN_IN_A_PROJECT = {
+    "sentry_sdk": "test_fresh_project",
+    "django.tasks": "test_fresh_project",
+    "huey": "test_fresh_project",
+    "django.setup()": "test_fresh_project",
+    "template_name": "test_migration",
+    "in_each_language": "test_migration",
+    "sitemap_sites.from_django": "test_content_systems",
+    "with django-": "test_site_recipes",
+    "catalogue:detail": "test_oscar_and_filer",
+    "mysite/": "test_wagtail_app",
+    "contrib.wagtail": "test_wagtail_app",
+}
+
+
+def examples_in(name):
+    found = blocks(name, "python")
+    return [code for code in found if not any(word in code for word in RUN_IN_A_PROJECT)]
+
+
+@pytest.mark.parametrize("name", [name for name in PAGES if examples_in(name)])
 def test_python_examples_run_and_their_sections_build(name, transactional_db, settings, tmp_path):
     """A block that starts with the name of settings.py or urls.py extends that file."""
     settings.MEDIA_ROOT, settings.ROOT_URLCONF = tmp_path, "example_project.urls"
@@ -42,7 +63,7 @@ def test_python_examples_run_and_their_sections_build(name, transactional_db, se
         title="Oak", slug="oak", cover="b.jpg", published_on=date(2025, 3, 9)
     )
     original = settings.SUAVE_SITEMAP
-    for code in blocks(name, "python"):
+    for code in examples_in(name):
         use()
         names = {"INSTALLED_APPS": [], "SUAVE_SITEMAP": dict(original), "urlpatterns": []}
         names |= {"DEBUG": True}
@@ -54,9 +75,14 @@ def test_python_examples_run_and_their_sections_build(name, transactional_db, se
             {"suave_sitemap.E005", "suave_sitemap.E012"} if names["STORAGES"] else set()
         ), code
         settings.SUAVE_SITEMAP = original
-        if "sitemaps" in names and name != "migrating.md":
+        if "sitemaps" in names:
             use(**names["sitemaps"])
             assert (problems(build_sitemaps()), bool(entries())) == ([], True), code
+
+
+def test_no_python_example_is_fenced_so_that_no_test_finds_it():
+    fences = {fence for name in PAGES for fence in re.findall(r"```(\w+)", text_of(name))}
+    assert {fence for fence in fences if fence.startswith("py")} == {"python", "pycon"}
 
 
 @pytest.mark.parametrize("name", PAGES)
