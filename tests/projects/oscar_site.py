@@ -35,6 +35,8 @@ from oscar.apps.catalogue.models import Category, Product, ProductClass
 
 from suave_sitemap_django.models import AttachedImage
 
+from .fresh import blocks_under
+
 
 class InOneLanguage(Sitemap):
     def __init__(self, language, rows):
@@ -56,6 +58,9 @@ sitemaps = {
     ]
     for language in ("en", "de")
 }
+example = {"ProductSitemap": type("Own", (Sitemap,), {"items": Product.objects.browsable})}
+exec(*blocks_under("docs/faster.md", "Oscar's products"), example)
+sitemaps["products-en"] = example["sitemaps"]["products"]
 urlpatterns = [
     path("", include("suave_sitemap_django.urls")),
     path("theirs.xml", sitemap, {"sitemaps": sitemaps}),
