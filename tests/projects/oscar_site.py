@@ -34,8 +34,7 @@ from oscar.apps.catalogue.categories import create_from_breadcrumbs
 from oscar.apps.catalogue.models import Category, Product, ProductClass
 
 from suave_sitemap_django.models import AttachedImage
-
-from .fresh import blocks_under
+from tests.support.needs import ROOT
 
 
 class InOneLanguage(Sitemap):
@@ -59,7 +58,7 @@ sitemaps = {
     for language in ("en", "de")
 }
 example = {"ProductSitemap": type("Own", (Sitemap,), {"items": Product.objects.browsable})}
-exec(*blocks_under("docs/faster.md", "Oscar's products"), example)
+exec((ROOT / "docs/faster.md").read_text().split("```python")[1].partition("```")[0], example)
 sitemaps["products-en"] = example["sitemaps"]["products"]
 urlpatterns = [
     path("", include("suave_sitemap_django.urls")),
