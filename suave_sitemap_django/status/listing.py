@@ -126,7 +126,7 @@ def urls_left_out_with(instance: Model, viewer: Viewer) -> list[Link]:
     for site in viewer.sites_sharing_objects():
         with site_context(site, from_primary=True), savepoints():
             (own,) = own_urls_of([instance], site)
-        if urls := own | Exclusions().recorded_urls(site.name)[name]:
+        if urls := own | Exclusions().recorded_urls(site.name).get(name, set()):
             found.update(search(shards_of_site(site), any_of(urls)).urls)
     return list(map(Link, sorted(found | of_rows)))
 

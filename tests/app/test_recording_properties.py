@@ -115,5 +115,6 @@ def check(sequence):
 
 def test_pending_alone_publishes_what_a_first_build_would(configure):
     configure(WATCH=[f"watchapp.{entry}" for entry in WATCH], ROWS_PER_SHARD=1, STORAGE=None)
+    configure(MAX_SHRINK=1)  # the steps may delete every row
     use(items=section(Item.objects.order_by("pk"), location=location))
     settings(max_examples=examples(30))(given(st.lists(steps, min_size=1, max_size=4))(check))()
