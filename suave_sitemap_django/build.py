@@ -1,4 +1,7 @@
-"""A build, from top to bottom. The command, the API and the watcher all come here.
+"""A build. `run_round` is all of it, and is what the watcher calls.
+
+The command and the API enter at `start_build`, which makes a request. `build` then runs a round,
+tells the project of it, and runs one more for the edits that came meanwhile.
 
 The lease is the lock that lets one build run at a time, and a round is all that a build does while
 it holds it. A mark notes that an object has changed. A range is a span of primary keys.
@@ -15,7 +18,7 @@ from django import db
 from django.db import connections, transaction
 from django.db.models import Q
 
-from .building.commit import commit, commit_the_rest
+from .building.commit import commit, finish_round
 from .building.context import Context, Options
 from .building.exclusions import Exclusions
 from .building.falls import Total
@@ -23,7 +26,7 @@ from .building.filtering import apply_exclusions
 from .building.folder import Folders, sweep
 from .building.judging import judge, withhold_if_faulty
 from .building.lease import BuildInProgress, BuildLease, wait_unless_followed_up
-from .building.plan import Marks, Request, make_plan
+from .building.plan import ALL_MARKS, NO_MARKS, Marks, Request, make_plan
 from .building.pool import ProcessWorkers
 from .building.read import read_sites, sections_of
 from .building.record import BuildRecord
@@ -86,7 +89,7 @@ def run_round(
                 withhold_if_faulty(results, context, report)
                 commit(results, context, total, report)
                 exporter.export_the_committed(results, lease)
-            commit_the_rest(request, plan, context, total, report)
+            finish_round(request, plan, context, total, report)
             exporter.export_the_rest(lease)
         went_well = report.ok
     finally:
@@ -144,14 +147,15 @@ def _run_and_announce(
     request: Request, options: Options, record: BuildRecord, report: BuildReport, **turn: bool
 ) -> None:
     """Run a round, and then send the signal and post to IndexNow."""
-    has_published = False
+    sends_signal = False
     try:
         run_round(request, options, record, report, **turn)
-        has_published = report.ok or any(e.outcome == Outcome.UNCHANGED for e in report.sections)
+        # It is also sent when nothing has changed, unless all that was read has failed.
+        sends_signal = report.ok or any(e.outcome == Outcome.UNCHANGED for e in report.sections)
     finally:
         # Also when it was cut short, since the sites before that are published. And before
         # IndexNow, as a receiver may purge a CDN that search engines are about to ask.
-        if has_published or report.has_changed:
+        if sends_signal or report.has_changed:
             on_commit(lambda: notices.send_signal(report))
     on_commit(lambda: announce(request.sites, report))
 
@@ -219,7 +223,7 @@ def start_build(
     recording.save_collected()
     slugs = None if sections is None else list(map(slug_of, sections))
 
-    kind, late_marks = Build.Kind.PARTIAL, Q()
+    kind, late_marks = Build.Kind.PARTIAL, ALL_MARKS
     if objects is not None:
         marks = recording.marks_for(objects, site, slugs or [""], is_awaited=True)
         request = Request(sites, unsaved_marks=marks if options.dry_run else None)
@@ -237,7 +241,7 @@ def start_build(
             align=names if slugs is None else (),
             removes_sites=(site, slugs) == (None, None),
             # A build of one site or section leaves older marks to a build that is about them.
-            marks=Q() if is_every_site and slugs is None else Q(is_awaited=True),
+            marks=ALL_MARKS if is_every_site and slugs is None else Q(is_awaited=True),
             is_thorough=is_every_site,
         )
         if (site, slugs) != (None, None):
@@ -259,7 +263,7 @@ def refuse_build(error: Exception) -> None:
     """
     record, report = BuildRecord(Build.Kind.FULL), BuildReport()
     with suppress(SitemapError, db.Error), savepoints():
-        request = Request(project().fixed_sites, marks=Q(pk=0), filters_every_site=True)
+        request = Request(project().fixed_sites, marks=NO_MARKS, filters_every_site=True)
         run_round(request, Options(), record, report, will_follow_up=False)
     if report.has_changed:
         on_commit(lambda: notices.send_signal(report))

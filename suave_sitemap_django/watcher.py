@@ -14,13 +14,12 @@ from functools import lru_cache
 
 from django import db
 from django.db import connections
-from django.db.models import Q
 
 from .build import run_round
 from .building import lease
 from .building.context import Options
 from .building.folder import Folders, sweep
-from .building.plan import Request, SectionId
+from .building.plan import NO_MARKS, Request, SectionId
 from .building.record import WatcherRecord
 from .building.report import BuildReport, Outcome, label_of
 from .building.troubles import PROJECT, Troubles
@@ -46,7 +45,6 @@ _SLICE_SECONDS = 0.5
 _MOST_VISITS_A_SLICE = 50
 _LONGEST_PAUSE_SECONDS = 10
 _LAST_WORDS_SECONDS = 5
-_NO_MARKS = Q(pk=0)
 
 
 @dataclass(frozen=True)
@@ -142,7 +140,7 @@ class Watcher:
             sites = project().current_sites()
         except ConfigurationError as error:
             if self._sites is None:
-                request = Request(project().fixed_sites, marks=_NO_MARKS, filters_every_site=True)
+                request = Request(project().fixed_sites, marks=NO_MARKS, filters_every_site=True)
                 self._build(request, self._options)
                 raise
             self._sites_failure = Problem.of(error)
@@ -151,7 +149,7 @@ class Watcher:
                 sites,
                 align=sites.names,
                 removes_sites=True,
-                marks=_NO_MARKS,
+                marks=NO_MARKS,
                 may_move=_newly_addressed(self._sites, sites) if self._sites else None,
                 is_thorough=True,
             )
@@ -193,7 +191,7 @@ class Watcher:
             visits += 1
         if not (visits or retried):
             return False
-        self._build_a_little(Request(sites, marks=_NO_MARKS, sections=retried, ranges=ranges))
+        self._build_a_little(Request(sites, marks=NO_MARKS, sections=retried, ranges=ranges))
         seconds = max(time.monotonic() - started, 0.001)
         for _ in range(visits):
             self._visits.popleft()

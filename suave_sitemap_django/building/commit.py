@@ -19,7 +19,7 @@ from ..published.site import export_folder, listing
 from .changes import SiteChanges
 from .context import Context
 from .falls import Total, note_fall, record_counts
-from .judging import emptied, total_of
+from .judging import add_to_total, emptied
 from .outcomes import note_counts, note_outcomes
 from .plan import Plan, Request
 from .ranges import RangeData, ShardData, excluded_as_json, served_counts, served_shards, shards_of
@@ -42,7 +42,7 @@ def commit(
     changes = [SiteChanges(result, context.lease.note_progress) for result in results]
     reports = [result.reports() for result in results]
     alarms = [emptied(result, context) for result in results]
-    total_of(results, context, total)
+    add_to_total(total, results)
     if results and not context.options.dry_run:
         with context.lease.committing() as now:
             for result, changed, alarm in zip(results, changes, alarms, strict=True):
@@ -62,7 +62,7 @@ def commit(
         report.warnings += map(printable, warnings)
 
 
-def commit_the_rest(
+def finish_round(
     request: Request, plan: Plan, context: Context, total: Total, report: BuildReport
 ) -> None:
     """Judge the sum over all sites, and delete the marks that are published."""
@@ -95,7 +95,7 @@ def commit_the_rest(
 
 def _is_worth_committing(result: SiteResult) -> bool:
     """Tell whether there is anything to commit. A small build may find nothing to do in a site."""
-    if result.failure or result.plan.is_aligned or result.plan.has_left:
+    if result.failure or result.plan.must_align or result.plan.has_left:
         return True
     return any(e.action is not Action.NOT_READ or e.after != e.before for e in result.sections)
 
@@ -160,7 +160,7 @@ def _changes_of_index(
 def _ask_for_export(result: SiteResult, has_changed: bool) -> None:
     """Record that the site needs exporting, so that a later build does it if this one does not."""
     index, site = result.plan.index, result.site
-    is_due = has_changed or result.has_left or result.plan.is_aligned
+    is_due = has_changed or result.has_left or result.plan.must_align
     if site and site.export:
         place = {"folder": export_folder(index.name, index.host), "storage": site.export.storage}
         export = Export.objects.filter(**place).first()
@@ -194,7 +194,7 @@ def _write_section(result: SectionResult, site: Site | None, now: float) -> bool
     row.problem_count = result.problems(MAX_LISTED)[1].total()
 
     old = {shard.number: shard for shard in served_shards(result.before)}
-    ranges = [_numbered(each, row, old, now) for each in result.after]
+    ranges = [_number_and_date(each, row, old, now) for each in result.after]
     new = {shard.number: shard for shard in served_shards(ranges)}
     row.shard_count = len(new)
     row.urls, row.images, row.videos = served_counts(ranges)
@@ -212,7 +212,7 @@ def _write_section(result: SectionResult, site: Site | None, now: float) -> bool
     return _dates(old) != _dates(new) or row.base_url != base_url
 
 
-def _numbered(
+def _number_and_date(
     built: RangeData, row: Section, old: Mapping[int | None, ShardData], now: float
 ) -> RangeData:
     """Give each shard of the range its number and its date."""

@@ -129,7 +129,7 @@ class _RangeReading:
         with (
             site_context(reader.site, from_primary=job.from_primary),
             savepoints(),
-            progress.reported_to(self._show_progress),
+            progress.reported_to(self._note_progress),
         ):
             while True:
                 selection, upper = self._select(whole)
@@ -138,7 +138,7 @@ class _RangeReading:
                 # A lastmod that is too far ahead will not be so for ever.
                 for_today = _combined(lasting, latest_lastmod())
                 if is_intact and lasting and whole.fingerprint in (lasting, for_today):
-                    self._show_progress()
+                    self._note_progress()
                     return _UnstoredRange(read, None)
                 if result := self._render(selection, whole, read, ProblemLog(bad_before)):
                     break
@@ -192,7 +192,7 @@ class _RangeReading:
             writer.write(batch)
             if job.excluded_objects:
                 note_object_urls(batch, job.excluded_objects, object_urls)
-            self._show_progress()
+            self._note_progress()
             rows += batch.rows
             if fewer := self._rows_that_fit(before, read, rows, documents):
                 self._rows_per_part, self._may_have_grown = fewer, False
@@ -203,7 +203,7 @@ class _RangeReading:
         if is_emptied and (selection.is_a_filler or not log.bad_rows):
             writer.write(PageBatch(0, [reader.origin + get_script_prefix()]))
             documents.close()
-        self._show_progress()
+        self._note_progress()
 
         # If it gives the same files again, only a problem or an object can change the filtering.
         is_plain = not (log.problems or before.problem_counts or job.excluded_objects)
@@ -235,7 +235,7 @@ class _RangeReading:
         fewer = max(1, int(0.9 * rows / full))
         return fewer if fewer < min(self._rows_per_part, read.rows) else 0
 
-    def _show_progress(self) -> None:
+    def _note_progress(self) -> None:
         forget_queries()
         self._on_batch()
 
@@ -286,12 +286,12 @@ def _store(
                 file = replace(shard.read, path=next(paths), size=len(data))
                 shard = replace(shard, read=file, served=file)
             shards.append(shard)
-        numbered = _numbered(shards, each.range.shards, _numbers_by_position(reader))
+        numbered = _inherit_numbers(shards, each.range.shards, _numbers_by_position(reader))
         filtered_by = each.range.filtered_by if numbered == each.range.shards else NOT_FILTERED
         yield replace(each.range, shards=numbered, filtered_by=filtered_by)
 
 
-def _numbered(
+def _inherit_numbers(
     shards: list[ShardData], previous: Sequence[ShardData], by_position: bool
 ) -> tuple[ShardData, ...]:
     """Give each new shard the number of the one whose place it takes, if any."""

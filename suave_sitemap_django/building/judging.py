@@ -7,7 +7,7 @@ from ..conf.settings import Site
 from ..core.errors import SitemapCode
 from ..core.protocol import MAX_ENTRIES
 from .context import Context
-from .falls import Total, find_fall
+from .falls import Fall, Total, find_fall
 from .ranges import (
     RangeData,
     count_bad_rows,
@@ -60,10 +60,11 @@ def too_many_bad_rows(ranges: Sequence[RangeData], site: Site) -> Problem | None
     if is_tolerated or bad <= site.max_bad_rows * (bad + good):
         return None
     problems = problems_of([each for each in ranges if each.bad_rows][:1])
+    advice = "--force publishes the good rows." if good else "Mend the rows' problems."
     return Problem(
         code=SitemapCode.TOO_MANY_BAD_ROWS.value,
         reason=f"{bad:,} of {bad + good:,} rows are bad, which is more than MAX_BAD_ROWS "
-        "allows. The section keeps what it had published; --force publishes its good rows.",
+        f"allows, so nothing new of this section is published. {advice}",
         traceback=next((each.traceback for each in problems if each.traceback), ""),
     )
 
@@ -87,7 +88,7 @@ def withhold_if_faulty(results: list[SiteResult], context: Context, report: Buil
     Sites that have left the settings are still removed, unless that itself is a sharp fall.
     """
     alarms = []
-    if fall := total_of(results, context).find_fall():
+    if fall := _fall_of_the_sum(results, context):
         alarms.append(fall.as_problem("The sum over all sections"))
     for result in results:
         # If an exclusion empties the site, it does so whatever is withheld.
@@ -107,16 +108,20 @@ def withhold_if_faulty(results: list[SiteResult], context: Context, report: Buil
         return
     for alarm in alarms:
         report.add_error(alarm)
-    may_leave = not total_of([each for each in results if each.has_left], context).find_fall()
+    may_leave = not _fall_of_the_sum([each for each in results if each.has_left], context)
     for result in results:
         if not (result.has_left and may_leave):
             result.keep()
 
 
-def total_of(results: Sequence[SiteResult], context: Context, total: Total | None = None) -> Total:
-    """Add the results' counts to `total`. Without one, start from what is published."""
-    total = total or Total(context.sites.main.max_shrink, context.started)
+def _fall_of_the_sum(results: Sequence[SiteResult], context: Context) -> Fall | None:
+    """Return the sharp fall of the sum over all sites that publishing these would bring."""
+    total = Total(context.sites.main.max_shrink, context.started)
+    add_to_total(total, results)
+    return total.find_fall()
+
+
+def add_to_total(total: Total, results: Sequence[SiteResult]) -> None:
     for section in (each for result in results for each in result.sections if not each.is_news):
         has_alarm = section.fall is not None and section.action is Action.PUBLISH
         total.add(section.count_change(), has_its_own_alarm=has_alarm)
-    return total

@@ -21,6 +21,7 @@ SectionId = tuple[str, str]
 MarkedKeys = Mapping[str, Collection[str | None]]
 """By model. None stands for all of its rows."""
 
+ALL_MARKS, NO_MARKS = Q(), Q(pk=0)
 _NAMES_PER_QUERY = 900
 
 
@@ -37,7 +38,7 @@ class Request:
     """The sites to bring in line with the settings: sections come and go, exports are mended."""
     removes_sites: bool = False
     """Whether the sites that have left the settings go."""
-    marks: Q = field(default_factory=Q)
+    marks: Q = field(default_factory=lambda: ALL_MARKS)
     """Which of the waiting marks to publish."""
     unsaved_marks: Sequence[Mark] | None = None
     """What a dry run takes in their place."""
@@ -78,7 +79,8 @@ class SitePlan:
     """By slug."""
     wanted_if_new: Wanted = Wanted()
     """Of a section that has no row yet."""
-    is_aligned: bool = False
+    must_align: bool = False
+    """Whether it is one of `Request.align`."""
     has_left: bool = False
     finds_object_urls: bool = True
     """False if it is visited only since a pattern has changed, which reads none of the rows."""
@@ -151,7 +153,7 @@ def make_plan(request: Request, unfinished_since: float = 0, *, dry_run: bool = 
     read, align = set(request.read), set(request.align)
     for name in sites.names if needs_all or "" in named else filter(sites.has, sorted(named)):
         plan = stored.get(name) or SitePlan(SiteIndex(name=name))
-        plan.is_aligned = name in align
+        plan.must_align = name in align
         if _choose_sections(plan, request, marks, reads_site=name in read):
             to_build.append(plan)
     _give_settings(to_build, request)
@@ -185,8 +187,8 @@ def _choose_sections(plan: SitePlan, request: Request, marks: Marks, *, reads_si
     for row in plan.rows:
         is_live, is_built = row.outcome != Outcome.RETIRED, bool(row.base_url)
         everything = reads_all or (name, row.name) in request.sections
-        everything |= row.needs_reading and is_live and (request.retries or plan.is_aligned)
-        everything |= plan.is_aligned and not is_built
+        everything |= row.needs_reading and is_live and (request.retries or plan.must_align)
+        everything |= plan.must_align and not is_built
         # One that was never opened may list any model.
         is_marked = marks.are_for(row) if row.model_labels or is_built else is_live
         marked = marks.of(name, row.name) if is_marked else {}
@@ -196,11 +198,12 @@ def _choose_sections(plan: SitePlan, request: Request, marks: Marks, *, reads_si
             plan.wanted[slug] = Wanted(True, marks.of(name, slug))
     is_concerned = any(plan.wanted.values())
     # A callable's sites are too many to open, just in case they have a new section.
-    if is_concerned or plan.is_aligned or reads_site or project().fixed_sites.has(name):
-        plan.wanted_if_new = Wanted(reads_all or plan.is_aligned, marks.of(name, ""))
+    if is_concerned or plan.must_align or reads_site or project().fixed_sites.has(name):
+        plan.wanted_if_new = Wanted(reads_all or plan.must_align, marks.of(name, ""))
         known = {row.name for row in plan.live_rows}
-        for slug in {slug for site in ("", name) for slug, _ in marks.keys.get(site, ())} - {""}:
-            if slug not in known and not plan.wanted.get(slug):
+        marked_slugs = {slug for site in ("", name) for slug, _ in marks.keys.get(site, ())}
+        for slug in marked_slugs - known - {""}:
+            if not plan.wanted.get(slug):
                 plan.wanted[slug] = Wanted(plan.wanted_if_new.everything, marks.of(name, slug))
     return bool(plan.wanted_if_new) or any(plan.wanted.values())
 
@@ -227,7 +230,7 @@ def _give_settings(plans: Sequence[SitePlan], request: Request) -> None:
                     message = f"SITES[{plan.name!r}] repeats {site.host}, the host of {owner!r}."
                     raise ConfigurationError(mistake_in("SITES", message))
         except ConfigurationError as error:
-            if request.may_move is None or plan.is_aligned:
+            if request.may_move is None or plan.must_align:
                 plan.failure = Problem.of(error)
             continue
         stays = plan.index.host and plan.index.settings.get("BASE_URL") == site.base_url

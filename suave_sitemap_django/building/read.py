@@ -100,11 +100,11 @@ def read_site(plan: SitePlan, context: Context) -> SiteResult:
 
     list(_side_by_side(read, result.sections, context))
     result.sections = [each for each in result.sections if each.action is not Action.NOT_READ]
-    if plan.is_aligned and (departed := [row for row in plan.live_rows if row.name in rows]):
+    if plan.must_align and (departed := [row for row in plan.live_rows if row.name in rows]):
         for section in SectionResult.as_published(departed):
             section.action = Action.REMOVE
             result.sections.append(section)
-    if plan.is_aligned and sum(each.everything for each in wanted.values()) == len(sitemaps):
+    if plan.must_align and sum(each.everything for each in wanted.values()) == len(sitemaps):
         result.seconds = time.perf_counter() - started
     forget_queries()
     return result

@@ -168,7 +168,7 @@ class SiteResult:
     """Why none of its sections could be built."""
     has_left: bool = False
     seconds: float | None = None
-    """How long it took, if all of it was read."""
+    """How long it took. None unless all of it was read, or it has failed as a whole."""
     filtered_by: str | None = None
     """None if the filter has not seen it."""
     linked_hosts: Sequence[str] = ()

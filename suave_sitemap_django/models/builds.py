@@ -68,7 +68,7 @@ class Mark(State):
     site = models.CharField(max_length=100, blank=True)
     section = models.CharField(max_length=100, blank=True)
     created = models.FloatField()
-    # The next build of any kind publishes it, also one that is limited to another site.
+    # A caller was told that it is queued. So even a build of another site has to publish it.
     is_awaited = models.BooleanField(default=False)
 
     def __str__(self) -> str:

@@ -45,7 +45,7 @@ class Exporter:
     def export_the_committed(self, results: Sequence[SiteResult], lease: BuildLease) -> None:
         for result in results:
             if result.export_id:
-                self._committed[result.export_id] = result.plan.is_aligned
+                self._committed[result.export_id] = result.plan.must_align
                 self._run(Export.objects.filter(pk=result.export_id), lease)
 
     def export_the_rest(self, lease: BuildLease) -> None:

@@ -131,7 +131,8 @@ class Lookup:
             words = {"section": last.section, "time": when(last.time)}
             meaning = gettext("It was removed from the section %(section)s on %(time)s.") % words
         elif {self._site.host, *self._site.other_hosts}.isdisjoint(self._pasted.hosts):
-            meaning = gettext("There is no sitemap for %(host)s.") % {"host": self._pasted.hosts[0]}
+            meaning = gettext("There is no sitemap for %(host)s. Try the path alone.")
+            meaning %= {"host": self._pasted.hosts[0]}
         elif self._published.index is None:
             meaning = gettext("Nothing has been published for this site yet.")
         else:

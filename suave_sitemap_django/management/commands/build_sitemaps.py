@@ -120,7 +120,7 @@ def _summary_of_failure(report: BuildReport) -> str:
     if any(each.outcome == Outcome.WITHHELD for each in report.sections):
         return "Nothing was published: --strict allows no problems. Omit it to accept them."
     if any(each.outcome == Outcome.FAILED for each in report.sections):
-        return "A section failed, and keeps what it had published."
+        return "A section failed, so nothing new of it was published."
     done = "would be published" if report.dry_run else "are published"
     if all(each.ok for each in report.sections) and SitemapCode.SHRANK not in report.error_codes:
         return f"The sitemaps {done}, but a step after that failed."
