@@ -98,9 +98,9 @@ class FromMethods:
         self._rows_per_batch = max(1, pages // versions)
 
         self._columns = Columns()
-        self._light_rows = inference.row and LightRows(
-            inference.row, self._columns, inference.copies
-        )
+        self._light_rows: LightRows | None = None
+        if inference.row:
+            self._light_rows = LightRows(inference.row, self._columns, inference.copies)
         self._details: dict[str, str] = {}
         self._zone_of_lastmod_text: tzinfo | None = None
         self._arguments: dict[str, Mapping[str | None, str] | Same] = {}
