@@ -97,7 +97,7 @@ def test_the_other_jobs_of_a_failed_section_are_called_off(start_worker, configu
     (log,) = start_worker(pool="prefork")
     done = finish(start_build("--celery"))
     assert (done.status, len(locs())) == (1, 14)
-    assert "ignored" in log.read_text()
+    assert wait_until(lambda: "ignored" in log.read_text())
 
 
 def test_a_pool_process_that_dies_is_a_clear_failure(start_worker):
