@@ -72,3 +72,4 @@ globals().update(json.loads(os.environ.get("TEST_SETTINGS", "{}")))
 
 if "CELERY_BROKER_URL" in globals():
     import tests.testapp.celery  # noqa: F401
+MAILERS = {"default": {"BACKEND": "django.core.mail.backends.locmem.EmailBackend"}}  # from 6.1
