@@ -7,8 +7,9 @@ from functools import partial
 from typing import Protocol
 
 from django.core.files.storage import FileSystemStorage, Storage, storages
+from zlib_ng import gzip_ng, zlib_ng
 
-from ..core.compression import GZIP_MAGIC, compress_sitemap, inflate, inflated_size
+from ..core.compression import GZIP_MAGIC, compress_sitemap, inflated_size
 from ..core.errors import SitemapCode, SitemapError
 from .adapter import storage_failure
 from .database import DatabaseStorage
@@ -82,8 +83,8 @@ def read_shard_xml(shard: StoredShard, seconds: float | None = None) -> bytes:
 
 def inflate_shard(shard: StoredShard, data: bytes) -> bytes:
     try:
-        return b"".join(inflate(data))
-    except SitemapError as error:
+        return gzip_ng.decompress(data)  # in one call, during which other threads can run
+    except (OSError, EOFError, zlib_ng.error) as error:
         raise storage_failure(f"read {shard.path}", error) from error
 
 
