@@ -66,10 +66,11 @@ SITE_ID = 1
 STATIC_URL = "/static/"
 TIME_ZONE = "UTC"
 
+MAILERS = {"default": {"BACKEND": "django.core.mail.backends.locmem.EmailBackend"}}  # from 6.1
+
 SUAVE_SITEMAP = {"BASE_URL": "https://shop.test", "SITEMAPS": "tests.testapp.sitemaps.current"}
 
 globals().update(json.loads(os.environ.get("TEST_SETTINGS", "{}")))
 
 if "CELERY_BROKER_URL" in globals():
     import tests.testapp.celery  # noqa: F401
-MAILERS = {"default": {"BACKEND": "django.core.mail.backends.locmem.EmailBackend"}}  # from 6.1
