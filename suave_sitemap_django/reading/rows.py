@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 from django.core.paginator import Paginator
-from django.db import OperationalError
+from django.db import OperationalError, connections
 from django.db.models import Model, QuerySet
 from django.db.models.expressions import RawSQL
 
@@ -47,8 +47,12 @@ def in_groups(rows: Rows, field: str, keys: Sequence[object]) -> Iterator[Rows]:
     are_numbers = set(map(type, keys)) == {int} and querysets.is_plain_integer(field, rows)
     for start in range(0, len(keys), _KEYS_PER_QUERY):
         some = keys[start : start + _KEYS_PER_QUERY]
-        # Django takes longer to prepare each value than the database to find its row.
-        among = RawSQL(",".join(map(str, some)), ()) if are_numbers else some
+        among: object = some
+        if are_numbers:  # Django takes longer to prepare each than the database to find its row
+            numbers = ",".join(map(str, some))
+            among = RawSQL(numbers, ())
+            if connections[rows.db].vendor == "sqlite":  # it keeps each statement, however long
+                among = RawSQL("SELECT value FROM json_each(%s)", [f"[{numbers}]"])
         yield rows.filter(**{f"{field}__in": among})
 
 
