@@ -78,15 +78,18 @@ def tenant_of_shared_tables() -> str | None:
     return tenant if tenant and state_schema() not in (tenant, None) else None
 
 
+def insert_quietly(row: M, database: str) -> M:
+    """Insert a row with one query. This is save() without its signals."""
+    cast(Any, row)._save_table(cls=type(row), force_insert=True, using=database)
+    row._state.db, row._state.adding = database, False
+    return row
+
+
 class QuietQuerySet(models.QuerySet[M]):
     """Writes without a model signal, so that no receiver of the project sees our bookkeeping."""
 
     def create(self, **values: Any) -> M:
-        """Insert a row with one query. This is save() without its signals."""
-        row: Any = self.model(**values)
-        row._save_table(cls=self.model, force_insert=True, using=self.db)
-        row._state.db, row._state.adding = self.db, False
-        return cast(M, row)
+        return insert_quietly(self.model(**values), self.db)
 
     def delete(self) -> tuple[int, dict[str, int]]:
         """Delete the rows without loading them. Nothing cascades."""

@@ -8,7 +8,7 @@ from django import db
 from django.db import connections
 
 from ..common.database import delete_where_in
-from .state import State, state_database
+from .state import State, insert_quietly, state_database
 
 SQLITE_WAIT_SECONDS = 60
 
@@ -60,6 +60,8 @@ def _setting(ask: str, change: str, value: int) -> Iterator[None]:
 
 def insert_for_first_id(rows: Sequence[State]) -> int:
     """Insert rows of ours, and return the id of the first. MySQL gives that only to the cursor."""
+    if len(rows) == 1:  # the usual save, which bulk_create() would cost a BEGIN and a COMMIT
+        return int(insert_quietly(rows[0], state_database()).pk)
     cursor_ids = []
 
     def note_id(execute: Callable[..., Any], *arguments: Any) -> Any:

@@ -393,3 +393,9 @@ def test_a_list_is_concerned_however_its_query_reaches_the_table(slugs):
     Product.objects.filter(pk=1).update(slug="new")
     build_sitemaps(objects=[(Product, 1)])
     assert "https://shop.test/new/" in locs()
+
+
+def test_one_mark_costs_one_query_and_no_transaction():
+    with CaptureQueriesContext(connection) as queries:
+        mark_changed((Product, 1))
+    assert [each["sql"].split()[0] for each in queries] == ["INSERT"]
