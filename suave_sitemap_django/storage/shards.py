@@ -83,9 +83,11 @@ def read_shard_xml(shard: StoredShard, seconds: float | None = None) -> bytes:
 
 def inflate_shard(shard: StoredShard, data: bytes) -> bytes:
     try:
-        return gzip_ng.decompress(data)  # in one call, during which other threads can run
-    except (OSError, EOFError, zlib_ng.error) as error:
+        # In one call, during which other threads can run.
+        xml: bytes = gzip_ng.decompress(data)
+    except (OSError, EOFError, zlib_ng.error) as error:  # type: ignore[misc]
         raise storage_failure(f"read {shard.path}", error) from error
+    return xml
 
 
 def download(shard: StoredShard, seconds: float | None = None) -> bytes:
