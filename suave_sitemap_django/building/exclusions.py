@@ -14,7 +14,7 @@ from django.db.models import Model
 from django.utils import translation
 
 from ..common.coercion import absolute_url
-from ..common.database import reconnecting, savepoints
+from ..common.database import in_batches, reconnecting, savepoints
 from ..common.pages import Failure, RowRef, guarded
 from ..compat.caches import without_orm_caches
 from ..conf.context import site_context
@@ -25,8 +25,6 @@ from ..models import Exclusion, KeyRange
 from ..models.family import root_of
 from ..models.state import state_database
 from .ranges import excluded_from_json
-
-_KEYS_PER_QUERY = 500
 
 
 class Exclusions:
@@ -77,11 +75,7 @@ class Exclusions:
         instances = {}
         with site_context(site, from_primary=True), savepoints():
             for model, names in keys.items():
-                wanted = list(names)
-                for start in range(0, len(wanted), _KEYS_PER_QUERY):
-                    rows = model._base_manager.filter(
-                        pk__in=wanted[start : start + _KEYS_PER_QUERY]
-                    )
+                for rows in in_batches(model._base_manager.all(), "pk", list(names)):
                     found: list[Model] | Failure = guarded(list, rows)
                     if not isinstance(found, Failure):
                         instances.update({names[row.pk]: row for row in found if row.pk in names})

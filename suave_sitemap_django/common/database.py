@@ -130,7 +130,7 @@ def forget_queries() -> None:
 
 def delete_where_in(queryset: QuerySet[M], field: str, values: Sequence[object]) -> None:
     """Delete the rows whose `field` is among `values`, in batches."""
-    for batch in _in_batches(queryset, field, values):
+    for batch in in_batches(queryset, field, values):
         batch.delete()
 
 
@@ -138,7 +138,7 @@ def update_where_in(
     queryset: QuerySet[M], field: str, values: Sequence[object], **changes: object
 ) -> None:
     """Update the rows whose `field` is among `values`, in batches."""
-    for batch in _in_batches(queryset, field, values):
+    for batch in in_batches(queryset, field, values):
         batch.update(**changes)
 
 
@@ -175,8 +175,9 @@ def insert_many(
                 forget_queries()
 
 
-def _in_batches(
+def in_batches(
     queryset: QuerySet[M], field: str, values: Sequence[object]
 ) -> Iterator[QuerySet[M]]:
+    """Filter by any number of values, a few at a time."""
     for start in range(0, len(values), ROWS_PER_QUERY):
         yield queryset.filter(**{f"{field}__in": values[start : start + ROWS_PER_QUERY]})
