@@ -38,9 +38,9 @@ def exclusions_of_object(instance: Model) -> QuerySet[Exclusion]:
     return stored_exclusions().filter(content_type__in=content_types_of(model), object_id__in=keys)
 
 
-def exclusions_at(site: Site, urls: Sequence[str]) -> list[Exclusion]:
+def exclusions_at(site: Site, urls: Sequence[str], loaded: Exclusions) -> list[Exclusion]:
     """Find what is on record as leaving out any of these URLs. One from the settings has no key."""
-    recorded = Exclusions().recorded_urls(site.name)
+    recorded = loaded.recorded_urls(site.name)
     owners = {name for name, own in recorded.items() if not own.isdisjoint(urls)}
     found = []
     for each in [*stored_exclusions(), *(Exclusion(pattern=text) for text in site.exclude)]:

@@ -123,10 +123,11 @@ def urls_left_out_with(instance: Model, viewer: Viewer) -> list[Link]:
         if entry.place
     }
     name, found = object_name(RowRef(instance._meta.label, str(instance.pk))), set()
+    loaded = Exclusions()
     for site in viewer.sites_sharing_objects():
         with site_context(site, from_primary=True), savepoints():
             (own,) = own_urls_of([instance], site)
-        if urls := own | Exclusions().recorded_urls(site.name).get(name, set()):
+        if urls := own | loaded.recorded_urls(site.name).get(name, set()):
             found.update(search(shards_of_site(site), any_of(urls)).urls)
     return list(map(Link, sorted(found | of_rows)))
 
@@ -144,10 +145,11 @@ def _add_section(listing: Listing, instance: Model, site: Site, section: Section
     if found.error:
         listing.errors.append(found.error)
         return
-    published, exclusions = found.listed, exclusions_at(site, preview.urls)
+    loaded = Exclusions()
+    published, exclusions = found.listed, exclusions_at(site, preview.urls, loaded)
     known = {(each.pk, each.pattern) for each in listing.exclusions}
     listing.exclusions += [each for each in exclusions if (each.pk, each.pattern) not in known]
-    excluded = Exclusions().of_site(site).matching(preview.urls)
+    excluded = loaded.of_site(site).matching(preview.urls)
     if exclusions_of_object(instance).exists():
         excluded.update(preview.urls)
 

@@ -14,6 +14,7 @@ from urllib.parse import unquote_to_bytes, urlsplit
 
 from django.utils.translation import gettext
 
+from ..building.exclusions import Exclusions
 from ..conf.settings import MAIN_SITE, ConfigurationError
 from ..conf.sites import project
 from ..core.markup import escape
@@ -156,7 +157,7 @@ class Lookup:
 
     @cached_property
     def exclusions(self) -> list[Exclusion]:
-        return exclusions_at(self._site, self._urls)
+        return exclusions_at(self._site, self._urls, Exclusions())
 
     @cached_property
     def problems(self) -> list[ExplainedProblem]:
