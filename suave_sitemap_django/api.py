@@ -53,7 +53,7 @@ def build_sitemaps(
     """Publish what changed. A section that fails does not raise: see the report's `ok`."""
     # Only now, since a project's models import this module, and most processes never build.
     from .build import start_build
-    from .building.context import Options
+    from .building.plan import Options
 
     started = time.perf_counter()
     try:

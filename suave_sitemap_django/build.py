@@ -18,19 +18,19 @@ from django import db
 from django.db import connections, transaction
 from django.db.models import Q
 
+from .building.alarms import Total
 from .building.commit import commit, finish_round
-from .building.context import Context, Options
 from .building.exclusions import Exclusions
-from .building.falls import Total
 from .building.filtering import apply_exclusions
 from .building.folder import Folders, sweep
 from .building.judging import judge, withhold_if_faulty
 from .building.lease import BuildInProgress, BuildLease, wait_unless_followed_up
-from .building.plan import ALL_MARKS, NO_MARKS, Marks, Request, make_plan
+from .building.plan import ALL_MARKS, NO_MARKS, Marks, Options, Request, Wanted, make_plan
 from .building.pool import ProcessWorkers
 from .building.read import read_sites, sections_of
 from .building.record import BuildRecord
 from .building.report import BuildReport, Outcome, SectionReport
+from .building.results import Context
 from .common.database import open_transactions, savepoints, update_where_in
 from .common.pages import Problem
 from .conf.context import build_context
@@ -76,7 +76,7 @@ def run_round(
             context = Context(
                 request.sites, options, lease, folders, exclusions, record.troubles, now, workers
             )
-            total, results = Total(request.sites.main.max_shrink, now), []
+            total, results = Total(context), []
             for result in read_sites(plan, context):
                 apply_exclusions(result, context)
                 judge(result, context)
@@ -134,7 +134,7 @@ def build(request: Request, options: Options, kind: Build.Kind, late_marks: Q) -
             on_commit(lambda: _follow_up(request.sites, late_marks, options, record, report))
     except BuildInProgress:
         raise
-    except Exception as error:
+    except Exception as error:  # whatever ends a build opens a trouble, and is raised on
         record.note_failure(Problem.of(error))
         raise
     finally:
@@ -193,7 +193,7 @@ def _follow_up(
     later, options = BuildReport(), replace(options, force=False, workers=1, celery=False)
     try:
         if Mark.objects.filter(late_marks).exists():
-            request = Request(sites, marks=late_marks, may_move=())
+            request = Request(sites, marks=late_marks, pinned=set(sites.names))
             _run_and_announce(request, options, record, later, will_follow_up=False)
     except BuildInProgress:
         pass  # that build will publish them
@@ -226,8 +226,10 @@ def start_build(
     kind, late_marks = Build.Kind.PARTIAL, ALL_MARKS
     if objects is not None:
         marks = recording.marks_for(objects, site, slugs or [""], is_awaited=True)
-        request = Request(sites, unsaved_marks=marks if options.dry_run else None)
-        if not options.dry_run and slugs != []:
+        request = Request(sites)
+        if options.dry_run:
+            request = Request(sites, marks=NO_MARKS, unsaved_marks=marks)
+        elif slugs != []:
             recording.save(marks)
     elif pending:
         request = Request(sites, retries=True)
@@ -236,9 +238,11 @@ def start_build(
         is_every_site = len(names) == len(sites.names)
         request = Request(
             sites,
-            read=names,
-            only_sections=slugs,
             align=names if slugs is None else (),
+            reads_all=True,
+            wanted=dict.fromkeys(names, dict.fromkeys(slugs, Wanted(everything=True)))
+            if slugs
+            else {},
             removes_sites=(site, slugs) == (None, None),
             # A build of one site or section leaves older marks to a build that is about them.
             marks=ALL_MARKS if is_every_site and slugs is None else Q(is_awaited=True),
@@ -284,7 +288,7 @@ def check_names(sites: Sites, site: str | None, sections: Collection[str] | None
     for name in names:
         try:
             known |= sections_of(sites.get(name))
-        except Exception:  # the build reports it
+        except Exception:  # of the project's module; the build reports it
             if len(names) == 1:
                 return
         if known.keys() >= set(sections):

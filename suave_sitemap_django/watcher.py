@@ -11,16 +11,16 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from typing import NamedTuple
 
 from django import db
 from django.db import connections
 
 from .build import run_round
 from .building import lease
-from .building.context import Options
 from .building.folder import Folders, sweep
-from .building.plan import NO_MARKS, Request, SectionId
-from .building.record import WatcherRecord
+from .building.plan import NO_MARKS, Options, Request, Wanted
+from .building.record import BuildRecord
 from .building.report import BuildReport, Outcome, label_of
 from .building.troubles import PROJECT, Troubles
 from .common.database import forget_queries
@@ -28,13 +28,16 @@ from .common.pages import Problem
 from .conf.settings import ConfigurationError
 from .conf.sites import Sites, project
 from .core.errors import SitemapCode
-from .models import KeyRange, Mark, Section
+from .models import Build, KeyRange, Mark, Section
 from .models.state import database_time, state_schema
 from .outputs import notices
 from .outputs.export import Exporter
 from .outputs.indexnow import post_changes
 
 logger = logging.getLogger(__name__)
+
+SectionId = tuple[str, str]
+"""The name of a site, and the slug of one of its sections."""
 
 TURN_SECONDS = 0.2
 CHORE_SECONDS = 30
@@ -47,13 +50,13 @@ _LONGEST_PAUSE_SECONDS = 10
 _LAST_WORDS_SECONDS = 5
 
 
-@dataclass(frozen=True)
-class _Visit:
+class _Visit(NamedTuple):
     """One range that the scan is to read."""
 
     due: float
     """On the monotonic clock."""
-    section: SectionId
+    site: str
+    slug: str
     upper: str | None
 
 
@@ -69,7 +72,7 @@ class Watcher:
     def __init__(self, every: float, options: Options | None = None) -> None:
         self.is_stopping = False
         self._every = every
-        self._record = WatcherRecord()
+        self._record = BuildRecord(Build.Kind.WATCH)
         self._troubles = self._record.troubles
         self._watchdog = _Watchdog(self._note_stall)
         self._options = replace(options or Options(), on_batch=self._watchdog.note_progress)
@@ -150,7 +153,7 @@ class Watcher:
                 align=sites.names,
                 removes_sites=True,
                 marks=NO_MARKS,
-                may_move=_newly_addressed(self._sites, sites) if self._sites else None,
+                pinned=_unmoved(self._sites, sites) if self._sites else (),
                 is_thorough=True,
             )
             self._build(request, self._options)
@@ -169,7 +172,7 @@ class Watcher:
             else:  # sooner for one that has waited a period already
                 waits = [min(evenly, last_read + self._every - now)]
             waits += range(0, int(self._every), NEWS_SECONDS) if is_news else ()
-            visits += [_Visit(started + each, (site, section), upper) for each in waits]
+            visits += [_Visit(started + each, site, section, upper) for each in waits]
         self._visits = deque(sorted(visits, key=lambda visit: visit.due))
         self._period_ends = started + self._every
 
@@ -177,21 +180,26 @@ class Watcher:
         if not Mark.objects.exists():
             return False
         self._build_a_little(Request(sites))
+        if not self._has_caught_up:  # the first scan is all due at once, and edits go before it
+            self._visits_a_slice = 1
         return True
 
     def _scan(self, sites: Sites) -> bool:
         """Read some of the ranges and failed sections that are due, for about half a second."""
         started, most = time.monotonic(), self._visits_a_slice
         retried = [each for each, retry in self._retries.items() if retry.due <= started][:most]
-        ranges, visits = defaultdict(set), 0
+        wanted: dict[str, dict[str, Wanted]] = defaultdict(lambda: defaultdict(Wanted))
+        for site, slug in retried:
+            wanted[site][slug] = Wanted(everything=True)
+        visits = 0
         for visit in self._visits:
             if visit.due > started or visits + len(retried) == most:
                 break
-            ranges[visit.section].add(visit.upper)
+            wanted[visit.site][visit.slug].ranges.add(visit.upper)
             visits += 1
         if not (visits or retried):
             return False
-        self._build_a_little(Request(sites, marks=NO_MARKS, sections=retried, ranges=ranges))
+        self._build_a_little(Request(sites, marks=NO_MARKS, wanted=wanted))
         seconds = max(time.monotonic() - started, 0.001)
         for _ in range(visits):
             self._visits.popleft()
@@ -233,7 +241,8 @@ class Watcher:
 
     def _build_a_little(self, request: Request) -> None:
         # Starting workers would take longer than a turn.
-        self._build(replace(request, may_move=()), replace(self._options, workers=1, celery=False))
+        options = replace(self._options, workers=1, celery=False)
+        self._build(replace(request, pinned=set(request.sites.names)), options)
 
     def _build(self, request: Request, options: Options) -> None:
         report = BuildReport()
@@ -289,11 +298,10 @@ class Watcher:
             logger.info("%s: working again.", str(self._troubles.ended.pop(0)) or "The watcher")
 
 
-def _newly_addressed(old: Sites, new: Sites) -> set[str]:
-    """Name the sites that are new or have another BASE_URL, by this process's own settings."""
+def _unmoved(old: Sites, new: Sites) -> set[str]:
+    """Name the sites that have the same BASE_URL as before, by this process's own settings."""
     known = {(site.name, site.base_url) for site in old.by_host.values()}
-    kept = {site.name for site in new.by_host.values() if (site.name, site.base_url) in known}
-    return set(new.names) - kept
+    return {site.name for site in new.by_host.values() if (site.name, site.base_url) in known}
 
 
 class _Watchdog:

@@ -6,10 +6,8 @@ from django.contrib.contenttypes.models import ContentType
 from django.core.exceptions import ValidationError
 from django.db.models import Model
 
-from ..common.database import forget_queries
+from ..common.database import ROWS_PER_QUERY, forget_queries
 from ..models import AttachedImage, AttachedVideo
-
-_BATCH = 900
 
 
 def count_orphans() -> int:
@@ -20,7 +18,7 @@ def count_orphans() -> int:
             of_type = attachments.filter(content_type=content_type)
             # Not iterator(): pgbouncer loses its cursor between two transactions.
             rows = unread = of_type.order_by("pk").values_list("pk", "object_id")
-            while batch := dict(unread[:_BATCH]):
+            while batch := dict(unread[:ROWS_PER_QUERY]):
                 existing = _existing(model, list(batch.values())) if model else set()
                 orphans += sum(object_id not in existing for object_id in batch.values())
                 unread = rows.filter(pk__gt=max(batch))

@@ -10,14 +10,14 @@ from typing import Any
 
 from django.db.models import IntegerField, Q, QuerySet
 
+from ..common.database import batches
 from ..models.family import root_of
-from ..reading.keys import Keys
 from ..reading.reader import Reader, Selection
+from ..reading.rows import Keys
 from .ranges import RangeData, shards_of
 
 BYTES_PER_RANGE = 16 * 1024 * 1024
 """A third of what a file may hold, so that a range can grow and stay one file."""
-_BOUNDS_PER_QUERY = 100
 
 
 def fullness(reader: Reader, urls: int, size: int) -> float:
@@ -33,10 +33,8 @@ def is_still_ordered(keys: Keys, ranges: Sequence[RangeData]) -> bool:
     reversed_ranges = [
         Q(pk__gt=keys.load(each.upper), pk__lte=keys.load(each.lower)) for each in ranges[1:-1]
     ]
-    return not any(
-        _table(keys).filter(reduce(or_, reversed_ranges[at : at + _BOUNDS_PER_QUERY])).exists()
-        for at in range(0, len(reversed_ranges), _BOUNDS_PER_QUERY)
-    )
+    table = _table(keys)
+    return not any(table.filter(reduce(or_, some)).exists() for some in batches(reversed_ranges))
 
 
 def positions_holding(keys: Keys, ranges: Sequence[RangeData], wanted: Collection[str]) -> set[int]:

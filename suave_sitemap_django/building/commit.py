@@ -9,23 +9,21 @@ from typing import Any
 
 from django.db.models import F
 
-from ..common.database import ROWS_PER_QUERY, delete_where_in, update_where_in
-from ..common.pages import MAX_LISTED, printable
+from ..common.database import ROWS_PER_QUERY, batches, delete_where_in, update_where_in
+from ..common.pages import MAX_LISTED
 from ..conf.settings import Site
 from ..core.errors import SitemapCode
 from ..models import Export, KeyRange, Mark, RetiredFile, Section, Shard, SiteIndex
 from ..models.vendors import delete_by_id
 from ..published.site import export_folder, listing
+from .alarms import Total, find_emptying, note_counts
 from .changes import SiteChanges
-from .context import Context
-from .falls import Total, note_fall, record_counts
-from .judging import add_to_total, emptied
-from .outcomes import note_counts, note_outcomes
+from .judging import note_outcomes
 from .plan import Plan, Request
 from .ranges import RangeData, ShardData, excluded_as_json, served_counts, served_shards, shards_of
-from .report import BuildReport, Outcome, label_of
-from .results import Action, SectionResult, SiteResult
-from .troubles import PROJECT, stored_name
+from .report import BuildReport, Outcome
+from .results import Action, Context, SectionResult, SiteResult
+from .troubles import stored_name
 
 _SECTION_COLUMNS = (
     *("label", "base_url", "key_kind", "model_labels", "next_number", "cache_seconds", "is_news"),
@@ -40,26 +38,20 @@ def commit(
     """Publish the sites in one transaction, and add them to `total` and to the report."""
     results = [each for each in results if _is_worth_committing(each)]
     changes = [SiteChanges(result, context.lease.note_progress) for result in results]
-    reports = [result.reports() for result in results]
-    alarms = [emptied(result, context) for result in results]
-    add_to_total(total, results)
+    reports = [section for each in changes for section in each.reports()]
+    total.add(results)
     if results and not context.options.dry_run:
         with context.lease.committing() as now:
-            for result, changed, alarm in zip(results, changes, alarms, strict=True):
+            for result, changed in zip(results, changes, strict=True):
                 note_outcomes(result, context.troubles, now)
                 _write_site(result, now)
-                note_counts(result, alarm, context, now)
+                note_counts(result, context, now)
                 changed.save(now)
-    for result, changed, of_site, alarm in zip(results, changes, reports, alarms, strict=True):
-        changed.add_to(of_site)
-        report.sections += of_site
-        if alarm and not result.has_a_published_fall:
-            report.add_error(alarm)
-        warnings = [*changed.warnings, *(f"{result.subject}: {each}" for each in result.warnings)]
-        for section in result.sections:
-            label = label_of(result.plan.name, section.row.label)
-            warnings += [f"{label}: {each}" for each in section.warnings]
-        report.warnings += map(printable, warnings)
+    report.sections += reports
+    for result in results:
+        report.warnings += result.all_warnings()
+        if not result.has_a_published_fall and (emptying := find_emptying(result, context)):
+            report.add_error(emptying.problem)
 
 
 def finish_round(
@@ -68,21 +60,18 @@ def finish_round(
     """Judge the sum over all sites, and delete the marks that are published."""
     order = {name: at for at, name in enumerate(request.sites.names)}
     report.sections.sort(key=lambda each: order.get(each.site, len(order)))
-    judges_the_sum = total.has_changed or request.is_thorough
-    if fall := total.find_fall() if judges_the_sum else None:
-        report.add_error(fall.as_problem("The sum over all sections"))
+    if total.has_changed or request.is_thorough:
+        if fall := total.find_fall():
+            report.add_error(fall.problem)
+        if not context.options.dry_run:
+            total.record(fall)
     if context.options.dry_run:
         return
-    troubles, max_shrink = context.troubles, request.sites.main.max_shrink
-    if judges_the_sum and any(total.change.loss):
-        now = context.lease.last_commit or context.started
-        note_fall(troubles, PROJECT, fall, total.change.after, max_shrink, now)
-        record_counts(None, total.change, now)
     if request.removes_sites:  # also one that failed, and was never published
         names = set(map(stored_name, request.sites.names))
-        for subject in troubles.subjects(SitemapCode.SITE_FAILED):
+        for subject in context.troubles.subjects(SitemapCode.SITE_FAILED):
             if subject.site not in names:
-                troubles.close([SitemapCode.SITE_FAILED], subject)
+                context.troubles.close([SitemapCode.SITE_FAILED], subject)
 
     # A section that this process could not build gets its edit from whoever next can.
     built = {(each.site, each.section) for each in report.sections}
@@ -114,10 +103,10 @@ def _write_site(result: SiteResult, now: float) -> None:
     if site and index.host != site.host:
         SiteIndex.objects.filter(host=site.host).update(host="")
         changes["host"] = site.host
-    if result.seconds is not None:
+    if result.is_whole:
         changes |= {"last_built": now, "seconds": result.seconds}
-    if result.filtered_by is not None:
-        changes |= {"filtered_by": result.filtered_by, "linked_hosts": result.linked_hosts}
+    if (result.filtered_by, result.linked_hosts) != (index.filtered_by, set(index.linked_hosts)):
+        changes |= {"filtered_by": result.filtered_by, "linked_hosts": sorted(result.linked_hosts)}
     # Only these columns, since another site's commit may have taken the host meanwhile.
     name = result.subject.site
     if index._state.adding:  # a request may have made the row meanwhile
@@ -169,7 +158,8 @@ def _ask_for_export(result: SiteResult, has_changed: bool) -> None:
         elif export.site != index.name:  # the host has passed to another site
             Export.objects.filter(pk=export.pk).update(site=index.name)
             is_due = True
-        result.export_id = export.pk if is_due else None
+        if is_due:
+            result.due_exports.append(export.pk)
     if is_due:
         Export.objects.filter(site=index.name).update(backlog=F("backlog") + 1)
 
@@ -182,7 +172,7 @@ def _write_section(result: SectionResult, site: Site | None, now: float) -> bool
     if result.action is Action.PUBLISH and reader and site:
         row.key_kind = reader.keys.kind if reader.keys else ""
         row.model_labels = result.model_labels
-        row.cache_seconds, row.is_news = reader.cache_seconds, reader.is_news
+        row.cache_seconds, row.is_news = reader.section.cache_seconds, reader.section.is_news
         row.base_url = site.base_url
     elif result.action is Action.REMOVE:
         row.key_kind, row.model_labels, row.base_url = "", [], ""
@@ -242,20 +232,19 @@ def _dates(shards: Mapping[int | None, ShardData]) -> dict[int | None, int]:
 def _replace_shards(
     row: Section, old: Mapping[int | None, ShardData], new: Mapping[int | None, ShardData]
 ) -> None:
-    stale = [number for number, shard in old.items() if (number, shard) not in new.items()]
+    stale = [number for number, shard in old.items() if new.get(number) != shard]
     delete_where_in(Shard.objects.filter(section=row), "number", stale)
-    fresh = [shard for number, shard in new.items() if (number, shard) not in old.items()]
-    for start in range(0, len(fresh), ROWS_PER_QUERY):
+    fresh = [(number, shard) for number, shard in new.items() if old.get(number) != shard]
+    for some in batches(fresh):
         Shard.objects.bulk_create(
             Shard(
                 section_id=row.pk,
-                number=each.number or 0,
-                first_url=each.first_url,
-                modified=each.modified,
-                date_is_shared=each.date_is_shared,
-                **vars(each.served),
+                number=number or 0,
+                modified=shard.modified,
+                date_is_shared=shard.date_is_shared,
+                **vars(shard.served),
             )
-            for each in fresh[start : start + ROWS_PER_QUERY]
+            for number, shard in some
         )
 
 
@@ -283,19 +272,20 @@ def _replace_ranges(
             continue
         columns = _columns_of(each)
         if old:
-            unchanged = _columns_of(old).items()
-            columns = {name: new for name, new in columns.items() if (name, new) not in unchanged}
+            was = _columns_of(old)
+            columns = {name: value for name, value in columns.items() if value != was[name]}
         if each.new_problems is not None and (each.new_problems or (old and old.problem_counts)):
             columns["problems"] = [problem.model_dump(mode="json") for problem in each.new_problems]
         if each.was_read:
             columns["last_read"] = now
-        if old is None:
-            created.append(columns)
-        elif columns:  # most ranges get the same change, and share a query
+        if old and columns:  # most ranges get the same change, and share a query
             updated[json.dumps(columns)].append(each.id)
+        elif "problems" in columns:  # those of many ranges would not fit in MariaDB's packet
+            KeyRange.objects.create(section_id=row.pk, **columns)
+        elif not old:
+            created.append(columns)
     delete_where_in(KeyRange.objects.all(), "pk", list(stored))
-    for start in range(0, len(created), ROWS_PER_QUERY):
-        some = created[start : start + ROWS_PER_QUERY]
+    for some in batches(created):
         KeyRange.objects.bulk_create(KeyRange(section_id=row.pk, **columns) for columns in some)
     for change, ids in updated.items():
         update_where_in(KeyRange.objects.all(), "pk", ids, **json.loads(change))

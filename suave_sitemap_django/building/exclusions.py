@@ -1,9 +1,9 @@
 """What is excluded, as URLs. A pattern says that by itself, and an object has to be asked."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from functools import cache, lru_cache
+from functools import cache
 
 from django.apps import apps
 from django.conf import global_settings, settings
@@ -37,10 +37,9 @@ class Exclusions:
         self.objects: dict[str, tuple[type[Model], str]] = {}
         """The model and the key of each excluded object, by `object_name`."""
         patterns = []
-        rows = Exclusion.objects.using(state_database())
-        for key, text, kind, object_id in rows.values_list(
-            "pk", "pattern", "content_type", "object_id"
-        ):
+        columns = ("pk", "pattern", "content_type", "object_id")
+        rows = Exclusion.objects.using(state_database()).values_list(*columns)
+        for key, text, kind, object_id in rows:
             if text or kind is None:
                 try:
                     patterns.append(parse_pattern(text))
@@ -49,19 +48,7 @@ class Exclusions:
             if kind and (found := excluded_object(kind, object_id)):
                 model, pk = found
                 self.objects[object_name(RowRef(model._meta.label, pk))] = found
-        self._patterns = Patterns(patterns)
-        self._patterns_among = lru_cache(maxsize=8)(Patterns)
-
-    def patterns_on(self, hosts: Iterable[str]) -> Patterns:
-        """Return the stored patterns that may match a URL on one of these hosts."""
-        found = (pattern for host in hosts for pattern in self._patterns.for_host(host))
-        return self._patterns_among(frozenset(found))
-
-    def objects_of(self, labels: Collection[str] | None) -> frozenset[str]:
-        """Name the excluded objects of these models, or of any."""
-        if labels is None:
-            return frozenset(self.objects)
-        return frozenset(name for name in self.objects if name.partition(" ")[0] in labels)
+        self.patterns = Patterns(patterns)
 
     @reconnecting
     def ask_objects(self, site: Site) -> dict[str, set[str]]:
@@ -97,7 +84,7 @@ class Exclusions:
         """Return all that is on record as left out of a site, without asking any object."""
         urls = (url for each in self.recorded_urls(site.name).values() for url in each)
         in_settings = map(parse_pattern, site.exclude)
-        return Patterns([*self._patterns.all, *in_settings, *map(pattern_of_url, urls)])
+        return Patterns([*self.patterns.all, *in_settings, *map(pattern_of_url, urls)])
 
 
 def excluded_object(content_type: int, object_id: str) -> tuple[type[Model], str] | None:

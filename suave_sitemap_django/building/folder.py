@@ -4,10 +4,13 @@ import hashlib
 import posixpath
 import re
 import secrets
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import replace
 from functools import cached_property
 from tempfile import TemporaryDirectory
+from typing import TypeVar
 
 from django import db
 from django.db import connections, transaction
@@ -23,13 +26,18 @@ from ..common.database import (
 )
 from ..conf.settings import ConfigurationError, Site
 from ..conf.sites import Sites
+from ..core.compression import compress_sitemap
 from ..core.errors import SitemapError, describe
 from ..models import FileChunk, KeyRange, Lease, PageChange, RetiredFile, Shard
 from ..models.state import as_datetime, database_clock, state_database
 from ..storage.adapter import DjangoStorageAdapter
 from ..storage.database import add_file
 from ..storage.shards import DATABASE, StoredShard, has_file, using_storage
-from .ranges import excluded_from_json
+from .ranges import File, excluded_from_json
+
+T = TypeVar("T")
+PackedFile = Future[tuple[File, bytes]]
+"""A file, with its bytes if it has yet to be stored."""
 
 # Cloud storages inflate a name that ends in .gz. The adapter's temporary file adds the rest.
 _SUFFIX = ".xmlgz"
@@ -49,8 +57,6 @@ class Folder:
         self.storage = storage
         self.path = path
         self._questions = 0
-        # A commit waits for the disk, which takes longer than to insert a shard.
-        self.files_stored_together = 10 if storage == DATABASE else 1
 
     @reconnecting_transaction
     def store(self, section: str, token: int, files: Sequence[bytes]) -> list[str]:
@@ -90,6 +96,52 @@ class Folder:
         ):
             return set(map(posixpath.basename, reconnecting(storage.listdir)(self.path)[1]))
         return set()
+
+
+class FileWriter:
+    """Stores a section's new files. A second thread gzips each while the caller makes the next."""
+
+    def __init__(self, folder: Folder, section: str, token: int) -> None:
+        self._folder = folder
+        self._section = section
+        self._token = token
+        self._packing: list[PackedFile] = []
+
+    def pack(self, file: File, pieces: Sequence[bytes], reusable: Sequence[File]) -> PackedFile:
+        """Start to gzip some XML, unless a reusable file holds it. `file` has its counts."""
+
+        def packed() -> tuple[File, bytes]:
+            xml = b"".join(pieces)
+            new = replace(file, digest=hashlib.sha256(xml).hexdigest(), xml_size=len(xml))
+            for old in reusable:
+                if old.digest == new.digest:
+                    return replace(new, storage=old.storage, path=old.path, size=old.size), b""
+            data = compress_sitemap(xml).bytes
+            return replace(new, storage=self._folder.storage, size=len(data)), data
+
+        wait(self._packing)  # or a slow gzip would let the XML pile up
+        self._packing = [self._thread.submit(packed)]
+        return self._packing[0]
+
+    def store(self, groups: Iterable[tuple[T, list[PackedFile]]]) -> Iterator[tuple[T, list[File]]]:
+        """Store the files that each group packs, and yield the groups with their stored files."""
+        # A commit waits for the disk, which takes longer than to insert a shard.
+        together = 10 if self._folder.storage == DATABASE else 1
+        waiting: list[tuple[T, list[PackedFile]]] = []
+        with ThreadPoolExecutor(1) as self._thread:
+            for group in groups:
+                if len(waiting) == together:
+                    yield from self._stored(waiting)
+                    waiting = []
+                waiting.append(group)
+            yield from self._stored(waiting)
+
+    def _stored(self, groups: list[tuple[T, list[PackedFile]]]) -> Iterator[tuple[T, list[File]]]:
+        packed = [(owner, [each.result() for each in files]) for owner, files in groups]
+        new = [data for _, files in packed for _, data in files if data]
+        paths = iter(self._folder.store(self._section, self._token, new) if new else ())
+        for owner, files in packed:
+            yield owner, [replace(file, path=next(paths)) if data else file for file, data in files]
 
 
 @reconnecting

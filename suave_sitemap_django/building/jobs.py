@@ -2,8 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from django.urls import get_script_prefix
@@ -13,7 +12,6 @@ from ..common.coercion import latest_lastmod
 from ..common.database import forget_queries, reconnecting, savepoints
 from ..common.pages import PageBatch, RowRef
 from ..conf.context import site_context
-from ..core.compression import compress_sitemap
 from ..core.errors import SitemapCode
 from ..core.urls import host_of
 from ..reading.reader import Reader, Selection
@@ -22,11 +20,14 @@ from ..writing.locations import Locations
 from ..writing.writer import ProblemLog, Writer, url_or_none
 from .bounds import fullness
 from .exclusions import object_name
-from .folder import Folder
+from .folder import FileWriter, Folder, PackedFile
 from .ranges import NOT_FILTERED, Excluded, File, RangeData, ShardData, problems_as_read
 
 GROWTH_ALLOWED = 2
 """An inner range is cut once it is more than this many times as large as a new one."""
+
+_Part = tuple[RangeData, list[PackedFile]]
+"""A range that has been read, with the files that replace its shards if it was rendered."""
 
 
 @dataclass(frozen=True)
@@ -49,55 +50,24 @@ class Job:
     """The objects whose URLs are to be noted, by `exclusions.object_name`."""
 
 
-@dataclass(frozen=True)
-class _UnstoredRange:
-    """A range that has been read, whose shards may still be on the gzip thread."""
-
-    range: RangeData
-    shards: Sequence[Future[tuple[ShardData, bytes]]] | None
-    """Each with its bytes, if it is new. None if the range keeps its shards."""
-
-
 def run_job(reader: Reader, job: Job, on_batch: Callable[[], None]) -> Iterator[RangeData]:
     """Read the job's ranges, cutting any that has outgrown one, and yield what results."""
-    folder = Folder(job.storage, job.folder)
-    waiting: list[_UnstoredRange] = []
-    # Each range is read while the one before it is being compressed.
-    with ThreadPoolExecutor(1) as gzip_thread:
-        for whole in job.ranges:
-            reading = _RangeReading(reader, job, whole, gzip_thread, on_batch)
-            while True:
-                read = reading.read_first_part_of(whole)
-                if len(waiting) == folder.files_stored_together:
-                    yield from _store(waiting, reader, job, folder)
-                    waiting = []
-                waiting.append(read)
-                if read.range.upper == whole.upper:
-                    break
-                whole = RangeData(lower=read.range.upper, upper=whole.upper)
-        yield from _store(waiting, reader, job, folder)
+    files = FileWriter(Folder(job.storage, job.folder), job.slug, job.token)
+    readings = (_RangeReading(reader, job, each, files, on_batch) for each in job.ranges)
+    for read, stored in files.store(part for each in readings for part in each.parts()):
+        if stored:
+            shards = _in_place_of(read.shards, stored, _numbers_by_position(reader))
+            filtered_by = read.filtered_by if shards == read.shards else NOT_FILTERED
+            read = replace(read, shards=shards, filtered_by=filtered_by)
+        yield read
 
 
 def make_writer(reader: Reader, documents: Documents, problems: ProblemLog) -> Writer:
-    site = Locations(
-        reader.origin,
-        reader.site.host,
-        reader.site.other_hosts,
-        reader.is_own_host,
-        reader.multilingual,
-        reader.has_own_links,
-    )
-    return Writer(site, documents, problems)
-
-
-def note_object_urls(
-    batch: PageBatch, objects: Collection[str], urls: dict[str, list[str]]
-) -> None:
-    """Add to `urls` those of the batch's pages that come from these objects."""
-    for page in range(len(batch.locations)):
-        name = object_name(batch.row_of(page))
-        if name in objects and (url := url_or_none(batch.locations[page])):
-            urls[name] = sorted({*urls.get(name, ()), url})
+    section, site = reader.section, reader.section.site
+    hosts = site.host, site.other_hosts, reader.is_own_host
+    has_own_links = bool(section.template or section.has_own_listing)
+    allowed = Locations(section.origin, *hosts, section.lists_translations, has_own_links)
+    return Writer(allowed, documents, problems)
 
 
 class _RangeReading:
@@ -108,26 +78,35 @@ class _RangeReading:
         reader: Reader,
         job: Job,
         stored: RangeData,
-        gzip_thread: Executor,
+        files: FileWriter,
         on_batch: Callable[[], None],
     ) -> None:
         self._reader = reader
         self._job = job
         self._stored = stored
-        self._gzip_thread = gzip_thread
+        self._files = files
         self._on_batch = on_batch
         self._rows_per_part = reader.rows_per_shard
         self._may_have_grown = True
 
+    def parts(self) -> Iterator[_Part]:
+        rest = self._stored
+        while True:
+            read, files = self._read_first_part_of(rest)
+            yield read, files
+            if read.upper == rest.upper:
+                return
+            rest = RangeData(lower=read.upper, upper=rest.upper)
+
     @reconnecting
-    def read_first_part_of(self, whole: RangeData) -> _UnstoredRange:
+    def _read_first_part_of(self, whole: RangeData) -> _Part:
         job, reader = self._job, self._reader
         # Our own tables may not be used inside the site's context.
         earlier = problems_as_read(self._stored) if self._stored.bad_rows else ()
         bad_before = {RowRef(each.model, each.pk) for each in earlier if each.is_left_out}
         is_intact = all(shard.read.path in job.reusable for shard in whole.shards)
         with (
-            site_context(reader.site, from_primary=job.from_primary),
+            site_context(reader.section.site, from_primary=job.from_primary),
             savepoints(),
             progress.reported_to(self._note_progress),
         ):
@@ -139,12 +118,11 @@ class _RangeReading:
                 for_today = _combined(lasting, latest_lastmod())
                 if is_intact and lasting and whole.fingerprint in (lasting, for_today):
                     self._note_progress()
-                    return _UnstoredRange(read, None)
-                if result := self._render(selection, whole, read, ProblemLog(bad_before)):
-                    break
-        has_bad_date = SitemapCode.INVALID_DATE.value in result.range.problem_counts
-        fingerprint = for_today if has_bad_date else lasting
-        return replace(result, range=replace(result.range, fingerprint=fingerprint))
+                    return read, []
+                if rendered := self._render(selection, whole, read, ProblemLog(bad_before)):
+                    read, files = rendered
+                    has_bad_date = SitemapCode.INVALID_DATE.value in read.problem_counts
+                    return replace(read, fingerprint=for_today if has_bad_date else lasting), files
 
     def _select(self, whole: RangeData) -> tuple[Selection, str | None]:
         """Select the first rows of the range, and return them with the bound that ends them."""
@@ -163,35 +141,32 @@ class _RangeReading:
 
     def _render(
         self, selection: Selection, before: RangeData, read: RangeData, log: ProblemLog
-    ) -> _UnstoredRange | None:
+    ) -> _Part | None:
         """Write the selected rows. Return None if they give so much that fewer must be taken."""
-        reader, job = self._reader, self._job
-        shards: list[Future[tuple[ShardData, bytes]]] = []
+        reader, job, origin = self._reader, self._job, self._reader.section.origin
+        old_files, by_position = [each.read for each in before.shards], _numbers_by_position(reader)
+        files: list[PackedFile] = []
         linked_hosts: set[str] = set()
 
-        def compress_later(document: Document) -> None:
-            alike = before.shards
-            if _numbers_by_position(reader):
-                alike = alike[len(shards) : len(shards) + 1]
+        def pack(document: Document) -> None:
             if "alternates" in documents.extensions:
-                linked_hosts.update(_hosts_linked_in(document, reader.origin))
-            # Joining, hashing and gzip free the GIL, so the next rows are read meanwhile.
-            shards.append(self._gzip_thread.submit(_compress, document, alike, job))
+                linked_hosts.update(_hosts_linked_in(document, origin))
+            alike = old_files[len(files) : len(files) + 1] if by_position else old_files
+            reusable = [each for each in alike if each.path in job.reusable]
+            urls, images, videos = document.urls, document.images, document.videos
+            file = File(urls=urls, images=images, videos=videos, first_url=document.first_url)
+            files.append(self._files.pack(file, document.pieces, reusable))
 
-        cuts: Mapping[str, int] = {}
-        if not _numbers_by_position(reader):
-            cuts = {each.first_url: each.read.urls for each in before.shards if each.first_url}
+        cuts = {} if by_position else {e.first_url: e.urls for e in old_files if e.first_url}
         documents = Documents(
-            compress_later,
-            reader.max_urls,
-            None if reader.keys else Cuts(reader.rows_per_shard, cuts),
+            pack, reader.max_urls, None if reader.keys else Cuts(reader.rows_per_shard, cuts)
         )
         writer, rows = make_writer(reader, documents, log), 0
         object_urls: dict[str, list[str]] = {}
-        for batch in selection.batches():
+        for batch in selection.batches:
             writer.write(batch)
             if job.excluded_objects:
-                note_object_urls(batch, job.excluded_objects, object_urls)
+                _note_object_urls(batch, job.excluded_objects, object_urls)
             self._note_progress()
             rows += batch.rows
             if fewer := self._rows_that_fit(before, read, rows, documents):
@@ -199,17 +174,18 @@ class _RangeReading:
                 return None
         documents.close()
         # A news file may have been submitted to a search engine, and no file may be empty.
-        is_emptied = reader.is_news and before.shards and not documents.urls
+        is_emptied = reader.section.is_news and before.shards and not documents.urls
         if is_emptied and (selection.is_a_filler or not log.bad_rows):
-            writer.write(PageBatch(0, [reader.origin + get_script_prefix()]))
+            writer.write(PageBatch(0, [origin + get_script_prefix()]))
             documents.close()
         self._note_progress()
 
         # If it gives the same files again, only a problem or an object can change the filtering.
-        is_plain = not (log.problems or before.problem_counts or job.excluded_objects)
-        is_plain = is_plain and not before.excluded.object_urls
+        has_objects = job.excluded_objects or before.excluded.object_urls
+        is_plain = files and not (log.problems or before.problem_counts or has_objects)
         rendered = replace(
             read,
+            shards=before.shards if files else (),
             bad_rows=0 if selection.is_a_filler else log.bad_rows,
             problem_counts=dict(log.counts),
             new_problems=tuple(log.problems),
@@ -218,7 +194,7 @@ class _RangeReading:
             filtered_by=before.filtered_by if is_plain else NOT_FILTERED,
             excluded=before.excluded if is_plain else Excluded(object_urls),
         )
-        return _UnstoredRange(rendered, shards)
+        return rendered, files
 
     def _rows_that_fit(
         self, before: RangeData, read: RangeData, rows: int, documents: Documents
@@ -241,7 +217,17 @@ class _RangeReading:
 
 
 def _numbers_by_position(reader: Reader) -> bool:
-    return bool(reader.keys) or reader.is_news
+    return bool(reader.keys) or reader.section.is_news
+
+
+def _note_object_urls(
+    batch: PageBatch, objects: Collection[str], urls: dict[str, list[str]]
+) -> None:
+    """Add to `urls` those of the batch's pages that come from these objects."""
+    for page, location in enumerate(batch.locations):
+        name = object_name(batch.row_of(page))
+        if name in objects and (url := url_or_none(location)):
+            urls[name] = sorted({*urls.get(name, ()), url})
 
 
 def _combined(fingerprint: str, more: object) -> str:
@@ -255,55 +241,22 @@ def _hosts_linked_in(document: Document, own_origin: str) -> set[str]:
     return {host_of(origin.decode()) for origin in origins}
 
 
-def _compress(document: Document, alike: Sequence[ShardData], job: Job) -> tuple[ShardData, bytes]:
-    """Return a new shard with its bytes, or one of `alike` that has this content and no bytes."""
-    xml = b"".join(document.pieces)
-    counts = document.urls, document.images, document.videos
-    file = File(job.storage, "", 0, hashlib.sha256(xml).hexdigest(), len(xml), *counts)
-    for old in alike:
-        if old.read.digest == file.digest and old.read.path in job.reusable:
-            # With today's counts, since format 1 stored none.
-            read = replace(file, storage=old.read.storage, path=old.read.path, size=old.read.size)
-            served = read if old.served == old.read else old.served
-            return replace(old, first_url=document.first_url, read=read, served=served), b""
-    return ShardData(None, document.first_url, file, file), compress_sitemap(xml).bytes
-
-
-def _store(
-    ranges: Sequence[_UnstoredRange], reader: Reader, job: Job, folder: Folder
-) -> Iterator[RangeData]:
-    """Store the new shards of these ranges, and yield the ranges."""
-    packed = [[future.result() for future in each.shards or ()] for each in ranges]
-    files = [data for shards in packed for _, data in shards if data]
-    paths = iter(folder.store(job.slug, job.token, files))
-    for each, own in zip(ranges, packed, strict=True):
-        if each.shards is None:
-            yield each.range
-            continue
-        shards = []
-        for shard, data in own:
-            if data:
-                file = replace(shard.read, path=next(paths), size=len(data))
-                shard = replace(shard, read=file, served=file)
-            shards.append(shard)
-        numbered = _inherit_numbers(shards, each.range.shards, _numbers_by_position(reader))
-        filtered_by = each.range.filtered_by if numbered == each.range.shards else NOT_FILTERED
-        yield replace(each.range, shards=numbered, filtered_by=filtered_by)
-
-
-def _inherit_numbers(
-    shards: list[ShardData], previous: Sequence[ShardData], by_position: bool
+def _in_place_of(
+    previous: Sequence[ShardData], files: Sequence[File], by_position: bool
 ) -> tuple[ShardData, ...]:
-    """Give each new shard the number of the one whose place it takes, if any."""
-    free, matched = list(previous), {}
-    likenesses: list[Callable[[ShardData, ShardData], bool]] = [
-        lambda new, old: new.read.digest == old.read.digest,
-        lambda new, old: new.first_url == old.first_url,
-        lambda new, old: True,
-    ]
-    for is_like in likenesses[-1:] if by_position else likenesses:
-        for at, new in enumerate(shards):
-            if at not in matched and (old := next((o for o in free if is_like(new, o)), None)):
+    """Make a shard of each file, with the number of the one whose place it takes, if any."""
+    shards, free = [ShardData(None, file, file) for file in files], list(previous)
+    unplaced = dict(enumerate(files))
+    likenesses: list[Callable[[File, File], bool]] = [lambda new, old: True]
+    if not by_position:
+        likenesses[:0] = [
+            lambda new, old: new.digest == old.digest,
+            lambda new, old: new.first_url == old.first_url,
+        ]
+    for is_like in likenesses:
+        for at, file in list(unplaced.items()):
+            if old := next((each for each in free if is_like(file, each.read)), None):
+                shards[at] = old if file == old.read else ShardData(old.number, file, file)
                 free.remove(old)
-                matched[at] = old.number
-    return tuple(replace(new, number=matched.get(at)) for at, new in enumerate(shards))
+                del unplaced[at]
+    return tuple(shards)

@@ -1,4 +1,4 @@
-"""Decides whether what was read may be published."""
+"""Decides whether what was read may be published, and records how each section has fared."""
 
 from collections.abc import Sequence
 
@@ -6,20 +6,22 @@ from ..common.pages import Problem
 from ..conf.settings import Site
 from ..core.errors import SitemapCode
 from ..core.protocol import MAX_ENTRIES
-from .context import Context
-from .falls import Fall, Total, find_fall
+from .alarms import Total, find_emptying, find_fall
 from .ranges import (
     RangeData,
     count_bad_rows,
+    count_read,
     problems_of,
     served_counts,
     served_shards,
-    shards_of,
 )
-from .report import BuildReport
-from .results import Action, SiteResult
+from .report import BuildReport, Outcome
+from .results import Action, Context, Fall, SectionResult, SiteResult
+from .troubles import Subject, Troubles
 
 _BAD_ROWS_ALWAYS_TOLERATED = 9
+_MOST_UNPUBLISHED_PROBLEMS = 5000
+_FAILURES = (SitemapCode.SECTION_FAILED, SitemapCode.TOO_MANY_BAD_ROWS)
 
 
 def judge(result: SiteResult, context: Context) -> None:
@@ -55,7 +57,7 @@ def judge(result: SiteResult, context: Context) -> None:
 
 
 def too_many_bad_rows(ranges: Sequence[RangeData], site: Site) -> Problem | None:
-    bad, good = count_bad_rows(ranges), sum(shard.read.urls for shard in shards_of(ranges))
+    bad, good = count_bad_rows(ranges), count_read(ranges)
     is_tolerated = good and bad <= _BAD_ROWS_ALWAYS_TOLERATED
     if is_tolerated or bad <= site.max_bad_rows * (bad + good):
         return None
@@ -69,19 +71,6 @@ def too_many_bad_rows(ranges: Sequence[RangeData], site: Site) -> Problem | None
     )
 
 
-def emptied(result: SiteResult, context: Context) -> Problem | None:
-    """Return the alarm if this result leaves a site without a page."""
-    before, after = result.count_urls()
-    site = result.site or context.sites.main
-    if after or not before or result.has_left or site.max_shrink == 1:
-        return None
-    reason = (
-        f"Site {result.subject.site!r} is down to 0 URLs, from {before:,}, so it has no sitemap. "
-        "If that is not meant, mend the cause and build again."
-    )
-    return Problem(code=SitemapCode.SHRANK.value, reason=reason)
-
-
 def withhold_if_faulty(results: list[SiteResult], context: Context, report: BuildReport) -> None:
     """Apply --strict: publish nothing if there is a problem or a sharp fall.
 
@@ -89,17 +78,18 @@ def withhold_if_faulty(results: list[SiteResult], context: Context, report: Buil
     """
     alarms = []
     if fall := _fall_of_the_sum(results, context):
-        alarms.append(fall.as_problem("The sum over all sections"))
+        alarms.append(fall.problem)
     for result in results:
         # If an exclusion empties the site, it does so whatever is withheld.
         has_pages = any(served_counts(each.last_good).urls for each in result.sections)
-        if has_pages and not result.has_a_published_fall and (alarm := emptied(result, context)):
-            alarms.append(alarm)
+        emptying = find_emptying(result, context)
+        if emptying and has_pages and not result.has_a_published_fall:
+            alarms.append(emptying.problem)
     is_faulty = bool(alarms) or any(result.failure for result in results)
     for section in (each for result in results for each in result.sections):
         if section.action is Action.NOT_READ:
             continue
-        causes = [section.fall.as_problem("The section")] if section.fall else []
+        causes = [section.fall.problem] if section.fall else []
         causes += section.problems(1)[0]
         causes += alarms if max(section.count_change().loss) > 0 else ()
         section.withheld_for = causes[0] if causes else None
@@ -116,12 +106,59 @@ def withhold_if_faulty(results: list[SiteResult], context: Context, report: Buil
 
 def _fall_of_the_sum(results: Sequence[SiteResult], context: Context) -> Fall | None:
     """Return the sharp fall of the sum over all sites that publishing these would bring."""
-    total = Total(context.sites.main.max_shrink, context.started)
-    add_to_total(total, results)
+    total = Total(context)
+    total.add(results)
     return total.find_fall()
 
 
-def add_to_total(total: Total, results: Sequence[SiteResult]) -> None:
-    for section in (each for result in results for each in result.sections if not each.is_news):
-        has_alarm = section.fall is not None and section.action is Action.PUBLISH
-        total.add(section.count_change(), has_its_own_alarm=has_alarm)
+def note_outcomes(result: SiteResult, troubles: Troubles, now: float) -> None:
+    """Set each section's outcome on its row, and open and close the troubles that go with it."""
+    for section in result.sections:
+        if section.action is not Action.NOT_READ:
+            _note_outcome(section, troubles, now, has_its_site_failed=bool(result.failure))
+    if result.failure:
+        troubles.open(SitemapCode.SITE_FAILED, result.subject, result.failure)
+        return
+    # A site has failed until each section is read again, or has a failure of its own.
+    rows = [*(each.row for each in result.sections), *result.other_rows]
+    failed = [Subject(row.site_id, row.label) for row in rows if row.outcome == Outcome.FAILED]
+    are_their_own = all(any(troubles.get(code, each) for code in _FAILURES) for each in failed)
+    if are_their_own and (result.site or result.has_left):
+        troubles.close([SitemapCode.SITE_FAILED], result.subject)
+
+
+def _note_outcome(
+    section: SectionResult, troubles: Troubles, now: float, *, has_its_site_failed: bool
+) -> None:
+    row, subject, failure = section.row, section.subject, section.failure
+    held = troubles.get(SitemapCode.WITHHELD, subject)
+    was_whole = bool(held and held.details["is_whole"])
+    unpublished = []
+    if section.action is Action.KEEP and section.read:
+        unpublished = section.problems(_MOST_UNPUBLISHED_PROBLEMS)[0]
+
+    if failure:
+        row.needs_reading = True
+        if not has_its_site_failed:
+            code = SitemapCode(failure.code) if failure.code in _FAILURES else _FAILURES[0]
+            troubles.close([other for other in _FAILURES if other != code], subject)
+            troubles.open(code, subject, failure, unpublished=unpublished)
+    elif section.action is Action.KEEP:
+        troubles.open(
+            SitemapCode.WITHHELD,
+            subject,
+            section.withheld_for or Problem(code=SitemapCode.WITHHELD.value, reason=""),
+            {"is_whole": was_whole or not section.is_partly_read},
+            unpublished=unpublished,
+            is_told=section.withheld_for is not None,
+        )
+        if row.outcome == Outcome.FAILED:
+            return
+    elif not section.is_partly_read:
+        row.needs_reading = False
+        troubles.close([*_FAILURES, SitemapCode.WITHHELD], subject)
+    elif row.outcome == Outcome.FAILED or was_whole:
+        return  # that stands until all of the section is read and published
+    else:
+        troubles.close([SitemapCode.WITHHELD], subject)
+    row.outcome, row.last_built = section.outcome, int(now)

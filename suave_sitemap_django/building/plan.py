@@ -1,13 +1,13 @@
 """From what a caller asks for to what each section is to read. Both are plain data."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from django.db import connections, transaction
 from django.db.models import Q
 
-from ..common.database import reconnecting
+from ..common.database import VALUES_PER_QUERY, reconnecting
 from ..common.pages import Problem
 from ..conf.patterns import host_fits
 from ..conf.settings import MAIN_SITE, ConfigurationError, Site, mistake_in
@@ -16,13 +16,36 @@ from ..models import Exclusion, Mark, Section, SiteIndex
 from ..models.state import state_database
 from .report import Outcome
 
-SectionId = tuple[str, str]
-"""The name of a site, and the slug of one of its sections."""
 MarkedKeys = Mapping[str, Collection[str | None]]
 """By model. None stands for all of its rows."""
+Progress = Callable[[str, str, int, int], None]
+"""Called with site, section, ranges done and ranges known so far."""
 
-ALL_MARKS, NO_MARKS = Q(), Q(pk=0)
-_NAMES_PER_QUERY = 900
+ALL_MARKS, NO_MARKS = Q(), Q(pk__in=[])
+
+
+@dataclass(frozen=True)
+class Options:
+    force: bool = False
+    dry_run: bool = False
+    strict: bool = False
+    workers: int = 1
+    celery: bool = False
+    progress: Progress = lambda site, section, done, total: None
+    on_batch: Callable[[], None] = lambda: None
+    """Called at every sign of progress, which is at least after each batch of rows."""
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """What to read of one section. A range is named by its upper bound."""
+
+    everything: bool = False
+    marked: MarkedKeys = field(default_factory=dict)
+    ranges: set[str | None] = field(default_factory=set)
+
+    def __bool__(self) -> bool:
+        return bool(self.everything or self.marked or self.ranges)
 
 
 @dataclass(frozen=True)
@@ -30,40 +53,25 @@ class Request:
     """What a build is asked to do. It does all of it, and applies any change of the exclusions."""
 
     sites: Sites
-    read: Collection[str] = ()
-    """The sites whose sections are read from end to end."""
-    only_sections: Collection[str] | None = None
-    """Limits `read` to these slugs."""
     align: Collection[str] = ()
     """The sites to bring in line with the settings: sections come and go, exports are mended."""
+    reads_all: bool = False
+    """Whether every section of those is read from end to end."""
     removes_sites: bool = False
     """Whether the sites that have left the settings go."""
+    wanted: Mapping[str, Mapping[str, Wanted]] = field(default_factory=dict)
+    """What else to read, by site and by the slug of its section."""
     marks: Q = field(default_factory=lambda: ALL_MARKS)
     """Which of the waiting marks to publish."""
-    unsaved_marks: Sequence[Mark] | None = None
-    """What a dry run takes in their place."""
+    unsaved_marks: Sequence[Mark] = ()
+    """Further marks, for a dry run."""
     retries: bool = False
     """Whether every section that has missed a change is read."""
-    sections: Collection[SectionId] = ()
-    ranges: Mapping[SectionId, Collection[str | None]] = field(default_factory=dict)
-    """Further sections and ranges to read. A range is named by its upper bound."""
-    may_move: Collection[str] | None = None
-    """The sites that may get another BASE_URL, or None for all. An old watcher undoes no move."""
+    pinned: Collection[str] = ()
+    """The sites that keep the BASE_URL that they have, so that an old watcher undoes no move."""
     filters_every_site: bool = False
     is_thorough: bool = False
     """Whether to look for what a stopped build has left: stray files, and an unjudged sum."""
-
-
-@dataclass(frozen=True)
-class Wanted:
-    """What to read of one section."""
-
-    everything: bool = False
-    marked: MarkedKeys = field(default_factory=dict)
-    ranges: Collection[str | None] = ()
-
-    def __bool__(self) -> bool:
-        return bool(self.everything or self.marked or self.ranges)
 
 
 @dataclass
@@ -77,7 +85,7 @@ class SitePlan:
     """What is wrong with its entry in SITES."""
     wanted: dict[str, Wanted] = field(default_factory=dict)
     """By slug."""
-    wanted_if_new: Wanted = Wanted()
+    wanted_if_new: Wanted = field(default_factory=Wanted)
     """Of a section that has no row yet."""
     must_align: bool = False
     """Whether it is one of `Request.align`."""
@@ -141,20 +149,20 @@ def keys_among(marked: MarkedKeys, models: Iterable[str]) -> set[str | None]:
 @reconnecting
 def make_plan(request: Request, unfinished_since: float = 0, *, dry_run: bool = False) -> Plan:
     """Work out what to read. `unfinished_since` is when a stopped build had started."""
-    sites, unsaved = request.sites, request.unsaved_marks
-    marks = Marks(Mark.objects.filter(request.marks) if unsaved is None else unsaved)
+    sites, align = request.sites, set(request.align)
+    marks = Marks([*Mark.objects.filter(request.marks), *request.unsaved_marks])
     to_filter = _sites_on(marks.excluded_hosts)
-    named = {*request.read, *request.align, *marks.keys, *to_filter}
-    named.update(site for site, _ in (*request.sections, *request.ranges))
-    needs_all = request.removes_sites or request.retries or request.filters_every_site
-    stored = _load(None if needs_all or "" in named else named)
+    named = {*align, *request.wanted, *marks.keys, *to_filter}
+    needs_all = (
+        request.removes_sites or request.retries or request.filters_every_site or "" in named
+    )
+    stored = _load(None if needs_all else named)
 
     to_build = []
-    read, align = set(request.read), set(request.align)
-    for name in sites.names if needs_all or "" in named else filter(sites.has, sorted(named)):
+    for name in sites.names if needs_all else filter(sites.has, sorted(named)):
         plan = stored.get(name) or SitePlan(SiteIndex(name=name))
         plan.must_align = name in align
-        if _choose_sections(plan, request, marks, reads_site=name in read):
+        if _choose_sections(plan, request, marks):
             to_build.append(plan)
     _give_settings(to_build, request)
     if not dry_run:
@@ -180,32 +188,25 @@ def make_plan(request: Request, unfinished_since: float = 0, *, dry_run: bool = 
     )
 
 
-def _choose_sections(plan: SitePlan, request: Request, marks: Marks, *, reads_site: bool) -> bool:
+def _choose_sections(plan: SitePlan, request: Request, marks: Marks) -> bool:
     """Fill in what is wanted of a site's sections, and tell whether the site has to be opened."""
-    name, only = plan.name, request.only_sections
-    reads_all = reads_site and only is None
+    name, wanted = plan.name, plan.wanted
     for row in plan.rows:
         is_live, is_built = row.outcome != Outcome.RETIRED, bool(row.base_url)
-        everything = reads_all or (name, row.name) in request.sections
+        everything = plan.must_align and (request.reads_all or not is_built)
         everything |= row.needs_reading and is_live and (request.retries or plan.must_align)
-        everything |= plan.must_align and not is_built
         # One that was never opened may list any model.
         is_marked = marks.are_for(row) if row.model_labels or is_built else is_live
-        marked = marks.of(name, row.name) if is_marked else {}
-        plan.wanted[row.name] = Wanted(everything, marked, request.ranges.get((name, row.name), ()))
-    if reads_site and only:
-        for slug in only:
-            plan.wanted[slug] = Wanted(True, marks.of(name, slug))
-    is_concerned = any(plan.wanted.values())
+        wanted[row.name] = Wanted(everything, marks.of(name, row.name) if is_marked else {})
+    for slug, asked in request.wanted.get(name, {}).items():
+        wanted[slug] = Wanted(asked.everything, marks.of(name, slug), asked.ranges)
     # A callable's sites are too many to open, just in case they have a new section.
-    if is_concerned or plan.must_align or reads_site or project().fixed_sites.has(name):
-        plan.wanted_if_new = Wanted(reads_all or plan.must_align, marks.of(name, ""))
-        known = {row.name for row in plan.live_rows}
+    if any(wanted.values()) or plan.must_align or project().fixed_sites.has(name):
+        plan.wanted_if_new = Wanted(plan.must_align, marks.of(name, ""))
         marked_slugs = {slug for site in ("", name) for slug, _ in marks.keys.get(site, ())}
-        for slug in marked_slugs - known - {""}:
-            if not plan.wanted.get(slug):
-                plan.wanted[slug] = Wanted(plan.wanted_if_new.everything, marks.of(name, slug))
-    return bool(plan.wanted_if_new) or any(plan.wanted.values())
+        for slug in marked_slugs.difference([""], (row.name for row in plan.live_rows)):
+            wanted[slug] = wanted.get(slug) or Wanted(plan.must_align, marks.of(name, slug))
+    return bool(plan.wanted_if_new) or any(wanted.values())
 
 
 def _give_settings(plans: Sequence[SitePlan], request: Request) -> None:
@@ -230,16 +231,15 @@ def _give_settings(plans: Sequence[SitePlan], request: Request) -> None:
                     message = f"SITES[{plan.name!r}] repeats {site.host}, the host of {owner!r}."
                     raise ConfigurationError(mistake_in("SITES", message))
         except ConfigurationError as error:
-            if request.may_move is None or plan.must_align:
+            if plan.must_align or plan.name not in request.pinned:
                 plan.failure = Problem.of(error)
             continue
         stays = plan.index.host and plan.index.settings.get("BASE_URL") == site.base_url
-        if stays or request.may_move is None or plan.name in request.may_move:
+        if stays or plan.name not in request.pinned:
             plan.site = site
-        if request.only_sections is None:
-            for row in plan.rows:
-                if row.base_url not in ("", site.base_url):
-                    plan.wanted[row.name] = Wanted(True, plan.wanted[row.name].marked)
+        for row in plan.rows:
+            if row.base_url not in ("", site.base_url) and not request.wanted:
+                plan.wanted[row.name] = Wanted(True, plan.wanted[row.name].marked)
 
 
 def _owner_of(site: Site, sites: Sites) -> str:
@@ -289,7 +289,7 @@ def _sites_on(hosts: Collection[str | None]) -> set[str]:
 def _load(names: Collection[str] | None) -> dict[str, SitePlan]:
     """Load the named sites, or all. It takes two queries, however many there are."""
     indexes, rows = SiteIndex.objects.all(), Section.objects.order_by("pk")
-    if names is not None and len(names) <= _NAMES_PER_QUERY:
+    if names is not None and len(names) <= VALUES_PER_QUERY:
         indexes, rows = indexes.filter(name__in=names), rows.filter(site__in=names)
     sections = defaultdict(list)
     for row in rows:

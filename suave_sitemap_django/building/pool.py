@@ -1,19 +1,47 @@
-"""An Executor that runs jobs in spawned processes."""
+"""An Executor that runs jobs in spawned processes.
+
+A worker imports this module before Django is set up, so it imports no model.
+"""
 
 import multiprocessing
+import os
 import queue
+import signal
+import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ProcessPoolExecutor, ThreadPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from ctypes import c_long
+from multiprocessing.connection import Connection
 from typing import Any
 
+import django
+
 from ..core.errors import SitemapCode, SitemapError
-from . import worker_process
 
 # A fork would share the parent's database and storage connections.
 _SPAWN = multiprocessing.get_context("spawn")
 _WAIT_SECONDS = 1
+_batches_of_this_worker = c_long()
+
+
+def _start_worker(lifeline: Connection, batches: c_long) -> None:
+    """Set up a worker, which ends when the build closes its end of the pipe, or dies."""
+    global _batches_of_this_worker
+    _batches_of_this_worker = batches
+
+    def exit_when_cut() -> None:
+        lifeline.poll(None)
+        os._exit(0)
+
+    # Ctrl-C reaches the whole process group, and the build decides what happens then.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=exit_when_cut, daemon=True).start()
+    django.setup()
+
+
+def _count_batch() -> None:
+    _batches_of_this_worker.value += 1
 
 
 class _Worker:
@@ -22,13 +50,11 @@ class _Worker:
     def __init__(self) -> None:
         self._batches = _SPAWN.RawValue(c_long, 0)
         self._theirs, self._ours = _SPAWN.Pipe(duplex=False)
-        self._pool = ProcessPoolExecutor(
-            1, _SPAWN, worker_process.start, (self._theirs, self._batches)
-        )
+        self._pool = ProcessPoolExecutor(1, _SPAWN, _start_worker, (self._theirs, self._batches))
         self._pool.submit(int)  # the process starts up while the build plans
 
     def run(self, job: Callable[..., str], request: str, on_progress: Callable[[], None]) -> str:
-        future, seen = self._pool.submit(job, request, worker_process.count_batch), 0
+        future, seen = self._pool.submit(job, request, _count_batch), 0
         while True:
             try:
                 return future.result(_WAIT_SECONDS)

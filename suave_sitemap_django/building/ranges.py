@@ -3,11 +3,13 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from operator import attrgetter
 
 from pydantic import TypeAdapter
 
 from ..common.database import reconnecting
 from ..common.pages import Counts, Problem
+from ..conf.patterns import Pattern
 from ..models import KeyRange, Section, Shard
 
 NOT_FILTERED = "not yet"
@@ -25,6 +27,8 @@ class File:
     urls: int = 0
     images: int = 0
     videos: int = 0
+    first_url: str = ""
+    """Where a section without a key was cut."""
 
 
 NO_FILE = File()
@@ -34,7 +38,6 @@ NO_FILE = File()
 class ShardData:
     number: int | None
     """None until the commit gives it one."""
-    first_url: str
     read: File
     served: File
     """The same file, or a copy without the excluded pages, or NO_FILE if they all are."""
@@ -48,8 +51,8 @@ class Excluded:
 
     object_urls: dict[str, list[str]] = field(default_factory=dict)
     """The URLs in it that belong to excluded objects, by `exclusions.object_name`."""
-    near_misses: dict[str, str] = field(default_factory=dict)
-    """By pattern of EXCLUDE: a page that it nearly matches, or "" if it matches one."""
+    matches: list[tuple[Pattern, str]] = field(default_factory=list)
+    """The patterns of EXCLUDE, and their near misses, that match a page. Each has one."""
     problem_positions: tuple[int, ...] = ()
     """Which of its problems are those of excluded pages."""
     problem_counts: dict[str, int] = field(default_factory=dict)
@@ -82,7 +85,6 @@ class RangeData:
     linked_hosts: tuple[str, ...] = ()
 
 
-_FILE_COLUMNS = tuple(vars(NO_FILE))
 _RANGE_COLUMNS = (
     *("id", "lower", "upper", "fingerprint", "rows", "bad_rows"),
     *("problem_counts", "last_read", "filtered_by"),
@@ -103,6 +105,11 @@ def excluded_from_json(value: object) -> tuple[Excluded, list[ShardData]]:
     return _EXCLUDED.validate_python(value) if value else (NOTHING_EXCLUDED, [])
 
 
+def count_read(ranges: Iterable[RangeData]) -> int:
+    """Count the pages that were read, also the excluded ones."""
+    return sum(shard.read.urls for shard in shards_of(ranges))
+
+
 def shards_of(ranges: Iterable[RangeData]) -> list[ShardData]:
     return [shard for each in ranges for shard in each.shards]
 
@@ -113,7 +120,7 @@ def served_shards(ranges: Iterable[RangeData]) -> list[ShardData]:
 
 def served_counts(ranges: Iterable[RangeData]) -> Counts:
     files = (shard.served for shard in shards_of(ranges))
-    return Counts.sum(Counts(file.urls, file.images, file.videos) for file in files)
+    return Counts(*map(sum, zip(*map(attrgetter(*Counts._fields), files), strict=True)))
 
 
 def count_bad_rows(ranges: Iterable[RangeData]) -> int:
@@ -148,13 +155,13 @@ def problems_as_read(each: RangeData) -> Sequence[Problem]:
 def load_ranges(sections: Sequence[Section]) -> list[list[RangeData]]:
     """Load each section's ranges with their shards, in key order. It takes two queries in all."""
     keys = [section.pk for section in sections if section.pk]
-    columns = ("section", "number", "first_url", "modified", "date_is_shared", *_FILE_COLUMNS)
-    served = {}
-    for key, number, first_url, modified, is_shared, *values in Shard.objects.filter(
-        section__in=keys
-    ).values_list(*columns):
+    if not keys:
+        return [[] for _ in sections]
+    columns = ("section", "number", "modified", "date_is_shared", *vars(NO_FILE))
+    served, shard_rows = {}, Shard.objects.filter(section__in=keys).values_list(*columns)
+    for key, number, modified, is_shared, *values in shard_rows:
         file = File(*values)
-        served[key, number] = ShardData(number, first_url, file, file, modified, is_shared)
+        served[key, number] = ShardData(number, file, file, modified, is_shared)
     by_lower: dict[int, dict[str | None, RangeData]] = defaultdict(dict)
     rows = KeyRange.objects.filter(section__in=keys)
     for row in rows.values("section", "shard_numbers", "excluded", *_RANGE_COLUMNS):

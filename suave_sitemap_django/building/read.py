@@ -19,13 +19,12 @@ from ..models.family import root_of
 from ..models.state import state_database
 from ..reading.reader import Reader, open_reader
 from . import bounds, remote
-from .context import Context
 from .folder import Folder
 from .jobs import Job, run_job
 from .judging import too_many_bad_rows
 from .plan import Plan, SitePlan, Wanted, keys_among
 from .ranges import RangeData, shards_of
-from .results import Action, SectionResult, SiteResult
+from .results import Action, Context, SectionResult, SiteResult
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -73,17 +72,26 @@ def read_site(plan: SitePlan, context: Context) -> SiteResult:
         try:
             _check_schema(site, context)
             sitemaps = sections_of(site)
-        except Exception as error:
+        except Exception as error:  # of the project's module, or of its CONTEXT
             result.failure = Problem.of(error)
     if result.failure or result.has_left:
         result.sections = SectionResult.as_published(plan.live_rows)
         for section in result.sections:
             section.action = Action.KEEP if result.failure else Action.REMOVE
             section.failure = result.failure
-        result.seconds = time.perf_counter() - started if result.failure else None
-    if site is None or result.failure:
-        return result
+    if site and not result.failure:
+        _read_sections(result, site, sitemaps, context)
+    result.is_whole |= bool(result.failure)
+    result.seconds = time.perf_counter() - started
+    forget_queries()
+    return result
 
+
+def _read_sections(
+    result: SiteResult, site: Site, sitemaps: dict[str, object], context: Context
+) -> None:
+    """Read the wanted sections, and take out those that have left the settings."""
+    plan = result.plan
     rows, wanted, to_read = {row.name: row for row in plan.rows}, {}, []
     for label in sitemaps:
         slug = slug_of(label)
@@ -100,14 +108,12 @@ def read_site(plan: SitePlan, context: Context) -> SiteResult:
 
     list(_side_by_side(read, result.sections, context))
     result.sections = [each for each in result.sections if each.action is not Action.NOT_READ]
-    if plan.must_align and (departed := [row for row in plan.live_rows if row.name in rows]):
+    if plan.must_align:
+        result.is_whole = sum(each.everything for each in wanted.values()) == len(sitemaps)
+        departed = [row for row in plan.live_rows if row.name in rows]
         for section in SectionResult.as_published(departed):
             section.action = Action.REMOVE
             result.sections.append(section)
-    if plan.must_align and sum(each.everything for each in wanted.values()) == len(sitemaps):
-        result.seconds = time.perf_counter() - started
-    forget_queries()
-    return result
 
 
 @reconnecting
@@ -161,7 +167,7 @@ class _SectionReading:
             result.read, result.action = ranges, Action.PUBLISH
         except remote.WorkerFailed as error:
             result.keep(error.problem)
-        except Exception as error:
+        except Exception as error:  # of the project's code, its database or its storage
             result.keep(Problem.of(error))
         result.seconds = time.perf_counter() - started
 
@@ -250,8 +256,10 @@ class _SectionReading:
             for shard in shards_of(ranges):
                 if all(folder.holds(file) for file in {shard.read, shard.served} if file.urls):
                     reusable.add(shard.read.path)
-        # A list may hold objects of any model.
-        models = self._result.model_labels if reader.keys else None
+        objects = frozenset(context.exclusions.objects)
+        if reader.keys:  # a list may hold objects of any model
+            labels = self._result.model_labels
+            objects = frozenset(name for name in objects if name.partition(" ")[0] in labels)
         return Job(
             build=context.name,
             token=context.lease.token,
@@ -263,7 +271,7 @@ class _SectionReading:
             folder=target.path,
             ranges=ranges,
             reusable=frozenset(reusable),
-            excluded_objects=context.exclusions.objects_of(models),
+            excluded_objects=objects,
         )
 
     def _warn(self, warning: str) -> None:

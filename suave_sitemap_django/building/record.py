@@ -25,7 +25,7 @@ _COLUMNS = (
 
 
 class BuildRecord:
-    """One line of the history, which is written when the build first gets the lease."""
+    """The line of the history for one build, or for a watcher's whole run."""
 
     def __init__(self, kind: Build.Kind) -> None:
         self.row = Build(kind=kind)
@@ -50,14 +50,9 @@ class BuildRecord:
         try:
             yield
         except BaseException as error:
-            self._count(report)
-            self._end_round(error)
+            self._end_round(report, error)
             raise
-        self._count(report)
-        self._end_round(None)
-
-    def _end_round(self, error: BaseException | None) -> None:
-        self.end(error)
+        self._end_round(report, None)
 
     def end(self, error: BaseException | None) -> None:
         """Record that the build has ended, by itself or with this exception."""
@@ -83,14 +78,24 @@ class BuildRecord:
         if earlier and self.row.kind in (Build.Kind.FULL, earlier.details["kind"]):
             self.troubles.close([SitemapCode.BUILD_FAILED], PROJECT)
 
-    def _count(self, report: BuildReport) -> None:
+    def _end_round(self, report: BuildReport, error: BaseException | None) -> None:
         row, sections = self.row, report.sections
         row.sections += len(sections)
         row.shards_written += sum(each.shards_written for each in sections)
         row.pages_changed += sum(each.added + each.removed + each.modified for each in sections)
         row.unrecorded += sum(each.unrecorded for each in sections)
         row.problem_count = max(row.problem_count, sum(each.problem_count for each in sections))
-        self._has_failed |= not report.ok
+        if row.kind == Build.Kind.WATCH:  # it runs on, and a section's failure is not its own
+            self._try_to_save()
+        else:
+            self._has_failed |= not report.ok
+            self.end(error)
+
+    def show_life(self, seconds: float) -> None:
+        """Promise to show life again within this time, as a watcher does between its rounds."""
+        now = database_time()
+        self.row.status, self.row.alive_until = Build.Status.RUNNING, now + seconds
+        self._save(now)
 
     def _try_to_save(self) -> None:
         # Without the database the line stays "running", and later reads as lost.
@@ -113,23 +118,6 @@ class BuildRecord:
             alike.filter(pk__lte=earlier[-1][0]).delete()
         row.started = int((now or database_time()) - row.seconds)
         row.pk = Build.objects.create(kind=row.kind, started=row.started, **values).pk
-
-
-class WatcherRecord(BuildRecord):
-    """The one line of a watcher's whole run. It stays "running" between rounds."""
-
-    def __init__(self) -> None:
-        super().__init__(Build.Kind.WATCH)
-
-    def _end_round(self, error: BaseException | None) -> None:
-        self._has_failed = False  # a section's failure is not the watcher's
-        self._try_to_save()
-
-    def show_life(self, seconds: float) -> None:
-        """Promise to show life again within this time."""
-        now = database_time()
-        self.row.status, self.row.alive_until = Build.Status.RUNNING, now + seconds
-        self._save(now)
 
 
 def recent_builds() -> list[Build]:

@@ -102,7 +102,7 @@ def serve(text: str, on_batch: Callable[[], None] = lambda: None) -> str:
         with waiting_for_writers():
             ranges = list(run_job(reader, job, on_batch))
         return _JobResponse(ranges=ranges, warning=reader.inference.warning).model_dump_json()
-    except Exception as error:
+    except Exception as error:  # of the project's code; the build fails the section with it
         return _JobResponse(failure=Problem.of(error)).model_dump_json()
 
 
@@ -153,11 +153,13 @@ def _code(reader: Reader) -> Iterator[object]:
     """Describe the loaded code. A worker that has outlived a deploy has new files and old code."""
     yield __version__, _routes_digest(get_resolver(reader.site.urlconf))
     for name in _ATTRIBUTES:
-        value = getattr(reader.sitemap, name, None)
+        value = getattr(reader.section.sitemap, name, None)
         # A date may be the time of import, and an address differs in every process.
         if not (callable(value) or isinstance(value, date) or " at 0x" in repr(value)):
             yield repr(value)
-    classes = [base for kind in (type(reader.sitemap), *reader.models()) for base in kind.__mro__]
+    classes = [
+        base for kind in (type(reader.section.sitemap), *reader.models()) for base in kind.__mro__
+    ]
     for name in sorted({kind.__module__ for kind in classes} & sys.modules.keys()):
         if name.partition(".")[0] not in {"django", *sys.stdlib_module_names}:
             yield _module_digest(name)

@@ -1,18 +1,23 @@
-"""What a section and a site come to. Each step of a build fills in its part."""
+"""What the steps of a build hand on: their context, and what each section and site comes to."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from concurrent.futures import Executor
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from itertools import chain, islice
-from typing import Self
+from typing import NamedTuple, Self
+from uuid import uuid4
 
-from ..common.pages import MAX_LISTED, NOTHING, Counts, Problem
+from ..common.pages import MAX_LISTED, NOTHING, Counts, Problem, printable
 from ..conf.settings import Site
+from ..conf.sites import Sites
 from ..models import Section
 from ..reading.reader import Reader
-from .falls import CountChange, Fall
-from .plan import SitePlan
+from .exclusions import Exclusions
+from .folder import Folders
+from .lease import BuildLease
+from .plan import Options, SitePlan
 from .ranges import (
     RangeData,
     count_problems,
@@ -22,9 +27,44 @@ from .ranges import (
     served_shards,
 )
 from .report import Outcome, SectionReport
-from .troubles import Subject, stored_name
+from .troubles import Subject, Troubles, stored_name
 
 _PROBLEMS_COMPARED = 10_000
+
+
+@dataclass(frozen=True)
+class Context:
+    sites: Sites
+    options: Options
+    lease: BuildLease
+    folders: Folders
+    exclusions: Exclusions
+    troubles: Troubles
+    started: float
+    """On the database's clock."""
+    workers: Executor | None
+    """None if this process reads the rows itself."""
+    name: str = field(default_factory=lambda: uuid4().hex)
+
+
+class CountChange(NamedTuple):
+    """What a build does to the counts of one section, or to the sum over all sites."""
+
+    before: Counts
+    after: Counts
+    intended: Counts = NOTHING
+    """The part of the loss that raises no alarm."""
+
+    @property
+    def loss(self) -> Counts:
+        return self.before.minus(self.after)
+
+
+class Fall(NamedTuple):
+    """A sharp fall, as it is reported and as its trouble records it."""
+
+    problem: Problem
+    details: dict[str, object]
 
 
 class Action(Enum):
@@ -43,7 +83,7 @@ class SectionResult:
     before: Sequence[RangeData]
     last_good: Sequence[RangeData]
     """The same ranges, under today's exclusions."""
-    read: Sequence[RangeData] | None = None
+    read: Sequence[RangeData] = ()
     """The ranges after this build's reading, if it came to its end."""
     action: Action = Action.NOT_READ
     failure: Problem | None = None
@@ -73,18 +113,16 @@ class SectionResult:
         """The ranges to publish."""
         if self.action is Action.REMOVE:
             return []
-        if self.action is Action.PUBLISH and self.read is not None:
-            return self.read
-        return self.last_good
+        return self.read if self.action is Action.PUBLISH else self.last_good
 
     @property
     def latest(self) -> Sequence[RangeData]:
         """The ranges whose problems count, whether or not they are published."""
-        return self.after if self.read is None else self.read
+        return self.read or self.after
 
     @property
     def is_partly_read(self) -> bool:
-        return not all(each.was_read for each in self.read or ())
+        return not all(each.was_read for each in self.read)
 
     @property
     def subject(self) -> Subject:
@@ -92,13 +130,11 @@ class SectionResult:
 
     @property
     def is_news(self) -> bool:
-        return self.row.is_news or bool(self.reader and self.reader.is_news)
+        return self.row.is_news or bool(self.reader and self.reader.section.is_news)
 
     def count_change(self) -> CountChange:
         """Count what is served before and after. What a new exclusion takes is an intended loss."""
         before, after = served_counts(self.before), served_counts(self.after)
-        if before == after:
-            return CountChange(before, after, NOTHING)
         pairs = zip(before.minus(after), before.minus(served_counts(self.last_good)), strict=True)
         return CountChange(before, after, Counts(*(max(0, min(pair)) for pair in pairs)))
 
@@ -134,7 +170,7 @@ class SectionResult:
         before, after, latest = _files(self.before), _files(self.after), self.latest
         unchanged = len(set(before).intersection(after))
         own = [self.failure] if self.failure else []
-        own += [self.fall.as_problem("The section")] if self.fall else []
+        own += [self.fall.problem] if self.fall else []
         problems, counts = self.problems(MAX_LISTED - len(own))
         report = SectionReport(
             site=self.row.site_id,
@@ -167,14 +203,16 @@ class SiteResult:
     failure: Problem | None = None
     """Why none of its sections could be built."""
     has_left: bool = False
-    seconds: float | None = None
-    """How long it took. None unless all of it was read, or it has failed as a whole."""
-    filtered_by: str | None = None
-    """None if the filter has not seen it."""
-    linked_hosts: Sequence[str] = ()
-    export_id: int | None = None
-    """The export that has to follow its commit."""
+    is_whole: bool = False
+    """Whether all of it was read, or it has failed as a whole."""
+    seconds: float = 0
+    due_exports: list[int] = field(default_factory=list)
+    """The ids of the exports that have to follow its commit."""
     warnings: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.filtered_by = self.plan.index.filtered_by
+        self.linked_hosts = set(self.plan.index.linked_hosts)
 
     def keep(self, failure: Problem | None = None) -> None:
         """Leave the sections that were to change as they were, and publish no new site."""
@@ -198,6 +236,13 @@ class SiteResult:
         """The stored sections that have no result."""
         names = {each.row.name for each in self.sections}
         return [row for row in self.plan.live_rows if row.name not in names]
+
+    def load_other_sections(self) -> None:
+        self.sections += SectionResult.as_published(self.other_rows)
+
+    def all_warnings(self) -> list[str]:
+        of_sections = (f"{one.subject}: {each}" for one in self.sections for each in one.warnings)
+        return list(map(printable, [*self.warnings, *of_sections]))
 
     def count_urls(self) -> tuple[int, int]:
         """Count the site's pages before and after."""

@@ -10,10 +10,9 @@ from ..common.database import reconnecting
 from ..common.pages import Problem, printable
 from ..core.errors import SitemapCode
 from ..models import Build, Trouble
+from ..models.history import DAYS_KEPT
 from ..models.state import database_clock
 from .report import label_of
-
-DAYS_KEPT = 90
 
 
 class Subject(NamedTuple):

@@ -3,10 +3,9 @@
 import json
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cache, wraps
-from itertools import islice
 from typing import Any, ParamSpec, TypeVar
 
 from django import db
@@ -19,10 +18,10 @@ P = ParamSpec("P")
 T = TypeVar("T")
 M = TypeVar("M", bound=Model)
 
-# Keeps a write within SQLite's variables and MySQL's packet.
-ROWS_PER_QUERY = 200
-_VALUES_PER_QUERY = 999
-_ROWS_PER_JSON = 2000
+VALUES_PER_QUERY = 5000
+"""Well within SQLite's 32,766 variables, PostgreSQL's 65,535 and MariaDB's packet."""
+ROWS_PER_QUERY = VALUES_PER_QUERY // 10
+"""A row has several values. A prefetch or a composite key needs an OR, and SQLite takes 1,000."""
 _SQL_NAME = re.compile(r"[\w$-]+")
 
 # A task queue raises these in whatever code is running.
@@ -145,7 +144,7 @@ def update_where_in(
 def insert_many(
     table: QuerySet[M],
     columns: Sequence[str],
-    rows: Iterable[Sequence[str | float]],
+    rows: Sequence[Sequence[str | float]],
     shared: Mapping[str, object],
 ) -> None:
     """Insert rows of text, numbers and booleans, several times as fast as bulk_create().
@@ -157,19 +156,18 @@ def insert_many(
     same = [fields[name].get_db_prep_save(value, connection) for name, value in shared.items()]
     names = [connection.ops.quote_name(name) for name in (meta.db_table, *shared, *columns)]
     insert = f"INSERT INTO {names[0]} ({', '.join(names[1:])})"
-    remaining = iter(rows)
     with connection.cursor() as cursor:
         if connection.vendor == "postgresql":
             # As one JSON value, since its drivers take longer to quote many than it to store them.
             own = [f"(r ->> {at})::{fields[c].db_type(connection)}" for at, c in enumerate(columns)]
             values = ", ".join([*["%s"] * len(same), *own])
             sql = f"{insert} SELECT {values} FROM jsonb_array_elements(%s::jsonb) AS r"
-            while some := list(islice(remaining, _ROWS_PER_JSON)):
+            for some in batches(rows, VALUES_PER_QUERY):
                 cursor.execute(sql, [*same, json.dumps(some)])
                 forget_queries()
         else:
             one_row = f"({', '.join(['%s'] * len(names[1:]))})"
-            while some := list(islice(remaining, _VALUES_PER_QUERY // len(names))):
+            for some in batches(rows):
                 sql = f"{insert} VALUES {', '.join([one_row] * len(some))}"
                 cursor.execute(sql, [value for row in some for value in (*same, *row)])
                 forget_queries()
@@ -179,5 +177,8 @@ def in_batches(
     queryset: QuerySet[M], field: str, values: Sequence[object]
 ) -> Iterator[QuerySet[M]]:
     """Filter by any number of values, a few at a time."""
-    for start in range(0, len(values), ROWS_PER_QUERY):
-        yield queryset.filter(**{f"{field}__in": values[start : start + ROWS_PER_QUERY]})
+    return (queryset.filter(**{f"{field}__in": some}) for some in batches(values))
+
+
+def batches(values: Sequence[T], size: int = ROWS_PER_QUERY) -> Iterator[Sequence[T]]:
+    return (values[start : start + size] for start in range(0, len(values), size))

@@ -3,14 +3,16 @@
 import sys
 import traceback
 from bisect import bisect_left
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import tzinfo
+from datetime import datetime, tzinfo
 from functools import lru_cache
 from itertools import chain
+from operator import add, sub
 from pathlib import PurePath
 from typing import Annotated, Any, NamedTuple, Self, TypeVar
 
+from django.utils import timezone
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from ..core.errors import SitemapCode, SitemapError, describe
@@ -89,16 +91,11 @@ class Counts(NamedTuple):
     images: int = 0
     videos: int = 0
 
-    @classmethod
-    def in_xml(cls, xml: str) -> Self:
-        return cls(*map(xml.count, ("<url><loc>", "<image:image>", "<video:video>")))
-
-    @classmethod
-    def sum(cls, many: Iterable["Counts"]) -> Self:
-        return cls(*map(sum, zip(*many, strict=True)))
+    def plus(self, other: "Counts") -> "Counts":
+        return Counts(*map(add, self, other))
 
     def minus(self, other: "Counts") -> "Counts":
-        return Counts(*(ours - theirs for ours, theirs in zip(self, other, strict=True)))
+        return Counts(*map(sub, self, other))
 
 
 NOTHING = Counts()
@@ -279,6 +276,18 @@ class PageBatch:
     def of_failures(cls, failures: Sequence[Failure]) -> list[Self]:
         """Return a batch of these rows that gave no page, if there are any."""
         return [cls(len(failures), failures=failures)] if failures else []
+
+    def value_of(self, name: str, page: int) -> float | str:
+        """Return one of a page's four values, in a form to compare: a timestamp, or else text."""
+        column = self.locations if name == "location" else self.details[name]
+        if isinstance(column, TimeTexts):
+            moment = (text := column.texts[page]) and datetime.fromisoformat(text)
+            value: object = moment and moment.replace(tzinfo=moment.tzinfo or column.zone)
+        else:
+            value = column.value if isinstance(column, Same) else column[page]
+        if isinstance(value, datetime):
+            return value.replace(tzinfo=value.tzinfo or timezone.get_default_timezone()).timestamp()
+        return value.message if isinstance(value, Failure) else str(value)
 
     def part(self, start: int, stop: int) -> "PageBatch":
         """Take some pages, with their share of the rows. Failures go with the first part."""

@@ -23,6 +23,7 @@ class Pattern(NamedTuple):
     path: str
 
 
+@lru_cache(maxsize=4096)  # each site and each build asks again
 def parse_pattern(text: str) -> Pattern:
     """Split a pattern into host and path. Raise ValueError if it can match no URL of ours."""
     text = text.strip()
@@ -79,19 +80,16 @@ class Patterns:
     def __init__(self, patterns: Iterable[Pattern] = ()) -> None:
         self.all = frozenset(patterns)
         self.digest = hashlib.sha256(repr(sorted(self.all)).encode()).hexdigest()
-        self._by_host: dict[str, list[Pattern]] = defaultdict(list)
+        self._by_host: dict[str, set[Pattern]] = defaultdict(set)
         for pattern in self.all:
-            self._by_host[pattern.host].append(pattern)
+            self._by_host[pattern.host].add(pattern)
         self._hosts_with_stars = [host for host in self._by_host if "*" in host]
         self._on = lru_cache(maxsize=8)(self._spelt_out_on)
 
-    def __bool__(self) -> bool:
-        return bool(self.all)
-
-    def for_host(self, host: str) -> list[Pattern]:
-        """Return the patterns that may match a URL on this host."""
-        hosts = [each for each in self._hosts_with_stars if host_fits(each, host)]
-        return [pattern for each in [*hosts, host] for pattern in self._by_host.get(each, ())]
+    def on_hosts(self, hosts: Sequence[str]) -> frozenset[Pattern]:
+        """Return the patterns that may match a URL on one of these hosts."""
+        fitting = [each for each in self._hosts_with_stars for one in hosts if host_fits(each, one)]
+        return frozenset().union(*(self._by_host.get(each, ()) for each in {*fitting, *hosts}))
 
     def matching(self, urls: Sequence[str]) -> set[str]:
         """Return those of the normalized URLs that are matched."""
@@ -115,7 +113,7 @@ class Patterns:
                 yield pattern, given[at]
 
     def _spelt_out_on(self, origin: str) -> "_UrlPatterns":
-        return _UrlPatterns(origin, self.for_host(host_of(origin)))
+        return _UrlPatterns(origin, self.on_hosts([host_of(origin)]))
 
 
 def host_fits(pattern: str, host: str) -> bool:
@@ -149,8 +147,9 @@ class _UrlPatterns:
         for pattern, pieces in self._with_stars.items():
             # Most patterns are ruled out for all the URLs at once.
             start, *rest = pieces
-            if first[: len(start)] <= start <= last and all(_may_hold(joined, p) for p in rest):
-                longest = max(rest, key=len) or start
+            longest = max(rest, key=len) or start
+            # For a short piece in a long text, rfind() is three times as quick as `in`.
+            if first[: len(start)] <= start <= last and joined.rfind(longest[:20]) >= 0:
                 for at, url in enumerate(urls):
                     if longest in url and _fits(pieces, url):
                         yield pattern, at
@@ -163,11 +162,6 @@ def _unescaped(texts: Sequence[str]) -> Sequence[str]:
     # A normalized URL has no backslash, and no byte stands for the character between the texts.
     joined = r"\u2028".join(texts).replace("%", r"\x")
     return joined.encode().decode("unicode_escape").split("\u2028")
-
-
-def _may_hold(text: str, piece: str) -> bool:
-    # For a short piece in a long text, rfind() is three times as quick as `in`.
-    return text.rfind(piece[:20]) >= 0
 
 
 def _fits(pieces: list[str], text: str) -> bool:

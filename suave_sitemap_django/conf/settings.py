@@ -16,7 +16,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationErr
 from ..core.errors import SitemapCode, SitemapError, describe
 from ..core.fields import clean_loc
 from ..core.protocol import MAX_ENTRIES
-from ..core.urls import host_of, normalize_url
+from ..core.urls import host_of, is_path, normalize_url
 from .patterns import parse_pattern
 
 STARTED = time.time()
@@ -64,8 +64,7 @@ def _folder_url(value: str) -> str:
 
 
 def _url_or_path(value: str) -> str:
-    is_path = value.startswith("/") and not value.startswith("//")
-    origin = "https://site.invalid" if is_path else ""
+    origin = "https://site.invalid" if is_path(value) else ""
     return clean_loc(origin + value).removeprefix(origin)
 
 

@@ -43,6 +43,11 @@ def normalize_url(value: object) -> str:
     raise ValueError(f"{excerpt(value)} is longer than {MAX_URL_LENGTH:,} bytes once encoded")
 
 
+def is_path(text: str) -> bool:
+    """Tell "/a" from a full URL, and from "//host/a"."""
+    return text[:1] == "/" and text[1:2] != "/"
+
+
 def host_of(url: str) -> str:
     """Return the host of a normalized URL, with its port unless that is the scheme's default."""
     scheme, _, rest = url.partition("://")

@@ -12,7 +12,7 @@ from rich.file_proxy import FileProxy
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TimeElapsedColumn
 
 from .. import watcher as watch
-from ..building import context
+from ..building import plan
 from ..building.report import BuildReport, Outcome, SectionReport, label_of
 from ..common import progress
 from ..common.pages import Problem
@@ -39,7 +39,7 @@ class _Raw:
 
 
 @contextmanager
-def progress_bars(stream: OutputWrapper, *, shown: bool) -> Iterator[context.Progress]:
+def progress_bars(stream: OutputWrapper, *, shown: bool) -> Iterator[plan.Progress]:
     if not (shown and stream.isatty()):
         with _printing_notes(_Raw(stream)) if shown else nullcontext():
             yield lambda site, name, done, total: None

@@ -56,4 +56,4 @@ def _of_site(
             except Exception as error:  # of the project's code or queries; the others go on
                 yield label, None, Failure.of(error)
             else:
-                yield label, type(reader.sitemap), explanation
+                yield label, type(reader.section.sitemap), explanation

@@ -15,7 +15,7 @@ from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.models import Model
 from django.utils.module_loading import import_string
 
-from ..common.database import fatal_errors, open_transactions
+from ..common.database import VALUES_PER_QUERY, batches, fatal_errors, in_batches, open_transactions
 from ..compat.caches import without_orm_caches
 from ..compat.transactions import CommitHook, after_commit, before_rows_change
 from ..core.errors import SitemapCode, SitemapError, describe, excerpt
@@ -36,9 +36,6 @@ MAX_MARKS = 100_000
 """Past this, older marks give way to one for each model that stands for all its rows."""
 MARKS_BETWEEN_TRIMS = 251
 """A prime, so that ids meet its multiples whatever step the database counts them in."""
-_MARKS_PER_INSERT = 5_000
-"""Keeps within PostgreSQL's 65,535 parameters, and MariaDB's packet."""
-_IDS_PER_DELETE = 900
 _NOT_A_KEY = (ValidationError, TypeError, ValueError)
 
 
@@ -68,8 +65,7 @@ def save_with_edits(marks: Sequence[Mark], edited_databases: Iterable[str]) -> N
 
 def save(marks: Sequence[Mark]) -> None:
     """Save marks with one INSERT for a batch. No index is unique, so none waits for another."""
-    for start in range(0, len(marks), _MARKS_PER_INSERT):
-        batch = marks[start : start + _MARKS_PER_INSERT]
+    for batch in batches(marks, VALUES_PER_QUERY):
         first_id = insert_for_first_id(batch)
         ids = range(first_id, first_id + len(batch))
         if any(each % MARKS_BETWEEN_TRIMS == 0 for each in ids):
@@ -85,8 +81,7 @@ def _trim(added: int) -> None:
     merged: dict[str, Mark] = {}
     with never_failing(), transaction.atomic(connection.alias):
         ids = list(newest_first[MAX_MARKS : MAX_MARKS + added + 2 * MARKS_BETWEEN_TRIMS])
-        for start in range(0, len(ids), _IDS_PER_DELETE):
-            old = list(unlocked.filter(pk__in=ids[start : start + _IDS_PER_DELETE]))
+        for old in in_batches(unlocked, "pk", ids):
             for mark in old:
                 new = merged.setdefault(mark.model, Mark(model=mark.model, created=mark.created))
                 new.created = min(new.created, mark.created)

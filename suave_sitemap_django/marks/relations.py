@@ -10,6 +10,7 @@ from django.core import checks
 from django.db import models
 from django.db.models import Field, ForeignKey, ForeignObjectRel, ManyToManyField, Model
 
+from ..common.database import in_batches
 from ..conf.settings import mistake_in
 from ..models.family import root_of
 
@@ -18,7 +19,6 @@ Link: TypeAlias = "ForeignKey[Any, Any]"
 
 MAX_KEYS = 10_000
 """If a transaction changes more objects of a model, one mark stands for all the model's rows."""
-_KEYS_PER_QUERY = 500
 
 _NO_SILENT_CHANGE = (models.CASCADE, models.PROTECT, models.RESTRICT, models.DO_NOTHING)
 _DONE_BY_THE_DATABASE = [  # since Django 6.1
@@ -60,8 +60,7 @@ class KeyPath:
         for hop in self.hops:
             given, found = list(found), set()
             rows = hop.model._base_manager.using(using).order_by()
-            for start in range(0, len(given), _KEYS_PER_QUERY):
-                some = rows.filter(**{f"{hop.given}__in": given[start : start + _KEYS_PER_QUERY]})
+            for some in in_batches(rows, hop.given, given):
                 found.update(some.values_list(hop.wanted, flat=True).distinct()[: MAX_KEYS + 2])
                 found.discard(None)
                 if len(found) > MAX_KEYS:

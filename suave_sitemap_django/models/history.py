@@ -1,6 +1,6 @@
 """How the published pages have changed over time, and what has gone wrong."""
 
-from datetime import datetime
+from datetime import date, datetime
 
 from django.db import models
 from django.utils import timezone
@@ -9,6 +9,9 @@ from django.utils.translation import gettext_lazy as _
 from ..core.errors import SitemapCode
 from .published import Section
 from .state import State
+
+DAYS_KEPT = 90
+"""For daily counts, and for troubles that have ended."""
 
 
 class PageChange(State):
@@ -97,6 +100,10 @@ class Trouble(State):
     def are_edits_withheld(cls) -> bool:
         """Tell whether --strict holds edits back, so that no button or request may publish them."""
         return cls.objects.filter(code=SitemapCode.WITHHELD.value, ended=None).exists()
+
+
+def day_of(time: float) -> date:
+    return datetime.fromtimestamp(time, timezone.get_default_timezone()).date()
 
 
 def in_epoch_seconds(moment: datetime) -> float:

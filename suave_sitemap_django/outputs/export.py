@@ -44,9 +44,9 @@ class Exporter:
 
     def export_the_committed(self, results: Sequence[SiteResult], lease: BuildLease) -> None:
         for result in results:
-            if result.export_id:
-                self._committed[result.export_id] = result.plan.must_align
-                self._run(Export.objects.filter(pk=result.export_id), lease)
+            for key in result.due_exports:
+                self._committed[key] = result.plan.must_align
+                self._run(Export.objects.filter(pk=key), lease)
 
     def export_the_rest(self, lease: BuildLease) -> None:
         """Finish earlier builds' exports, and delete the files of sites that have left or moved."""

@@ -16,7 +16,7 @@ from django.utils.http import parse_http_date_safe
 from .. import __version__
 from ..building.exclusions import Exclusions
 from ..building.report import BuildReport, IndexNowReport
-from ..common.database import update_where_in
+from ..common.database import batches, update_where_in
 from ..common.pages import guarded, printable
 from ..conf.settings import IndexNowConfig, Site
 from ..conf.sites import Sites
@@ -116,8 +116,7 @@ class _Poster:
         )
         too_soon = set(recent.values_list("url", flat=True))
         due = [url for url in self.waiting if url not in too_soon]
-        for start in range(0, len(due), URLS_PER_REQUEST):
-            batch = due[start : start + URLS_PER_REQUEST]
+        for batch in batches(due, URLS_PER_REQUEST):
             # Noted first, so that a build that runs meanwhile does not send them too.
             self._update(batch, sent_to_indexnow=database_time())
             try:
@@ -132,12 +131,12 @@ class _Poster:
                 self.warn(len(batch), f"are dropped: {error}")
             self._settle(batch)
 
-    def _settle(self, urls: list[str]) -> None:
+    def _settle(self, urls: Sequence[str]) -> None:
         self._update(urls, awaits_indexnow=False)
         for url in urls:
             del self.waiting[url]
 
-    def _update(self, urls: list[str], **values: object) -> None:
+    def _update(self, urls: Sequence[str], **values: object) -> None:
         keys = [key for url in urls for key in self.waiting[url]]
         update_where_in(PageChange.objects.all(), "pk", keys, **values)
 
@@ -159,7 +158,7 @@ class _NoRedirects(urllib.request.HTTPRedirectHandler):
         return None
 
 
-def _post(site: Site, indexnow: IndexNowConfig, urls: list[str]) -> None:
+def _post(site: Site, indexnow: IndexNowConfig, urls: Sequence[str]) -> None:
     root = PublishedSite(site, None).root
     location = f"{root}{indexnow.key}.txt"
     body = {"host": site.host, "key": indexnow.key, "keyLocation": location, "urlList": urls}

@@ -13,7 +13,6 @@ from ..storage.shards import StoredShard, read_shard_xml
 
 ENTRY_START = b"<url><loc>"
 _LOC = re.compile(rb"\n<url><loc>([^<]*+)")
-_LASTMOD = re.compile(rb"</loc><lastmod>[^<]*+</lastmod>")
 _HINT = re.compile(rb"<(changefreq|priority|video:view_count)>[^<]*+</\1>")
 
 Lines = dict[bytes, bytes]
@@ -82,7 +81,3 @@ def without_hints(line: bytes) -> bytes:
     """Drop `changefreq`, `priority` and `view_count`, which are no reason to crawl a page."""
     has_any = b"<changefreq>" in line or b"<priority>" in line or b":view_count>" in line
     return _HINT.sub(b"", line) if has_any else line
-
-
-def without_lastmod(line: bytes) -> bytes:
-    return _LASTMOD.sub(b"</loc>", line)

@@ -79,7 +79,7 @@ class Answer:
         owners = [
             (None, None) if at is None or at in self.further else self.owner(at) for at in positions
         ]
-        items, languages = [each[0] for each in owners], [each[1] for each in owners]
+        items, languages = zip(*owners, strict=True)
         return media.add_to(batch, Owners.of(items, languages, self.finder))
 
     def batches(self, media: SectionMedia, origin: str) -> Iterator[PageBatch]:
@@ -125,9 +125,8 @@ def mended(url: UrlInfo) -> UrlInfo:
     copy = dict(url)
     if isinstance(location := url.get("location"), str):
         copy["location"] = from_get_urls(location)
-    if url.get("alternates") and not isinstance(
-        links := guarded(_links, url["alternates"]), Failure
-    ):
+    links = url.get("alternates") and guarded(_links, url["alternates"])
+    if links and not isinstance(links, Failure):
         copy["alternates"] = [
             {**link, "location": links[str(link["lang_code"])]}
             if link.keys() >= {"location", "lang_code"}

@@ -1,18 +1,19 @@
 """Makes rows into pages, each attribute from its own source: a column, a constant or a method."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from datetime import tzinfo
 from functools import partial
 from operator import attrgetter
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from django.conf import settings
 from django.urls import reverse
 from django.utils import translation
 
+from ..common.database import batches
 from ..common.pages import (
     BYTES_PER_BATCH,
     DETAILS,
@@ -36,10 +37,23 @@ from .description import ATTRIBUTES, Description
 from .inference.analysis import FieldRead, ReverseCall
 from .inference.light_rows import LightRows
 from .inference.methods import Inference
-from .keys import Keys, has_usable_key, keys_of, only_keys
 from .media import Owners, SectionMedia
 from .routes import absolute, check_route, x_defaults
-from .rows import Column, Loaded, RowFinder, Rows, each_guarded, load
+from .rows import (
+    Column,
+    Key,
+    Keys,
+    Loaded,
+    RowFinder,
+    Rows,
+    each_guarded,
+    has_usable_key,
+    keys_of,
+    load,
+    load_in_pieces,
+    load_pages,
+    only_keys,
+)
 from .sections import is_declaration, model_rows, possible_languages
 
 T = TypeVar("T")
@@ -47,8 +61,7 @@ T = TypeVar("T")
 _LINK_BYTES = 150
 
 
-@dataclass(frozen=True)
-class Versions:
+class Versions(NamedTuple):
     """The row and the language of each page. Without i18n, a row is one page in no language."""
 
     rows: Sequence[int]
@@ -75,8 +88,7 @@ class FromMethods:
     def __init__(self, section: Description, inference: Inference, sitemap: Any = None) -> None:
         self.section = section
         self.inference = inference
-        sitemap = section.sitemap if sitemap is None else sitemap
-        self._sitemap = sitemap
+        self._sitemap = sitemap = section.sitemap if sitemap is None else sitemap
         self._media = SectionMedia(sitemap, section.items, section.origin, inference.stand_ins)
         self._finder = RowFinder(section.items)
         self._attributes = {
@@ -98,9 +110,9 @@ class FromMethods:
         self._rows_per_batch = max(1, pages // versions)
 
         self._columns = Columns()
-        self._light_rows: LightRows | None = None
-        if inference.row:
-            self._light_rows = LightRows(inference.row, self._columns, inference.copies)
+        self._light_rows = inference.row and LightRows(
+            inference.row, self._columns, inference.copies
+        )
         self._details: dict[str, str] = {}
         self._zone_of_lastmod_text: tzinfo | None = None
         self._arguments: dict[str, Mapping[str | None, str] | Same] = {}
@@ -136,32 +148,35 @@ class FromMethods:
         """Say what to fetch of a range's rows: tuples that start with the key."""
         return only_keys(rows)
 
-    def of_range(self, keys: Keys, found: Loaded) -> tuple[str, Callable[[], Iterator[PageBatch]]]:
-        """Return the fingerprint of the tuples that were fetched, and what makes their pages."""
+    def of_range(self, keys: Keys, found: Loaded) -> tuple[str, Iterator[PageBatch]]:
+        """Return the fingerprint of the tuples that were fetched, and their pages."""
+        return "", self._of_keys(keys, list(dict.fromkeys(row[0] for row in found.rows)))
 
-        def batches() -> Iterator[PageBatch]:
-            distinct = list(dict.fromkeys(row[0] for row in found.rows))
-            for start in range(0, len(distinct), self._rows_per_batch):
-                some = distinct[start : start + self._rows_per_batch]
-                rows = keys.queryset.filter(pk__gte=some[0], pk__lte=some[-1])
-                loaded = load(self._columns.annotate(rows))
-                # A row whose very key cannot be loaded has been reported already.
-                yield from PageBatch.of_failures([each for each in loaded.failures if each.row.pk])
-                yield from self.of_items(loaded.rows, RowFinder(rows))
+    def _of_keys(self, keys: Keys, wanted: Sequence[Key]) -> Iterator[PageBatch]:
+        for some in batches(wanted, self._rows_per_batch):
+            rows = keys.queryset.filter(pk__gte=some[0], pk__lte=some[-1])
+            items, failures = load(self._columns.annotate(rows))
+            # A row whose very key cannot be loaded has been reported already.
+            yield from PageBatch.of_failures([each for each in failures if each.row.pk])
+            yield from self._of_items(items, RowFinder(rows))
 
-        return "", batches
+    def of_all_rows(self) -> Iterator[PageBatch]:
+        """Make the pages of a section that is not read by key."""
+        section = self.section
+        if section.has_own_paginator:
+            loads: Iterable[Loaded] = load_pages(self._sitemap.paginator)
+        else:
+            rows = (
+                self._columns.onto_instances(section.items) if self._has_columns else section.items
+            )
+            loads = load_in_pieces(rows, section.limit, section.i18n)
+        for items, failures in loads:
+            yield from PageBatch.of_failures(failures)
+            yield from self._of_items(items, self._finder)
 
-    def all_items(self) -> Any:
-        items = self.section.items
-        return self._columns.onto_instances(items) if self._has_columns else items
-
-    def of_items(
-        self, items: Sequence[Any], finder: RowFinder | None = None
-    ) -> Iterator[PageBatch]:
+    def _of_items(self, items: Sequence[Any], finder: RowFinder) -> Iterator[PageBatch]:
         """Make the pages of what items() gave, with the declared columns annotated."""
-        finder = finder or self._finder
-        for start in range(0, len(items), self._rows_per_batch):
-            some = items[start : start + self._rows_per_batch]
+        for some in batches(items, self._rows_per_batch):
             batch, versions = self.pages(self.batch_of(some, finder))
             if self._media.may_apply():
                 owners = Owners.of(versions.spread(some), versions.languages, finder)

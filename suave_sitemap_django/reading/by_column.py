@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from datetime import datetime
 from functools import cache
 from typing import Any
 
@@ -13,9 +12,8 @@ from django.urls import get_script_prefix
 from django.utils import timezone
 
 from .. import __version__
-from ..common.coercion import in_project_zone
 from ..common.database import savepoints
-from ..common.pages import DETAILS, Failure, PageBatch, RowRef, Same, TimeTexts, guarded
+from ..common.pages import DETAILS, Failure, PageBatch, RowRef, Same, guarded
 from ..core.errors import excerpt
 from ..core.urls import host_of, normalize_url
 from .attributes import FromMethods, RowBatch
@@ -23,9 +21,8 @@ from .columns import FetchedRows, activated, digest_of
 from .description import ATTRIBUTES, Description
 from .inference.light_rows import NO_KEY
 from .inference.methods import Inference, infer, methods_of
-from .keys import Keys, has_usable_key
 from .media import KINDS, MediaRows, Owners, plain_media
-from .rows import Allowance, Column, Loaded, Rows, TooManyRows, in_parts
+from .rows import Allowance, Column, Keys, Loaded, Rows, TooManyRows, has_usable_key, in_parts
 from .sections import possible_languages
 
 ROWS_TRIED = 3
@@ -66,9 +63,8 @@ class FromColumns(FromMethods):
         except DatabaseError as error:
             difference = Failure.of(error)
         if isinstance(difference, Failure):  # if its methods fail too, the build reports that
-            return Inference(
-                obstacle=f"its first rows cannot be read by column ({difference.reason})"
-            )
+            obstacle = f"its first rows cannot be read by column ({difference.reason})"
+            return Inference(obstacle=obstacle)
         if not difference:
             return None
         remedy = "Set infer_columns = False on the class, and please report this"
@@ -95,10 +91,8 @@ class FromColumns(FromMethods):
 
         for name in methods.keys() - ATTRIBUTES:
             for instance, row in zip(instances, rows.items(), strict=True):
-                real, light = (
-                    listed(name, methods[name], instance),
-                    listed(name, stand_ins[name], row),
-                )
+                real = listed(name, methods[name], instance)
+                light = listed(name, stand_ins[name], row)
                 if real != light and (is_repeatable or name not in KINDS):
                     return differs(name, instance.pk, real, light)
         blanks = Inference({name: "/" for name in ATTRIBUTES if name not in methods})
@@ -107,7 +101,7 @@ class FromColumns(FromMethods):
         theirs, _ = plain.pages(plain.batch_of(instances, self._finder))
         for name in filter(methods.__contains__, ATTRIBUTES):
             for page, location in enumerate(ours.locations):
-                real, light = shown(theirs, name, page), shown(ours, name, page)
+                real, light = theirs.value_of(name, page), ours.value_of(name, page)
                 if real != light and (name == "location" or isinstance(location, str)):
                     return differs(name, theirs.row_of(page).pk, real, light)
         return None
@@ -115,7 +109,7 @@ class FromColumns(FromMethods):
     def select(self, rows: Rows) -> Rows:
         return self._columns.select(rows)
 
-    def of_range(self, keys: Keys, found: Loaded) -> tuple[str, Callable[[], Iterator[PageBatch]]]:
+    def of_range(self, keys: Keys, found: Loaded) -> tuple[str, Iterator[PageBatch]]:
         def fetch(start: int, stop: int, allowance: Allowance) -> Iterator[PageBatch]:
             some = self._columns.split(found.rows[start:stop])
             self._complete(some, allowance)
@@ -126,9 +120,9 @@ class FromColumns(FromMethods):
             related = self._complete(selected, allowance)
             media = self._fetch_media(selected, allowance)
         except TooManyRows:
-            return "", lambda: in_parts(len(found.rows), fetch)
+            return "", in_parts(len(found.rows), fetch)
         fingerprint = self._fingerprint(selected, related, found.failures, media)
-        return fingerprint, lambda: self._batches(selected, media)
+        return fingerprint, self._batches(selected, media)
 
     def _complete(self, selected: FetchedRows, allowance: Allowance) -> list[Column] | None:
         return self._light_rows.complete(selected, allowance) if self._light_rows else []
@@ -142,9 +136,8 @@ class FromColumns(FromMethods):
         if not (self._media.may_apply() and selected.rows):
             return []
         languages = self._languages or possible_languages(self._sitemap)
-        return self._media.fetch(
-            {self.keys.model: selected["pk"]}, languages, allowance, is_a_range=True
-        )
+        keys = {self.keys.model: selected["pk"]}
+        return self._media.fetch(keys, languages, allowance, is_a_range=True)
 
     def _batches(self, selected: FetchedRows, media: Sequence[MediaRows]) -> Iterator[PageBatch]:
         for start in range(0, len(selected.rows), self._rows_per_batch):
@@ -164,9 +157,8 @@ class FromColumns(FromMethods):
     ) -> str:
         """Hash the very rows that would be written, and all else that shapes the XML."""
         analysis, section, sitemap = self.inference.analysis, self.section, self._sitemap
-        if analysis is None or analysis.unrepeatable or related is None:
-            return ""
-        if any(each.fingerprint is None for each in media):
+        is_unknown = related is None or any(each.fingerprint is None for each in media)
+        if analysis is None or analysis.unrepeatable or is_unknown:
             return ""
         languages = self._languages
         if languages is None:
@@ -174,23 +166,15 @@ class FromColumns(FromMethods):
         routes = []
         for language in languages:
             with activated(language):
-                routes.append([analysis.routes(), list(map(_described, self._arguments.items()))])
+                routes.append([analysis.routes(), list(map(_described, self._arguments.values()))])
         details = [
-            self._details.get(name)
-            or name in self._methods
-            or _described((name, Same(self._attributes[name])))
+            self._details.get(name) or name in self._methods or _described(self._attributes[name])
             for name in DETAILS
         ]
         context = [
-            [__version__, django.__version__],
-            [
-                section.origin,
-                self._origin,
-                section.site.base_url,
-                section.limit,
-                get_script_prefix(),
-            ],
-            section.site.other_hosts,
+            [__version__, django.__version__, section.limit, list(self._arguments)],
+            [section.origin, self._origin, get_script_prefix()],
+            [section.site.base_url, section.site.other_hosts],
             [settings.LANGUAGE_CODE, settings.TIME_ZONE, settings.USE_TZ],
             [section.language, timezone.get_current_timezone_name()],
             [self.keys.model._meta.label, repr(failures)],
@@ -199,7 +183,7 @@ class FromColumns(FromMethods):
             [routes, details, str(self._zone_of_lastmod_text), analysis.facts],
             [list(self.inference.stand_ins), self._light_rows and self._light_rows.names],
         ]
-        columns: list[Column] = [context, selected.rows, *related]
+        columns: list[Column] = [context, selected.rows, *(related or ())]
         for at, each in enumerate(media):
             if each.owners:
                 columns += [[at, each.kind, each.fingerprint], each.owners, *each.columns.values()]
@@ -220,21 +204,7 @@ class FromColumns(FromMethods):
         return sorted(filter(self._is_own_host, hosts - {self.section.site.host}))
 
 
-def _described(named: tuple[str, object]) -> list[str]:
-    """Describe a named constant, or the names of an argument's columns, in the active language."""
-    name, given = named
+def _described(given: object) -> list[str]:
+    """Describe a constant, or the names of an argument's columns, in the active language."""
     value = given.value if isinstance(given, Same) else given
-    return [name, str(type(value)), str(value)]
-
-
-def shown(batch: PageBatch, name: str, page: int) -> object:
-    """Return one of a page's four values, in the form in which two are compared."""
-    column = batch.locations if name == "location" else batch.details[name]
-    if isinstance(column, TimeTexts):
-        moment = (text := column.texts[page]) and datetime.fromisoformat(text)
-        value: object = moment and moment.replace(tzinfo=moment.tzinfo or column.zone)
-    else:
-        value = column.value if isinstance(column, Same) else column[page]
-    if isinstance(value, Failure):
-        return value.message
-    return in_project_zone(value).timestamp() if isinstance(value, datetime) else str(value)  # type: ignore[attr-defined]
+    return [str(type(value)), str(value)]

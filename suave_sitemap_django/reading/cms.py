@@ -22,14 +22,10 @@ _WAGTAIL = ("wagtail.contrib.sitemaps", "Sitemap")
 _DJANGO_CMS = ("cms.sitemaps", "CMSSitemap")
 _WAGTAIL_VERSIONS = (7, 8)
 _LISTING = ("_urls", "translated_iterator", "prefetch_translated_objects", "get_translations")
-_URL_METHODS = (
-    "get_sitemap_urls",
-    "get_full_url",
-    "get_url_parts",
-    "_get_site_root_paths",
-    "_get_relevant_site_root_paths",
-)
+_URL_METHODS = ("get_sitemap_urls", "get_full_url", "get_url_parts")
+_ROOT_METHODS = ("_get_site_root_paths", "_get_relevant_site_root_paths")
 _URL_FIELDS = ("url_path", "last_published_at", "latest_revision_created_at", "translation_key")
+_GROUP = Cast("translation_key", TextField())  # making a UUID takes longer than all the rest
 _SLUGS = re.compile(r"(?:[\w-]+/)+")
 _ANY_SLUG = "any-page-of-this-site"
 
@@ -94,7 +90,7 @@ def gives_pages(items: Rows) -> bool:
 class WagtailPages:
     """Gives the dicts of each page's get_sitemap_urls()."""
 
-    def __init__(self, sitemap: Any, items: Rows, *, needs_instances: bool) -> None:
+    def __init__(self, sitemap: Any, items: Rows, needs_instances: bool) -> None:
         self._sitemap = sitemap
         self._model = items.model
         self._db = items.db
@@ -114,9 +110,7 @@ class WagtailPages:
         if self.obstacle:
             return rows.values_list("pk")
         lastmod = Coalesce("last_published_at", "latest_revision_created_at")
-        # As text, since making a UUID takes longer than all the rest.
-        group = Cast("translation_key", TextField())
-        return rows.values_list("pk", "content_type", "url_path", lastmod, group)
+        return rows.values_list("pk", "content_type", "url_path", lastmod, _GROUP)
 
     def why_instances(self, content_type: int) -> str:
         if content_type not in self._reasons:
@@ -138,9 +132,7 @@ class WagtailPages:
             model = self._model.get_translation_model()
             versions = model.objects.filter(translation_key__in=own.values("translation_key"))
             columns = "content_type", "url_path", "locale__language_code"
-            found = (
-                versions.live().public().values_list(*columns, Cast("translation_key", TextField()))
-            )
+            found = versions.live().public().values_list(*columns, _GROUP)
             for content_type, path, code, group in found:
                 links[group].append({"location": self._url(path, root_paths), "lang_code": code})
                 if self.why_instances(content_type):
@@ -158,9 +150,8 @@ class WagtailPages:
         for root in root_paths:
             if path.startswith(root):
                 if root not in self._spellings:
-                    start, slug, end = (self._ask(f"{root}{_ANY_SLUG}/") or "").rpartition(
-                        _ANY_SLUG
-                    )
+                    example = self._ask(f"{root}{_ANY_SLUG}/") or ""
+                    start, slug, end = example.rpartition(_ANY_SLUG)
                     self._spellings[root] = (start, end) if slug else None
                 spelling = self._spellings[root]
                 if spelling and _SLUGS.fullmatch(path, len(root)):
@@ -190,14 +181,14 @@ def _has_wagtails_route() -> bool:
 
 def _why_instances(model: Any) -> str:
     """Say why a page type's URLs cannot be told from its columns, or return ""."""
-    for name in _URL_METHODS:
+    for name in (*_URL_METHODS, *_ROOT_METHODS):
         if not _is_wagtails_code(model, name):
             return f"{model.__name__} has its own {name}()"
     for name in _URL_FIELDS:
         if not querysets.is_plain_attribute(member(model, name), model._meta.get_field(name)):
             return f"{model.__name__}.{name} has a descriptor of its own"
     try:
-        used = {*_URL_FIELDS, *_URL_METHODS, "locale", "locale_id"}
+        used = {*_URL_FIELDS, *_URL_METHODS, *_ROOT_METHODS, "locale", "locale_id"}
         check_hooks(model, used, may_defer=False, trusted=("wagtail", "modelcluster"))
     except Obstacle as obstacle:
         return str(obstacle)

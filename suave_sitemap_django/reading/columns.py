@@ -5,7 +5,7 @@ import hashlib
 import marshal
 import sys
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import AbstractContextManager, nullcontext
 from datetime import tzinfo
 from operator import itemgetter
 from typing import Any
@@ -20,8 +20,7 @@ from django.utils import timezone, translation
 from pydantic_core import to_json
 
 from ..compat import querysets
-from .keys import has_usable_key
-from .rows import Column, Rows, in_groups
+from .rows import Column, Rows, has_usable_key, in_groups
 
 Expression = Any
 """F(), or anything else that annotate() takes."""
@@ -204,21 +203,16 @@ def digest_of(columns: Iterable[Column]) -> str:
     """Hash fetched columns or lists of rows, with the same result in every process."""
     digest = hashlib.sha256()
     for column in columns:
-        form, data = _as_bytes(column)
-        digest.update(f"{form} {len(column)} {len(data)} ".encode())
-        digest.update(data)
+        try:
+            # From version 3 on, the bytes depend on reference counts.
+            digest.update(marshal.dumps(column, 2))  # type: ignore[arg-type]
+        except ValueError:  # it takes no dates, UUIDs and the like
+            digest.update(_as_json(column))
     return digest.hexdigest()
 
 
-def _as_bytes(column: Column) -> tuple[str, bytes]:
-    """Serialize a column in the quickest form that keeps its values apart, and name that form."""
-    with suppress(TypeError, UnicodeError):
-        joined = "\0".join(column)
-        if joined.count("\0") < len(column):
-            return "text", joined.encode()
-    with suppress(ValueError):  # for dates, UUIDs and the like
-        # From version 3 on, the bytes depend on reference counts.
-        return "marshal", marshal.dumps(column, 2)  # type: ignore[arg-type]
-    with suppress(ValueError):  # for half a surrogate pair, which a JSONField may hold
-        return "json", to_json(column, fallback=str, bytes_mode="hex")
-    return "ascii", ascii(column).encode()
+def _as_json(column: Column) -> bytes:
+    try:
+        return to_json(column, fallback=str, bytes_mode="hex")
+    except ValueError:  # half a surrogate pair, which a JSONField may hold
+        return ascii(column).encode()

@@ -8,9 +8,9 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from operator import methodcaller
+from typing import Any, NamedTuple
 
 from django.db import connections
 from django.db.models import F, Model
@@ -18,7 +18,7 @@ from django.utils import translation
 
 from ..common.pages import Failure, PageBatch, guarded
 from .attributes import FromMethods
-from .by_column import FromColumns, shown
+from .by_column import FromColumns
 from .declarations import QuerySetSitemap, Route
 from .description import ATTRIBUTES
 from .get_urls import FromWagtail
@@ -33,10 +33,14 @@ _ROWS_WATCHED = 20
 _LONGEST_RELATION = 3
 _TABLE = re.compile(r'\bFROM [`"]?([\w$.-]+)')
 _RENDERED = "so every range is rendered to see whether it has changed"
+_USE_THIS_CLASS = """If its fields hold what the database has, use this class in its place:
+
+from django.db.models import F
+from suave_sitemap_django.sitemaps import QuerySetSitemap, Route
+"""
 
 
-@dataclass(frozen=True)
-class Explanation:
+class Explanation(NamedTuple):
     way: str
     obstacles: tuple[tuple[str, str], ...]
     """Each is a reason, and a remedy or ""."""
@@ -45,7 +49,7 @@ class Explanation:
 def explain(reader: Reader) -> Explanation:
     """Explain a section, from its first rows. Call this inside `site_context()`."""
     way, reasons = _way(reader)
-    with translation.override(reader.language):
+    with translation.override(reader.section.language):
         repeated = [
             (f"it queries {table} for each row", _fewer_queries(reader, table, queries))
             for table, queries in _first_rows(reader)[1].items()
@@ -75,62 +79,46 @@ def _way(reader: Reader) -> tuple[str, list[str]]:
             return "instances, by key", [maker.pages.obstacle]
         kinds = section.items.order_by().values_list("content_type", flat=True).distinct()
         reasons = sorted(filter(None, map(maker.pages.why_instances, kinds)))
-        return "columns, for Wagtail's own URLs", [
-            f"{each}, so its pages are loaded" for each in reasons
-        ]
+        loaded = [f"{each}, so its pages are loaded" for each in reasons]
+        return "columns, for Wagtail's own URLs", loaded
     way = "a template" if section.template else "get_urls()"
     if not section.needs_real_pages:
-        return f"{way}, {rows}", [
-            f"{way} is run for every row" if reader.keys else f"items() {NO_KEY}"
-        ]
+        reason = f"{way} is run for every row" if reader.keys else f"items() {NO_KEY}"
+        return f"{way}, {rows}", [reason]
     if section.changes_itself_in:
         return f"{way}, page by page", [f"{section.changes_itself_in}() changes the section"]
     return f"{way}, page by page", ["it may look at the whole page"]
 
 
-def _changed(reader: Reader, change: Callable[[Any], object]) -> Reader:
-    """Open the copy that `change` makes of the section."""
-    return open_reader(
-        reader.site, lambda: change(reader.section.new_instance()), reader.is_own_host
-    )
+def _changed(reader: Reader, change: Callable[[Any], object]) -> Reader | None:
+    """Open the copy that `change` makes of the section, if it can be opened."""
+    new_instance, site = reader.section.new_instance, reader.site
+    found = guarded(open_reader, site, lambda: change(new_instance()), reader.is_own_host)
+    return None if isinstance(found, Failure) else found
 
 
 def _faster_way(reader: Reader) -> str:
-    def changed(**members: object) -> Reader | None:
-        found = guarded(_changed, reader, partial(with_members, **members))
-        return None if isinstance(found, Failure) else found
+    def by_column(**members: object) -> Reader | None:
+        other = _changed(reader, partial(with_members, **members))
+        return other if other and _way(other)[0].startswith("columns") else None
 
-    def reads_columns(other: Reader | None) -> bool:
-        return other is not None and _way(other)[0].startswith("columns")
-
-    if reader.section.needs_real_pages:
-        batched = changed(batched=True)
-        return (
-            "If it treats every row alone, set batched = True." if batched and batched.keys else ""
-        )
-    if not reader.section.infer_columns and reads_columns(changed(infer_columns=True)):
+    section = reader.section
+    if section.needs_real_pages:
+        batched = _changed(reader, partial(with_members, batched=True))
+        advice = "If it treats every row alone, set batched = True."
+        return advice if batched and batched.keys else ""
+    if not section.infer_columns and by_column(infer_columns=True):
         return "Remove infer_columns = False."
-    if type(reader.maker) is not FromMethods:
-        return ""
     declarations = guarded(_declarations, reader)
-    if isinstance(declarations, Failure):
+    if type(reader.maker) is not FromMethods or isinstance(declarations, Failure):
         return ""
-    declared = changed(**declarations)
-    if not (declared and reads_columns(declared) and _listing(declared) == _listing(reader)):
+    declared = by_column(**declarations)
+    if not (declared and _listing(declared) == _listing(reader)):
         return ""
-    name = type(reader.sitemap).__name__
-    bases = name if isinstance(reader.sitemap, QuerySetSitemap) else f"QuerySetSitemap, {name}"
-    return "\n".join(
-        [
-            "If its fields hold what the database has, use this class in its place:",
-            "",
-            "from django.db.models import F",
-            "from suave_sitemap_django.sitemaps import QuerySetSitemap, Route",
-            "",
-            f"class Declared{name}({bases}):",
-            *(f"    {attribute} = {_source(value)}" for attribute, value in declarations.items()),
-        ]
-    )
+    name = type(section.sitemap).__name__
+    bases = name if isinstance(section.sitemap, QuerySetSitemap) else f"QuerySetSitemap, {name}"
+    body = (f"    {attribute} = {_source(value)}" for attribute, value in declarations.items())
+    return "\n".join([_USE_THIS_CLASS, f"class Declared{name}({bases}):", *body])
 
 
 def _declarations(reader: Reader) -> dict[str, object]:
@@ -166,8 +154,8 @@ def _source(value: Any) -> str:
 
 def _listing(reader: Reader) -> list[object]:
     return [
-        shown(batch, name, page)
-        for batch in reader.select(None, None, _ROWS_WATCHED).batches()
+        batch.value_of(name, page)
+        for batch in reader.select(None, None, _ROWS_WATCHED).batches
         for page in range(len(batch.locations))
         for name in ATTRIBUTES
     ]
@@ -194,7 +182,7 @@ def _first_rows(reader: Reader) -> tuple[PageBatch | None, dict[str, str]]:
     with ExitStack() as stack, suppress(_SeenEnough):
         for connection in connections.all():
             stack.enter_context(connection.execute_wrapper(watch))
-        first = next((batch for batch in selection.batches() if batch.locations), None)
+        first = next((batch for batch in selection.batches if batch.locations), None)
     found = (_TABLE.search(sql) for sql, values in repeats.items() if len(values) > 1)
     return first, {each[1]: " ".join(repeats) for each in found if each}
 
@@ -203,10 +191,9 @@ def _fewer_queries(reader: Reader, table: str, queries: str) -> str:
     """Name a call at the end of items() after which a table is not queried for each row."""
 
     def helps(method: str, argument: str | None) -> bool:
-        def with_the_call(sitemap: Any) -> object:
-            return limited_to(sitemap, lambda: getattr(sitemap.items(), method)(argument))
-
-        first, tables = _first_rows(_changed(reader, with_the_call))
+        call = methodcaller(method, argument)
+        other = _changed(reader, lambda sitemap: limited_to(sitemap, lambda: call(sitemap.items())))
+        first, tables = _first_rows(other) if other else (None, {})
         return bool(first or tables) and table not in tables
 
     for method, argument in _calls_for(reader.models(), table, queries):
@@ -232,7 +219,5 @@ def _calls_for(
             if all(link.many_to_one or link.one_to_one for link in path):
                 yield "select_related", "__".join(link.name for link in path)
             else:
-                names = [
-                    link.get_accessor_name() if link.auto_created else link.name for link in path
-                ]
+                names = [e.get_accessor_name() if e.auto_created else e.name for e in path]
                 yield "prefetch_related", "__".join(names)

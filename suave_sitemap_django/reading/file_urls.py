@@ -13,20 +13,12 @@ from django.utils.functional import cached_property
 
 from ..common.pages import guarded
 
-# Classes whose unsigned URL is a root and then the name, and the methods that see the name.
+# Classes whose unsigned URL is a root and then the name, and what sees the name besides url().
 _KNOWN = {
-    ("django.core.files.storage", "FileSystemStorage"): ("url",),
-    ("storages.backends.s3", "S3Storage"): ("url", "_normalize_name"),
-    ("storages.backends.gcloud", "GoogleCloudStorage"): (
-        "url",
-        "_normalize_name",
-        "get_object_parameters",
-    ),
-    ("storages.backends.azure_storage", "AzureStorage"): (
-        "url",
-        "_normalize_name",
-        "_get_valid_path",
-    ),
+    "django.core.files.storage.FileSystemStorage": [],
+    "storages.backends.s3.S3Storage": ["_normalize_name"],
+    "storages.backends.gcloud.GoogleCloudStorage": ["_normalize_name", "get_object_parameters"],
+    "storages.backends.azure_storage.AzureStorage": ["_normalize_name", "_get_valid_path"],
 }
 # No plain name is longer or deeper, so none meets a limit that this one passes.
 _PROBE = "a/" * 127 + "a"
@@ -79,7 +71,8 @@ class FileUrls:
 
 
 def _is_known(storage: Storage) -> bool:
-    for (module, name), methods in _KNOWN.items():
+    for path, others in _KNOWN.items():
+        (module, _, name), methods = path.rpartition("."), ["url", *others]
         # A module that is not loaded has no instances, and its SDK may not be installed.
         known = getattr(sys.modules.get(module), name, None)
         if known and isinstance(storage, known):

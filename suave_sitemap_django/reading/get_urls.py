@@ -8,8 +8,8 @@ from django.contrib.sitemaps import Sitemap
 from django.core.paginator import EmptyPage
 from django.utils.functional import Promise
 
-from ..common.database import fatal_errors
-from ..common.pages import PAGES_PER_BATCH, Failure, PageBatch, RowRef, guarded
+from ..common.database import ROWS_PER_QUERY, batches, fatal_errors
+from ..common.pages import PAGES_PER_BATCH, Failure, PageBatch, guarded
 from ..compat.querysets import LISTING_HOOKS, PAGING_HOOKS, paging_of
 from ..conf.context import django_site
 from ..core.protocol import MAX_ENTRIES
@@ -18,14 +18,23 @@ from .answers import Answer, UrlInfo, no_caches
 from .attributes import FromMethods
 from .description import Description
 from .inference.methods import Inference
-from .keys import Keys, keys_of, only_keys
 from .media import SectionMedia
 from .routes import absolute, as_text, from_get_urls
-from .rows import Loaded, RowFinder, Rows, in_groups, items_of, load, load_in_pieces, narrow
+from .rows import (
+    Keys,
+    Loaded,
+    RowFinder,
+    Rows,
+    each_inside,
+    in_groups,
+    items_of,
+    keys_of,
+    load,
+    load_in_pieces,
+    narrow,
+    only_keys,
+)
 from .sections import limited_to, possible_languages, with_members, with_methods
-
-# A composite key is looked up with a chain of ORs, and SQLite stops at 1,000.
-ROWS_PER_CALL = 500
 
 
 class LoadedRows(list[Any]):
@@ -53,16 +62,23 @@ class FromGetUrls:
     def select(self, rows: Rows) -> Rows:
         return only_keys(rows)
 
-    def of_range(self, keys: Keys, found: Loaded) -> tuple[str, Callable[[], Iterator[PageBatch]]]:
-        return "", lambda: self.of_items(list(dict.fromkeys(row[0] for row in found.rows)))
+    def of_range(self, keys: Keys, found: Loaded) -> tuple[str, Iterator[PageBatch]]:
+        distinct = list(dict.fromkeys(row[0] for row in found.rows))
+        return "", self._of_items(distinct, self.section.sitemap)
 
-    def all_items(self) -> Any:
-        return self.section.items
+    def of_all_rows(self) -> Iterator[PageBatch]:
+        section = self.section
+        if section.needs_real_pages:
+            yield from self._of_real_pages(section.new_instance)
+            return
+        for rows, failures in load_in_pieces(section.items, section.limit, section.i18n):
+            yield from PageBatch.of_failures(failures)
+            yield from self._of_items(rows, section.sitemap)
 
-    def of_items(self, rows: Sequence[Any], sitemap: Any = None) -> Iterator[PageBatch]:
+    def _of_items(self, rows: Sequence[Any], sitemap: Any) -> Iterator[PageBatch]:
         """Make the pages of these rows; in a section with a key, of the rows with these keys."""
-        ask = partial(self._ask, self.section.sitemap if sitemap is None else sitemap)
-        size = max(1, min(ROWS_PER_CALL, PAGES_PER_BATCH // self.section.pages_per_row))
+        ask = partial(self._ask, sitemap)
+        size = max(1, min(ROWS_PER_QUERY, PAGES_PER_BATCH // self.section.pages_per_row))
         for start in range(0, len(rows), size):
             stop = min(start + size, len(rows))
             for at, answers in narrow(lambda positions: ask(rows[positions]), start, stop):
@@ -79,12 +95,7 @@ class FromGetUrls:
             item = self.keys.queryset.filter(pk=row)[0] if self.keys else row
             return absolute(self.section.origin, self.section.sitemap.location(item))
 
-        name = (
-            RowRef(self.keys.model._meta.label, str(row))
-            if self.keys
-            else self._finder.name_of(row)
-        )
-        url = guarded(location)
+        name, url = self._finder.name_of({"pk": row} if self.keys else row), guarded(location)
         return failure.at(name, url if isinstance(url, str) else None)
 
     def _in_the_languages_left(self, ask: Callable[[set[str]], list[Answer]]) -> list[Answer]:
@@ -101,10 +112,10 @@ class FromGetUrls:
         items = next(in_groups(self.keys.queryset, "pk", rows)) if self.keys else LoadedRows(rows)
         if languages is not None:
             own = sitemap.get_languages_for_item
-            sitemap = with_members(
-                sitemap,
-                get_languages_for_item=lambda item: [c for c in own(item) if c in languages],
-            )
+            fewer = {
+                "get_languages_for_item": lambda item: [c for c in own(item) if c in languages]
+            }
+            sitemap = with_members(sitemap, **fewer)
 
         def fresh() -> Any:
             limited = limited_to(sitemap, lambda: items, limit=MAX_ENTRIES)
@@ -115,10 +126,10 @@ class FromGetUrls:
 
         return list(self._each_page(fresh, RowFinder(items) if self.keys else self._finder))
 
-    def of_real_pages(self, new_instance: Callable[[], Any] | None = None) -> Iterator[PageBatch]:
+    def _of_real_pages(self, new_instance: Callable[[], Any]) -> Iterator[PageBatch]:
         """Read the section just as Django's view does: real pages of its real items."""
-        instantiate, previous = new_instance or self.section.new_instance, None
-        for answer in self._real_answers(lambda: with_methods(instantiate())):
+        previous = None
+        for answer in self._real_answers(lambda: with_methods(new_instance())):
             if isinstance(answer, PageBatch):
                 yield answer
                 continue
@@ -133,7 +144,7 @@ class FromGetUrls:
             yield from self._each_page(fresh, self._finder)
         except fatal_errors():
             raise
-        except Exception:
+        except Exception:  # of the project's code
             # Django's view answers 500 here. Start again without the rows that are to blame.
             found = guarded(self._find_bad_rows, fresh())
             if not found or isinstance(found, Failure):
@@ -146,13 +157,7 @@ class FromGetUrls:
                 sitemap.items()  # for what it stores on the instance
                 return limited_to(sitemap, good_rows)
 
-            answers = self._each_page(without_them, self._finder)
-            while True:
-                with no_caches():
-                    answer = next(answers, None)
-                if answer is None:
-                    return
-                yield answer
+            yield from each_inside(no_caches, self._each_page(without_them, self._finder))
 
     def _find_bad_rows(self, sitemap: Any) -> tuple[list[Failure], Callable[[], object]] | None:
         """Find the rows that cannot be loaded, or whose methods raise, and an items() without them.
@@ -195,12 +200,9 @@ class FromGetUrls:
         """Call get_urls() as Django's view does. `sitemap` is a copy of our own, and is changed."""
         section, location = self.section, getattr(sitemap, "location", None)
         if callable(location) and hasattr(sitemap, "__dict__"):
-            call = (
-                self.inference.copies.of_location(location) if section.infer_columns else location
-            )
-            vars(sitemap)["location"] = lambda *args, **kwargs: _resolved(
-                call(*args, **kwargs), section.protocol
-            )
+            if section.infer_columns:
+                location = self.inference.copies.of_location(location)
+            vars(sitemap)["location"] = partial(_resolved, location, section.protocol)
         given = sitemap.get_urls(page=page, site=django_site(), protocol=section.site.protocol)
         urls = list(map(_as_dict, given))
 
@@ -240,50 +242,37 @@ class FromWagtail(FromGetUrls):
 
     def __init__(self, section: Description) -> None:
         super().__init__(section)
-        self.pages = cms.WagtailPages(
-            section.sitemap, section.items, needs_instances=bool(self._media.methods)
-        )
+        self.pages = cms.WagtailPages(section.sitemap, section.items, bool(self._media.methods))
 
     def select(self, rows: Rows) -> Rows:
         return self.pages.select(rows)
 
-    def of_range(self, keys: Keys, found: Loaded) -> tuple[str, Callable[[], Iterator[PageBatch]]]:
-        def batches() -> Iterator[PageBatch]:
-            rows = list({row[0]: row for row in found.rows}.values())
-            for start in range(0, len(rows), PAGES_PER_BATCH):
-                yield from self._of_pages(keys, rows[start : start + PAGES_PER_BATCH])
-
-        return "", batches
+    def of_range(self, keys: Keys, found: Loaded) -> tuple[str, Iterator[PageBatch]]:
+        parts = batches(list({row[0]: row for row in found.rows}.values()), PAGES_PER_BATCH)
+        return "", (batch for rows in parts for batch in self._of_pages(keys, rows))
 
     def _of_pages(self, keys: Keys, rows: Sequence[Any]) -> Iterator[PageBatch]:
         from_columns = self.pages.urls_from_columns(keys.queryset, rows)
-        instances = {}
-        for group in in_groups(
-            keys.queryset, "pk", [row[0] for row in rows if row[0] not in from_columns]
-        ):
-            loaded = load(group)
-            yield from PageBatch.of_failures(loaded.failures)
-            instances.update({page.pk: page for page in loaded.rows})
+        others, instances = [row[0] for row in rows if row[0] not in from_columns], {}
+        for pages, failures in map(load, in_groups(keys.queryset, "pk", others)):
+            yield from PageBatch.of_failures(failures)
+            instances.update({page.pk: page for page in pages})
         from_instances = self.pages.urls_from_instances(list(instances.values()))
         urls: list[UrlInfo] = []
         items: list[object] = []
         further: set[int] = set()
         for key, *_ in rows:
-            if key in from_columns:
-                urls.append(from_columns[key])
-                items.append({"pk": key})
-            elif isinstance(own := from_instances.get(key, []), Failure):
+            own = [from_columns[key]] if key in from_columns else from_instances.get(key, [])
+            if isinstance(own, Failure):
                 yield from PageBatch.of_failures([self._with_its_row(own, key)])
-            else:
-                is_only = len(own) <= 1
-                location = (
-                    None if is_only else guarded(self.section.sitemap.location, instances[key])
-                )
-                for url in own:
-                    if not is_only and url.get("location") != location:
-                        further.add(len(urls))
-                    urls.append(url)
-                    items.append(instances[key])
+                continue
+            page = instances.get(key) or {"pk": key}
+            location = guarded(self.section.sitemap.location, page) if len(own) > 1 else None
+            for url in own:
+                if len(own) > 1 and url.get("location") != location:
+                    further.add(len(urls))
+                urls.append(url)
+                items.append(page)
         yield from self._batches(Answer(urls, self._finder, False, items.__getitem__, further))
 
 
@@ -295,8 +284,9 @@ def _as_dict(url: Any) -> UrlInfo:
     return {name: value for name, value in public.items() if not callable(value)}
 
 
-def _resolved(location: object, protocol: str) -> object:
-    """Resolve a lazy location. All else stays, since get_urls() may expect a list, or None."""
+def _resolved(method: Callable[..., object], protocol: str, /, *args: Any, **kwargs: Any) -> object:
+    """Call location(), and resolve a lazy URL. get_urls() may expect a list instead, or None."""
+    location = method(*args, **kwargs)
     return as_text(location, protocol) if isinstance(location, str | Promise) else location
 
 

@@ -1,14 +1,13 @@
 """Gives pages their images and videos: from methods, Media declarations and attachments."""
 
-from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from datetime import date, datetime, timedelta
 from functools import cache, cached_property, partial
 from itertools import accumulate, compress, islice, repeat
 from operator import itemgetter, ne
-from typing import Any
+from typing import Any, NamedTuple
 
 from django.db.models import F, FileField, ManyToOneRel, Model, QuerySet
 from django.db.models.constants import LOOKUP_SEP
@@ -17,21 +16,14 @@ from django.utils.functional import Promise
 
 from ..common.coercion import has_url, media_values
 from ..common.pages import BYTES_PER_BATCH, PageBatch, Table, Tags, guarded
-from ..compat.querysets import (
-    annotation_field,
-    annotation_has_many_values,
-    is_sliced,
-    ordering_of,
-    unsliced,
-)
+from ..compat import querysets
 from ..core.values import SitemapImage, SitemapVideo, Value
 from ..models.family import content_types_of
 from ..models.media import AttachedImage, AttachedVideo, Attachment
 from .columns import Columns, Selected, in_language, is_expression
 from .declarations import Media
 from .file_urls import FileUrls
-from .keys import Key
-from .rows import Allowance, Column, RowFinder, Rows, in_groups, in_parts, model_of
+from .rows import Allowance, Column, Key, RowFinder, Rows, in_groups, in_parts, model_of
 from .sections import for_this_site
 
 KINDS: dict[str, type[Value]] = {"images": SitemapImage, "videos": SitemapVideo}
@@ -58,7 +50,7 @@ class MediaRows:
     to_table: Callable[[Selected, int], Table] = lambda some, rows: Table(some)
     language: str | None = None
     """Set if they are only for the pages in that language."""
-    fingerprint: list[object] | None = field(default_factory=list)
+    fingerprint: Sequence[object] | None = ()
     """All that decides the output besides the rows; None if a storage's own code has a say."""
     are_attached: bool = False
 
@@ -80,9 +72,11 @@ class MediaRows:
         sample = [column[:_SAMPLE] for column in self.columns.values()]
         return MARKUP_BYTES + len(repr(sample)) // min(_SAMPLE, len(self.owners))
 
-    def table(self, positions: Sequence[int]) -> Table:
-        some = {name: [each[at] for at in positions] for name, each in self.columns.items()}
-        return self.to_table(some, len(positions))
+    def tags(self, positions: Sequence[Sequence[int]]) -> Tags:
+        """Give each page the rows at its positions."""
+        rows: Any = Tags.by_page(self.kind, positions)
+        some = {name: [each[at] for at in rows.values] for name, each in self.columns.items()}
+        return Tags(self.kind, rows.pages, self.to_table(some, len(rows.pages)), self.are_attached)
 
 
 def columns_of(names: Sequence[str], rows: Sequence[Row]) -> dict[str, Column]:
@@ -111,16 +105,12 @@ class Attached:
     def fetch(self, keys: Sequence[Hashable], allowance: Allowance) -> Iterator[MediaRows]:
         for kind, (attachments, known) in self._found.items():
             names = list(KINDS[kind].model_fields)
-            wanted = (
-                keys if known is None else compress(keys, map(known.__contains__, map(str, keys)))
-            )
-            owners = {str(key): key for key in wanted}
+            are_known = repeat(True) if known is None else map(known.__contains__, map(str, keys))
+            owners = {str(key): key for key in compress(keys, are_known)}
             rows = []
             for group in in_groups(attachments, "object_id", list(owners)):
                 found = allowance.fetch(group.values_list(*names, "object_id"))
-                rows += [
-                    row for row in found if row[-1] in owners
-                ]  # MySQL also matches other cases
+                rows += [row for row in found if row[-1] in owners]  # MySQL matches other cases too
             own_keys = [owners[row[-1]] for row in rows]
             yield MediaRows(kind, self._model, own_keys, columns_of(names, rows), are_attached=True)
 
@@ -177,16 +167,10 @@ class DeclaredMedia:
             if column == "pk":
                 continue
             # Such a join would also pass by the related model's default manager.
-            if annotation_has_many_values(self._queryset, column):
+            if querysets.annotation_has_many_values(self._queryset, column):
                 raise ValueError(f"{name} of {media} has many values a row; name that relation")
-            if isinstance(field := annotation_field(self._queryset, column), FileField):
+            if isinstance(field := querysets.annotation_field(self._queryset, column), FileField):
                 self._files[name] = FileUrls(field)
-
-    def _fingerprint(self) -> list[object] | None:
-        roots = {name: files.root for name, files in self._files.items()}
-        if None in roots.values():
-            return None
-        return [self._language, self._names, repr(self._constants), roots]
 
     def _related(self, media: Media, items: Rows) -> Rows:
         model = self._links[-1].related_model
@@ -195,9 +179,11 @@ class DeclaredMedia:
             if media.queryset is None
             else for_this_site(media.queryset)
         ).all()
-        if not issubclass(related.model, model._meta.concrete_model) or is_sliced(related):
+        if not issubclass(related.model, model._meta.concrete_model) or querysets.is_sliced(
+            related
+        ):
             raise ValueError(f"queryset= must be an unsliced queryset of {model._meta.label}")
-        return related.order_by(*ordering_of(related), "pk").prefetch_related(None)
+        return related.order_by(*querysets.ordering_of(related), "pk").prefetch_related(None)
 
     def fetch(self, owners: Rows, allowance: Allowance, span: tuple[Key, Key] | None) -> MediaRows:
         """Fetch the media of `owners`. `span` has their first and last key, for the planner."""
@@ -213,7 +199,7 @@ class DeclaredMedia:
             owner = self._links[0].field.attname
             related = self._queryset.filter(
                 **{f"{owner}__in": owners.values("pk")}, **within(owner, span)
-            ).order_by(owner, *ordering_of(self._queryset))
+            ).order_by(owner, *querysets.ordering_of(self._queryset))
             rows = allowance.fetch(related.values_list(*columns, owner))
         else:
             target = f"{self._relation}{LOOKUP_SEP}pk"
@@ -224,14 +210,14 @@ class DeclaredMedia:
                 owners_of[related_key].append(key)
             related = self._queryset.filter(pk__in=pairs.values(target)).values_list(*columns, "pk")
             rows = [(*row[:-1], key) for row in related for key in owners_of[row[-1]]]
+        # A storage is not opened for nothing.
+        roots = [files.root for files in self._files.values() if rows]
+        facts = (
+            None if None in roots else [self._language, self._names, repr(self._constants), roots]
+        )
+        keys, found_columns = [row[-1] for row in rows], columns_of(list(self._selected), rows)
         return MediaRows(
-            self._kind,
-            owners.model,
-            list(map(itemgetter(-1), rows)),
-            columns_of(list(self._selected), rows),
-            self._to_table,
-            self._language,
-            self._fingerprint() if rows else [],  # a storage is not opened for nothing
+            self._kind, owners.model, keys, found_columns, self._to_table, self._language, facts
         )
 
     def _has_location(self, row: Row) -> bool:
@@ -330,8 +316,7 @@ def _plain(kind: str, given: object, origin: str) -> object:
     return given
 
 
-@dataclass(frozen=True)
-class Owners:
+class Owners(NamedTuple):
     """Whose each page is. Every field has one value for each page."""
 
     models: Sequence[type[Model] | None]
@@ -348,7 +333,8 @@ class Owners:
         return cls([row[0] for row in rows], [row[1] for row in rows], languages, items)
 
     def part(self, start: int, stop: int) -> "Owners":
-        return Owners(*(column[start:stop] for column in vars(self).values()))
+        some = slice(start, stop)
+        return Owners(self.models[some], self.keys[some], self.languages[some], self.items[some])
 
     def keys_by_model(self) -> dict[type[Model], list[Key]]:
         found = defaultdict(list)
@@ -376,7 +362,7 @@ class SectionMedia:
     ) -> None:
         self._origin = origin
         self._model = model_of(items)
-        self._items: Any = unsliced(items) if isinstance(items, QuerySet) else items
+        self._items: Any = querysets.unsliced(items) if isinstance(items, QuerySet) else items
         self._declared = cache(partial(declared_sources, sitemap, self._items))
         self._attached = cache(Attached)
         self._images_by_key = getattr(sitemap, "_images_by_key", None)
@@ -438,44 +424,33 @@ class SectionMedia:
         for source, positions in sources:
             weight = source.bytes_each
             sizes = [size + weight * len(own) for size, own in zip(sizes, positions, strict=True)]
-        before = [0, *accumulate(sizes)]
-        start = 0
-        while start < len(sizes):
-            stop = min(len(sizes), bisect_left(before, before[start] + BYTES_PER_BATCH))
-            tags: list[Tags] = []
-            if self.methods:
-                tags, stop = self._call_until_full(owners, start, stop, sizes)
-            for source, positions in sources:
-                rows: Any = Tags.by_page(source.kind, positions[start:stop])
-                tags.append(
-                    Tags(source.kind, rows.pages, source.table(rows.values), source.are_attached)
-                )
-            part = batch.part(start, stop)
-            yield replace(part, tags=[*part.tags, *tags])
-            start = stop
-
-    def _call_until_full(
-        self, owners: Owners, start: int, stop: int, sizes: Sequence[int]
-    ) -> tuple[list[Tags], int]:
-        """Call images() and videos() until the pages fill a batch. Also return where that ends."""
-        given: dict[str, list[list[object]]] = {kind: [] for kind in self.methods}
-        total = 0
-        for page in range(start, stop):
-            item, language = owners.items[page], owners.languages[page]
+        given: dict[str, list[list[object]]] = defaultdict(list)
+        start = total = 0
+        for stop, size in enumerate(sizes, start=1):
+            total += size
             for kind, method in self.methods.items():
-                if item is None:
-                    values = []
-                elif language is None:
-                    values = plain_media(kind, method, item, self._origin)
-                else:
-                    with translation.override(language):
-                        values = plain_media(kind, method, item, self._origin)
+                values = self._call(
+                    kind, method, owners.items[stop - 1], owners.languages[stop - 1]
+                )
                 given[kind].append(values)
                 total += sum(map(_size, values))
-            total += sizes[page]
-            if total >= BYTES_PER_BATCH:
-                break
-        return [Tags.by_page(kind, by_page) for kind, by_page in given.items()], page + 1
+            if total < BYTES_PER_BATCH and stop < len(sizes):
+                continue
+            part = batch.part(start, stop)
+            called = [Tags.by_page(kind, given.pop(kind)) for kind in self.methods]
+            stored = [source.tags(positions[start:stop]) for source, positions in sources]
+            yield replace(part, tags=[*part.tags, *called, *stored])
+            start, total = stop, 0
+
+    def _call(
+        self, kind: str, method: Callable[[Any], Any], item: object, language: str | None
+    ) -> list[object]:
+        if item is None:
+            return []
+        if language is None:  # entering even an empty context takes as long as the call
+            return plain_media(kind, method, item, self._origin)
+        with translation.override(language):
+            return plain_media(kind, method, item, self._origin)
 
 
 def _constant(value: object, item: object) -> object:

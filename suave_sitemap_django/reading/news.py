@@ -4,19 +4,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 from datetime import date, datetime, timedelta
 from functools import partial
+from itertools import chain
 
 from django.db.models import DateField, DateTimeField, F
 from django.utils import timezone, translation
 
 from ..common.pages import Failure, PageBatch
-from ..compat.querysets import (
-    annotation_field,
-    as_evaluated,
-    is_evaluated,
-    is_reversed,
-    is_sliced,
-    unsliced,
-)
+from ..compat import querysets
 from ..core.fields import clean_news_language
 from .answers import Answer
 from .columns import activated
@@ -51,38 +45,35 @@ def dated_rows(sitemap: NewsSitemap, items: object) -> Rows:
     if isinstance(sitemap.publication_language, str):
         clean_news_language(sitemap.publication_language)
     rows: Rows = model_rows(items).annotate(**{_PUBLISHED: F(sitemap.date_field)})
-    if not isinstance(annotation_field(rows, _PUBLISHED), DateField):
+    if not isinstance(querysets.annotation_field(rows, _PUBLISHED), DateField):
         raise TypeError(f"date_field {sitemap.date_field!r} is neither a date nor a datetime")
     return rows
 
 
-def newest_rows(sitemap: NewsSitemap, items: Rows) -> tuple[Rows, list[Failure], bool]:
+def _newest_rows(sitemap: NewsSitemap, items: Rows) -> tuple[Rows, list[Failure], bool]:
     """Load the rows of the window, and name those that cannot be loaded.
 
     Also tell whether the window is empty, so that the newest row before it is given in its place.
     """
     rows, now = dated_rows(sitemap, items), timezone.now()
-    if is_sliced(rows):  # which cannot be filtered
-        keys = rows.prefetch_related(None).values_list("pk", flat=True)
-        rows = unsliced(rows).filter(pk__in=list(keys))
+    if querysets.is_sliced(rows):  # which cannot be filtered
+        rows = querysets.unsliced(rows).filter(pk__in=_keys_of(rows))
     rows = rows.order_by(f"-{_PUBLISHED}", "-pk")
-    rows = rows.reverse() if is_reversed(rows) else rows
+    rows = rows.reverse() if querysets.is_reversed(rows) else rows
     start: date = now - WINDOW
     end: date = now
-    if not isinstance(annotation_field(rows, _PUBLISHED), DateTimeField):
+    if not isinstance(querysets.annotation_field(rows, _PUBLISHED), DateTimeField):
         start, end = _day_of(now - WINDOW) + timedelta(days=1), _day_of(now)
     past = rows.filter(**{f"{_PUBLISHED}__lte": end})
     window = past.filter(**{f"{_PUBLISHED}__gte": start})
     is_empty = not window.exists()
     if is_empty:
-        window = past.filter(
-            pk__in=list(past.prefetch_related(None).values_list("pk", flat=True)[:1])
-        )
+        window = past.filter(pk__in=_keys_of(past[:1]))
 
     # Only keys are sorted, since MySQL cannot sort a row that has a large JSON value.
     dated = load(window.prefetch_related(None).values_list("pk", _PUBLISHED))
     dates, failures = dict(dated.rows), dated.failures
-    if is_evaluated(items):  # items() has looped over its rows, and may have changed them
+    if querysets.is_evaluated(items):  # items() has looped over its rows, and may have changed them
         by_key = {row.pk: row for row in items}
     else:
         loads = list(map(load, in_groups(window.order_by(), "pk", list(dates))))
@@ -91,7 +82,11 @@ def newest_rows(sitemap: NewsSitemap, items: Rows) -> tuple[Rows, list[Failure],
     kept = [by_key[key] for key in dates if key in by_key]
     for row in kept:
         setattr(row, _PUBLISHED, dates[row.pk])
-    return as_evaluated(window, kept), failures, is_empty
+    return querysets.as_evaluated(window, kept), failures, is_empty
+
+
+def _keys_of(rows: Rows) -> list[object]:
+    return list(rows.prefetch_related(None).values_list("pk", flat=True))
 
 
 class FromStories(FromGetUrls):
@@ -99,19 +94,18 @@ class FromStories(FromGetUrls):
         dated_rows(section.sitemap, section.items)  # raises for a wrong declaration
         super().__init__(section)
 
-    def of_window(self, rows: Rows, is_a_filler: bool) -> Iterator[PageBatch]:
+    def of_window(self) -> tuple[Iterator[PageBatch], bool]:
+        """Return the window's pages, and whether an older story stands in for an empty window."""
+        rows, failures, is_a_filler = _newest_rows(self.section.sitemap, self.section.items)
         new_instance = partial(limited_to, self.section.sitemap, lambda: rows)
         if self.section.needs_real_pages:
-            batches = self.of_real_pages(new_instance)
+            pages = self._of_real_pages(new_instance)
         else:
             sitemap = with_methods(new_instance())
-            batches = self.of_items(list(sitemap.items()), sitemap)
-        for batch in batches:
-            if is_a_filler:  # a template got the story all the same, or it would write a bad one
-                batch = replace(
-                    batch, tags=[each for each in batch.tags if each.extension != "news"]
-                )
-            yield batch
+            pages = self._of_items(list(sitemap.items()), sitemap)
+        if is_a_filler:  # a template gets the story all the same, or it would write a bad one
+            pages = (replace(p, tags=[t for t in p.tags if t.extension != "news"]) for p in pages)
+        return chain(PageBatch.of_failures(failures), pages), is_a_filler
 
     def _batches(self, answer: Answer) -> Iterator[PageBatch]:
         for at, url in enumerate(answer.urls):

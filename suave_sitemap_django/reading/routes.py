@@ -20,6 +20,7 @@ from pydantic_core import to_json
 from ..common.pages import Failure, Location, RoutedUrls, guarded
 from ..compat.urlconf import RoutePattern, is_reverse_patched, patterns_of
 from ..core.markup import interleave
+from ..core.urls import is_path
 from ..core.values import SitemapUrl
 from .rows import Column, each_guarded
 
@@ -113,13 +114,10 @@ class RouteFiller:
     def path(self, values: dict[str, Any] | tuple[Any, ...]) -> str | None:
         """Return the path for keyword or positional arguments, or None if they are refused."""
         if self._custom:
-            named = (
-                values if isinstance(values, dict) else dict(zip(self._names, values, strict=True))
-            )
-            values = named.copy()
+            values = dict(values if type(values) is dict else zip(self._names, values, strict=True))
             try:
                 for name, to_url in self._custom.items():
-                    values[name] = to_url(named[name])
+                    values[name] = to_url(values[name])
             except ValueError:
                 return None
         path = (self._template if type(values) is dict else self._by_position) % values
@@ -128,13 +126,9 @@ class RouteFiller:
         return _quoted(path) if self._match(path) else None
 
     def urls(
-        self,
-        columns: Sequence[Column],
-        rows: int,
-        origin: str,
-        otherwise: Callable[[int], Location],
+        self, columns: Sequence[Column], rows: int, origin: str, alone: Callable[[int], Location]
     ) -> list[Location]:
-        """Return each row's URL. `otherwise` takes the position of a row that is refused."""
+        """Return each row's URL. `alone` makes that of a refused row, from its position."""
         given = dict(zip(self.keywords, columns, strict=True))
         refused: set[int] = set()
         texts = [self._texts(name, given[name], refused) for name in self._names]
@@ -147,7 +141,7 @@ class RouteFiller:
         found = RoutedUrls(_joined([origin + first, *others], texts, rows))
         found.origin, found.others = origin, sorted(refused)
         for at in found.others:
-            found[at] = otherwise(at)
+            found[at] = alone(at)
         return found
 
     def _texts(self, name: str, values: Column, refused: set[int]) -> Sequence[str]:
@@ -274,10 +268,6 @@ def as_text(location: object, protocol: str) -> str:
         raise SitemapUrl.refusal("loc", "the row has no location")
     text = str(location)  # resolves a lazy URL while its language is still active
     return f"{protocol}:{text}" if text.startswith("//") else text
-
-
-def is_path(location: str) -> bool:
-    return location[:1] == "/" and location[1:2] != "/"
 
 
 def absolute(origin: str, location: object) -> Location:

@@ -1,29 +1,29 @@
-"""Loads what items() returned, finds the rows that make a call raise, and names an item's row."""
+"""Loads what items() returned, by key or whole, and finds and names the rows that raise."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import AbstractContextManager
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeGuard, TypeVar
 
 from django.core.paginator import Paginator
 from django.db import OperationalError, connections
-from django.db.models import Model, QuerySet
+from django.db.models import Count, IntegerField, Max, Model, QuerySet
 from django.db.models.expressions import RawSQL
 
+from ..common.database import ROWS_PER_QUERY, VALUES_PER_QUERY, batches
 from ..common.pages import Failure, RowRef, guarded
 from ..compat import querysets
-from ..compat.querysets import is_evaluated, loads_its_own_way, models_of
-from ..models.family import root_of
+from ..models.family import key_as_text, root_of
 
 T = TypeVar("T")
 Rows = QuerySet[Any]
 Column = Sequence[Any]
 """One value for each row."""
+Key = Any
+"""A primary key. As a bound, None leaves that end open."""
 
-_PREFETCHED_ROWS = 500
 MOST_ROWS_AT_ONCE = 150_000
 """Of related rows. Their XML is more than a new range may give, so few ranges have more."""
-_KEYS_PER_QUERY = 5000  # SQLite takes 32,766 variables
 # If a query's first rows all fail, the fault is the query's, and each further row costs two more.
 _MOST_FAILURES_BEFORE_A_GOOD_ROW = 100
 
@@ -42,11 +42,22 @@ def each_guarded(call: Callable[[Any], T], values: Iterable[Any]) -> list[T | Fa
     return results
 
 
+def each_inside(
+    context: Callable[[], AbstractContextManager[None]], steps: Iterator[T]
+) -> Iterator[T]:
+    """Take each step of a generator inside the context, which the caller's code stays out of."""
+    while True:
+        with context():
+            result = next(steps, None)
+        if result is None:
+            return
+        yield result
+
+
 def in_groups(rows: Rows, field: str, keys: Sequence[object]) -> Iterator[Rows]:
     """Filter by any number of keys, with as few queries as the database allows."""
     are_numbers = set(map(type, keys)) == {int} and querysets.is_plain_integer(field, rows)
-    for start in range(0, len(keys), _KEYS_PER_QUERY):
-        some = keys[start : start + _KEYS_PER_QUERY]
+    for some in batches(keys, VALUES_PER_QUERY):
         among: object = some
         if are_numbers:  # Django takes longer to prepare each than the database to find its row
             numbers = ",".join(map(str, some))
@@ -82,8 +93,7 @@ def _unless_too_large(call: Callable[[Any], T], rows: object) -> T | Failure:
         return Failure.of(error)
 
 
-@dataclass(frozen=True)
-class Loaded:
+class Loaded(NamedTuple):
     rows: list[Any]
     failures: list[Failure]
     """The rows that Django cannot load, such as one with a corrupt UUID."""
@@ -150,6 +160,91 @@ def in_parts(count: int, fetch: Callable[[int, int, Allowance], Iterable[T]]) ->
             start = stop
 
 
+def has_usable_key(items: object) -> TypeGuard[Rows]:
+    """Tell whether filtering by key gives the same rows as reading them all and picking some."""
+    return isinstance(items, QuerySet) and not querysets.rows_depend_on_each_other(items)
+
+
+def keys_of(items: object) -> "Keys | None":
+    """Return None without a usable key, and for loaded rows, which items() may have changed."""
+    return Keys(items) if has_usable_key(items) and not querysets.is_evaluated(items) else None
+
+
+def only_keys(rows: Rows) -> Rows:
+    return rows.values_list("pk")
+
+
+class Keys:
+    """A queryset read by primary key. The database compares keys: its order is not Python's."""
+
+    def __init__(self, queryset: Rows) -> None:
+        self.model = queryset.model
+        self.queryset = querysets.with_selected_joins(queryset).order_by("pk")
+        if querysets.is_reversed(queryset):
+            self.queryset = self.queryset.reverse()
+        self._field = self.model._meta.pk
+
+    @property
+    def kind(self) -> str:
+        """A name for the order of the keys. Stored bounds mean nothing under another."""
+        root = root_of(self.model)._meta
+        collation = getattr(root.pk, "db_collation", None) or ""
+        vendor = connections[self.queryset.db].vendor
+        return f"{root.label} {root.pk.name} {root.pk.get_internal_type()} {vendor} {collation}"
+
+    def dump(self, key: object) -> str:
+        return key_as_text(self.model, key)
+
+    def load(self, text: str | None) -> Key:
+        if text is None:
+            return None
+        key = self._field.to_python(text)
+        return tuple(key) if isinstance(key, list) else key
+
+    def between(self, lower: Key, upper: Key) -> Rows:
+        """Return the rows above `lower` and up to `upper`, in order."""
+        bounds = {"pk__gt": lower, "pk__lte": upper}
+        return self.queryset.filter(**{k: key for k, key in bounds.items() if key is not None})
+
+    def head(
+        self, lower: Key, upper: Key, limit: int | None, select: Callable[[Rows], Rows] = only_keys
+    ) -> tuple[Loaded, int, Key]:
+        """Fetch the first `limit` rows, and any more that a join gives for the last of their keys.
+
+        `select` makes them tuples that start with the key. Also return their count and last key.
+        """
+
+        def tuples(rows: Rows, most: int | None = None) -> Loaded:
+            return load(select(rows.prefetch_related(None))[:most], querysets.fetch_tuples)
+
+        loaded = tuples(self.between(lower, upper), limit + 1 if limit else None)
+        is_cut = limit is not None and len(loaded.rows) + len(loaded.failures) >= limit
+        if is_cut and loaded.failures:
+            # They stand at unknown places, so bound the rows by the last key that is known.
+            last = loaded.rows[-1][0] if loaded.rows else upper
+            loaded = tuples(self.between(lower, last))
+        elif limit and len(loaded.rows) > limit:
+            extra, last = loaded.rows.pop()[0], loaded.rows[-1][0]
+            if extra == last:
+                before = [row for row in loaded.rows if row[0] != last]
+                joined = tuples(self.queryset.filter(pk=last))
+                loaded = Loaded(before + joined.rows, joined.failures)
+        count = len(loaded.rows) + len(loaded.failures)
+        if not loaded.rows:
+            return loaded, min(count, limit - 1) if limit else count, None
+        return loaded, max(count, limit or 0) if is_cut else count, loaded.rows[-1][0]
+
+    def nth(self, n: int, lower: Key, upper: Key) -> Key:
+        """Return the key of the range's nth row, or None if it has fewer."""
+        if isinstance(self._field, IntegerField):
+            # Saves fetching the keys. Not every database has MAX() for other types.
+            keys = self.between(lower, upper).prefetch_related(None).values_list("pk", flat=True)
+            found = keys[:n].aggregate(rows=Count("*"), last=Max("pk"))
+            return found["last"] if found["rows"] == n else None
+        _, count, last_key = self.head(lower, upper, n)
+        return last_key if count >= n else None
+
+
 def items_of(sitemap: Any) -> Any:
     """Call items(). Return a queryset, or something that can be sliced and read again."""
     items = sitemap.items()
@@ -159,12 +254,12 @@ def items_of(sitemap: Any) -> Any:
 
 
 def load_all(items: Iterable[Any]) -> Loaded:
-    if not isinstance(items, QuerySet) or is_evaluated(items):
+    if not isinstance(items, QuerySet) or querysets.is_evaluated(items):
         return Loaded(list(items), [])
     # In one query: OFFSET would repeat or miss rows that the ordering does not tell apart.
-    if loads_its_own_way(items):
+    if querysets.loads_its_own_way(items):
         return load(items)
-    return load(items, lambda rows: list(rows.iterator(_PREFETCHED_ROWS)))
+    return load(items, lambda rows: list(rows.iterator(ROWS_PER_QUERY)))
 
 
 def load_pages(paginator: Any) -> Iterator[Loaded]:
@@ -172,24 +267,22 @@ def load_pages(paginator: Any) -> Iterator[Loaded]:
         yield load_all(paginator.page(number).object_list)
 
 
-def load_in_pieces(items: Any, limit: int, i18n: bool) -> Iterator[Loaded]:
-    """Load all the rows that Django would list."""
-    if isinstance(items, QuerySet | Sequence) or i18n:
-        yield load_all(items)
-    else:  # a search engine's results, say, which give all their rows only when sliced
-        yield from load_pages(Paginator(items, limit))
+def load_in_pieces(items: Any, limit: int, i18n: bool) -> Iterable[Loaded]:
+    """Load all the rows that Django would list. A search engine gives all only when sliced."""
+    is_whole = isinstance(items, QuerySet | Sequence) or i18n
+    return [load_all(items)] if is_whole else load_pages(Paginator(items, limit))
 
 
 def model_of(items: object) -> type[Model] | None:
     """Return a queryset's model; None for a union of several, where a key could be anyone's."""
-    if isinstance(items, QuerySet) and len(set(map(root_of, models_of(items)))) == 1:
+    if isinstance(items, QuerySet) and len(set(map(root_of, querysets.models_of(items)))) == 1:
         return items.model
     return None
 
 
 def models_in(items: object) -> set[type[Model]]:
     if isinstance(items, QuerySet):
-        return models_of(items)
+        return querysets.models_of(items)
     kinds = set(map(type, items)) if isinstance(items, Sequence) else set()
     return {kind for kind in kinds if issubclass(kind, Model)}
 

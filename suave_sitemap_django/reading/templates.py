@@ -16,33 +16,19 @@ from django.utils import timezone
 from django.utils.functional import SimpleLazyObject
 
 from ..common.coercion import in_project_zone
-from ..common.pages import (
-    DETAILS,
-    PAGES_PER_BATCH,
-    Failure,
-    PageBatch,
-    Story,
-    Tags,
-    guarded,
-)
+from ..common.pages import DETAILS, PAGES_PER_BATCH, Failure, PageBatch, Story, Tags, guarded
 from ..conf.settings import Site
+from ..core import fields
 from ..core.errors import SitemapCode, SitemapError
-from ..core.fields import (
-    clean_change_freq,
-    clean_decimal,
-    clean_loc,
-    clean_moment,
-    clean_text,
-    parse_moment,
-)
 from ..core.markup import URLSET_END, URLSET_START
 from ..core.protocol import MAX_MEDIA_PER_URL
 from ..core.rewriting import iter_whole_entries
 from ..core.scanning import MAX_TAG_BYTES
+from ..core.urls import is_path
 from .answers import Answer, UrlInfo, has_lost_its_location, mended, no_caches
 from .declarations import QuerySetSitemap
 from .media import SectionMedia
-from .routes import from_get_urls, is_path
+from .routes import from_get_urls
 from .rows import narrow
 from .sections import SiteRequest
 
@@ -68,9 +54,9 @@ _PLAIN_ENTRIES = re.compile(rf"(?:\s*+<url>(?:\s*+(?:{_PAGE_VALUE}|{_IMAGE}))+\s
 _ELEMENT_AND_TEXT = re.compile(r"<([\w:]+)>([^<]*)")
 _PROBE_IMAGE = "<image:image><image:loc>/a</image:loc></image:image>"
 _CLEANERS: dict[str, Callable[[str], object]] = {
-    "lastmod": lambda text: clean_moment(in_project_zone(parse_moment(text))),
-    "changefreq": clean_change_freq,
-    "priority": lambda text: clean_decimal(text, 1.0),
+    "lastmod": lambda text: fields.clean_moment(in_project_zone(fields.parse_moment(text))),
+    "changefreq": fields.clean_change_freq,
+    "priority": lambda text: fields.clean_decimal(text, 1.0),
     "title": str,
     "caption": str,
 }
@@ -87,11 +73,9 @@ def template_of(sitemap: object, site: Site) -> "SectionTemplate | None":
         template: Any = loader.select_template(choices)
         return None if _is_djangos_own(template.origin.name) else SectionTemplate(template, site)
     override = None if isinstance(sitemap, QuerySetSitemap) else projects_override()
-    return (
-        None
-        if override is None or is_written_by_hand(override, site)
-        else SectionTemplate(override, site)
-    )
+    if override is None or is_written_by_hand(override, site):
+        return None
+    return SectionTemplate(override, site)
 
 
 def projects_override() -> Any:
@@ -161,13 +145,14 @@ class SectionTemplate:
         if isinstance(output, Failure):
             output, bad = self._without_bad_rows(urlset)
             for at, cause in bad.items():
-                failures.append(
-                    self._named(cause).at(answer.row_of(at), urlset[at].get("location"))
-                )
+                location = urlset[at].get("location")
+                failures.append(self._named(cause).at(answer.row_of(at), location))
         batch, errors = output
 
         given = {url.get("location"): at for at, url in reversed(urlset.items())}
-        as_written = cache(lambda: {guarded(clean_loc, url): at for url, at in given.items()})
+        as_written = cache(
+            lambda: {guarded(fields.clean_loc, url): at for url, at in given.items()}
+        )
 
         def position_of(loc: Any) -> int | None:
             return given[loc] if loc in given else as_written().get(loc)
@@ -179,9 +164,7 @@ class SectionTemplate:
             if (error.code, error.context.get("field")) == (SitemapCode.INVALID_URL, "loc"):
                 failures.append(Failure(error.code, error.context["problem"].rstrip(".")).at(row))
             else:
-                flaws.append(
-                    Failure(error.code, error.message.removesuffix(".")).at(row, loc or None)
-                )
+                flaws.append(Failure(error.code, error.message.removesuffix(".")).at(row, loc))
         yield PageBatch(len(failures), failures=failures, flaws=flaws)
         positions = list(map(position_of, batch.locations))
         batch = replace(batch, row_of=lambda page: answer.row_of(positions[page]))
@@ -194,7 +177,7 @@ class SectionTemplate:
         xml = self._template.render({"urlset": urlset}, SiteRequest(self._site))
         if not (urlset or _ELEMENT.search(xml)):  # all of it stands inside {% if urlset %}
             xml = URLSET_START + URLSET_END
-        xml = clean_text(xml)
+        xml = fields.clean_text(xml)
         with suppress(ValueError, SitemapError):
             return _plain_entries(xml, self._site.base_url), []
         return _parsed(xml, self._site.base_url)
@@ -244,14 +227,14 @@ def _plain_entries(xml: str, origin: str) -> PageBatch:
             images[-1].append({})
         else:
             prefix, _, name = tag.rpartition(":")
-            fields = images[-1][-1] if prefix else pages[-1]
-            if name in fields:
+            values = images[-1][-1] if prefix else pages[-1]
+            if name in values:
                 raise ValueError("an element is repeated")
             text = (html.unescape(text) if "&" in text else text).strip(" \t\n")
             if name == "loc":
-                fields[name] = clean_loc(origin + text if is_path(text) else text)
+                values[name] = fields.clean_loc(origin + text if is_path(text) else text)
             else:
-                fields[name] = _CLEANERS[name](text) if text else None
+                values[name] = _CLEANERS[name](text) if text else None
     has_locs = all("loc" in each for each in chain(pages, *images))
     if not has_locs or max(map(len, images)) > MAX_MEDIA_PER_URL:
         raise ValueError("a <loc> is missing, or there are too many images")

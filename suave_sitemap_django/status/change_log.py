@@ -10,6 +10,7 @@ from django.utils.encoding import iri_to_uri
 from django.utils.translation import gettext
 
 from ..building.report import Outcome
+from ..common.database import VALUES_PER_QUERY
 from ..common.pages import printable
 from ..models import Build, PageChange, Section, SiteIndex, Trouble
 from ..models.history import in_epoch_seconds
@@ -17,7 +18,6 @@ from ..models.state import as_datetime, database_time
 from ..templatetags.suave_sitemap_admin import when
 from .viewer import Link
 
-_ROWS_PER_QUERY = 5000
 _LONGEST_ROUND_SECONDS = 600
 
 
@@ -74,7 +74,7 @@ def changes_as_csv(rows: QuerySet[PageChange]) -> Iterator[str]:
     yield "\ufeffurl,change,site,section,time\r\n"  # the mark tells Excel that it is UTF-8
     rows = rest = rows.order_by("-pk")
     columns = ("pk", "url", "kind", "site", "section", "time")
-    while part := list(rest.values_list(*columns)[:_ROWS_PER_QUERY]):
+    while part := list(rest.values_list(*columns)[:VALUES_PER_QUERY]):
         text = io.StringIO()
         for _, *cells, time in part:
             moment = datetime.fromtimestamp(int(in_epoch_seconds(time)), UTC)

@@ -40,7 +40,7 @@ from ..writing.writer import ProblemLog
 from .exclusions import exclusions_at, exclusions_of_object
 from .health import UNPUBLISHED
 from .searching import Entry, any_of, search, shards_of_site
-from .section_details import ExplainedProblem, stored_problems
+from .section_details import Facts, facts_of, stored_problems
 from .served import live_sections
 from .viewer import Link, Viewer
 
@@ -69,7 +69,7 @@ class SectionListing:
     section: Section
     verdict: str
     entries: Sequence[Entry] = ()
-    problems: Sequence[ExplainedProblem] = ()
+    problems: Sequence[Facts] = ()
 
     @property
     def name(self) -> str:
@@ -176,7 +176,7 @@ def _add_section(listing: Listing, instance: Model, site: Site, section: Section
         verdict = gettext("Not listed yet. It returns with the next build.")
     else:
         verdict = preview.why_not or gettext("Not listed under its own address.")
-    explained = list(map(ExplainedProblem, problems[:_MOST_PROBLEMS]))
+    explained = list(map(facts_of, problems[:_MOST_PROBLEMS]))
     listing.sections.append(SectionListing(section, verdict, coming or published, explained))
 
 
@@ -190,7 +190,7 @@ def _preview_of(instance: Model, site: Site, section: Section) -> Preview | None
         if not (section.key_kind or section.is_news):  # to open it may be to load all its rows
             return Preview(_urls_of(instance, site, source), ranges)
         reader = open_reader(site, source, project().fixed_sites.has_host)
-        if reader.is_news:
+        if reader.section.is_news:
             urls = _urls_of(instance, site, source)
             stories, _ = _render(reader, reader.select(None, None, None))
             why_not = _failed_condition(instance, instantiate(source, site).items()) or gettext(
@@ -216,7 +216,7 @@ def _render(reader: Reader, selection: Selection) -> tuple[list[bytes], list[Pro
     documents: list[Document] = []
     files, log = Documents(documents.append, reader.max_urls, None), ProblemLog()
     writer = make_writer(reader, files, log)
-    for batch in selection.batches():
+    for batch in selection.batches:
         writer.write(batch)
     files.close()
     lines = [line for each in documents for line in ShardFile(b"".join(each.pieces)).lines]

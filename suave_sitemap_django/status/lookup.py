@@ -25,7 +25,7 @@ from ..templatetags.suave_sitemap_admin import when
 from .change_log import reach_of_the_log
 from .exclusions import exclusions_at
 from .searching import Entry, Found, search, shards_of_site
-from .section_details import ExplainedProblem, explain_problems, stored_problems
+from .section_details import Facts, explain_problems, stored_problems
 from .served import Served, live_sections
 from .viewer import Link, Viewer
 from .wording import HOLDING_EDITS_UP, Notice, notices_of
@@ -160,7 +160,7 @@ class Lookup:
         return exclusions_at(self._site, self._urls, Exclusions())
 
     @cached_property
-    def problems(self) -> list[ExplainedProblem]:
+    def problems(self) -> list[Facts]:
         stored = stored_problems(live_sections().filter(site=self._site.name))
         found = (problem for problem in stored if problem.get("url") in self._urls)
         distinct = {(each["pk"], each["reason"]): each for each in islice(found, _MOST_SHOWN)}

@@ -11,6 +11,7 @@ from django.db import connection
 from storages.base import BaseStorage  # type: ignore[import-untyped]
 
 from ..building.ranges import File, ShardData, load_ranges, shards_of
+from ..common.database import batches
 from ..common.pages import guarded
 from ..conf.settings import Site
 from ..core import SitemapError, SitemapUrl
@@ -136,8 +137,7 @@ def read_each(files: Sequence[File]) -> Iterator[ShardFile | SitemapError]:
     """
     in_buckets = all(map(_is_a_bucket, {file.storage for file in files}))
     with ThreadPoolExecutor(_DOWNLOADS_AT_ONCE) as threads:
-        for start in range(0, len(files), _DOWNLOADS_AT_ONCE):
-            batch = files[start : start + _DOWNLOADS_AT_ONCE]
+        for batch in batches(files, _DOWNLOADS_AT_ONCE):
             for result in threads.map(_read, batch) if in_buckets else map(_read, batch):
                 yield result
                 if isinstance(result, SitemapError) and not is_missing(result):

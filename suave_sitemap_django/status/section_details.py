@@ -14,15 +14,14 @@ from django.http import QueryDict
 from django.utils.translation import gettext, gettext_lazy
 from pydantic import ValidationError
 
-from ..building.falls import day_of
 from ..building.ranges import excluded_from_json
 from ..building.report import label_of
-from ..building.troubles import DAYS_KEPT
 from ..common.pages import Problem
 from ..conf.settings import ConfigurationError, Site
 from ..core.errors import SitemapCode, SitemapError
 from ..core.urls import normalize_url
 from ..models import DailyCount, KeyRange, Section, Shard, SiteIndex, Trouble
+from ..models.history import DAYS_KEPT, day_of
 from ..models.state import database_time
 from ..published.shard_file import ShardFile
 from ..published.site import PublishedSite
@@ -36,7 +35,6 @@ T = TypeVar("T")
 MAX_PAGED = 5000
 ROWS_PER_PAGE = 25
 _WIDTH, _HEIGHT = 360, 90  # of a chart's plot, inside the template's viewBox
-_RANGES_PER_QUERY = 20
 _FAULTY_PARTS = {
     SitemapCode.IMAGE_VALIDATION_FAILED.value: gettext_lazy("an image"),
     SitemapCode.VIDEO_VALIDATION_FAILED.value: gettext_lazy("a video"),
@@ -46,6 +44,8 @@ _FAULTY_PARTS = {
     SitemapCode.INVALID_HREFLANG.value: gettext_lazy("a link to a translation"),
 }
 
+Facts = dict[str, object]
+"""What a template shows."""
 StoredProblem = Mapping[str, str | None]
 """A problem as JSON. Validating all of a large site's would take seconds."""
 
@@ -71,7 +71,7 @@ class Pager(Generic[T]):
         return links
 
 
-def section_page(section: Section, query: QueryDict, viewer: Viewer) -> dict[str, object]:
+def section_page(section: Section, query: QueryDict, viewer: Viewer) -> Facts:
     """Return what parts/section.html shows, and a `title`."""
     now, served = database_time(), Served()
     troubles = Trouble.standing(now).filter(site=section.site_id, section__in=["", section.label])
@@ -104,11 +104,11 @@ def section_page(section: Section, query: QueryDict, viewer: Viewer) -> dict[str
     return facts
 
 
-def shard_page(shard: Shard, query: QueryDict) -> dict[str, object]:
+def shard_page(shard: Shard, query: QueryDict) -> Facts:
     """Return what parts/shard.html shows, and a `title`."""
     section = shard.section
     words = {"number": shard.number, "section": label_of(section.site_id, section.label)}
-    facts: dict[str, object] = {"parent": section}
+    facts: Facts = {"parent": section}
     facts["title"] = gettext("Sitemap file %(number)d of %(section)s") % words
     if published := published_site(section.site):
         # The query changes with the file, since a browser would show its cached copy.
@@ -138,47 +138,39 @@ def published_site(index: SiteIndex) -> PublishedSite | None:
     return None
 
 
-@dataclass(frozen=True)
-class ExplainedProblem:
-    problem: Problem
-    about: NamedObject | None = None
-
-    @property
-    def page(self) -> Link | None:
-        try:
-            return Link(normalize_url(self.problem.url or ""))
-        except ValueError:
-            return None
-
-    @property
-    def advice(self) -> str:
-        problem = self.problem
-        if problem.url and not problem.is_left_out:
-            part = _FAULTY_PARTS.get(problem.code, gettext("one of its details"))
-            return gettext(
-                "Builds list this page, but cannot use %(part)s as it is. That lasts until it is "
-                "corrected. Edit it, or send the error to a developer."
-            ) % {"part": part}
-        if problem.pk is None:
-            return gettext(
-                "Builds may leave out pages or their details. This does not mend itself. "
-                "Send the error to a developer."
-            )
-        if self.page is None:
-            return gettext(
-                "Builds leave this page out, because they get no valid address for it. That lasts "
-                "until it is corrected. Check its slug, or send the error to a developer."
-            )
-        return gettext(
+def facts_of(problem: Problem, about: NamedObject | None = None) -> Facts:
+    """Return what parts/problems.html shows of a problem: its object, its page, and advice."""
+    try:
+        page = Link(normalize_url(problem.url or ""))
+    except ValueError:
+        page = None
+    if problem.url and not problem.is_left_out:
+        advice = gettext(
+            "Builds list this page, but cannot use %(part)s as it is. That lasts until it is "
+            "corrected. Edit it, or send the error to a developer."
+        ) % {"part": _FAULTY_PARTS.get(problem.code, gettext("one of its details"))}
+    elif problem.pk is None:
+        advice = gettext(
+            "Builds may leave out pages or their details. This does not mend itself. "
+            "Send the error to a developer."
+        )
+    elif page is None:
+        advice = gettext(
+            "Builds leave this page out, because they get no valid address for it. That lasts "
+            "until it is corrected. Check its slug, or send the error to a developer."
+        )
+    else:
+        advice = gettext(
             "Builds leave this page out, because they cannot read its details. That lasts until "
             "it is corrected. Look for an empty field, or send the error to a developer."
         )
+    return {"problem": problem, "about": about, "page": page, "advice": advice}
 
 
 def stored_problems(sections: QuerySet[Section]) -> Iterator[StoredProblem]:
     """Yield the problems of failed builds, and then those of what is published.
 
-    It loads a few ranges at a time. A pooler breaks iterator()'s cursor, and MySQL runs out of
+    It loads one range at a time. A pooler breaks iterator()'s cursor, and MySQL runs out of
     memory when it sorts large JSON.
     """
     names = set(sections.values_list("site", "label"))
@@ -187,17 +179,15 @@ def stored_problems(sections: QuerySet[Section]) -> Iterator[StoredProblem]:
         if (site, label) in names:
             yield from problems
     ranges = KeyRange.objects.filter(section__in=sections, problem_count__gt=0)
-    pks = list(ranges.order_by("pk").values_list("pk", flat=True))
-    for start in range(0, len(pks), _RANGES_PER_QUERY):
-        batch = KeyRange.objects.filter(pk__in=pks[start : start + _RANGES_PER_QUERY])
-        for _, problems, excluded in sorted(batch.values_list("pk", "problems", "excluded")):
+    for key in ranges.order_by("pk").values_list("pk", flat=True):
+        for problems, excluded in ranges.filter(pk=key).values_list("problems", "excluded"):
             hidden = excluded_from_json(excluded)[0].problem_positions
             yield from (each for at, each in enumerate(problems) if at not in hidden)
 
 
 def explain_problems(
     stored: Iterable[StoredProblem], site: Site | None, viewer: Viewer
-) -> list[ExplainedProblem]:
+) -> list[Facts]:
     """Name the object of each of a site's problems."""
     is_ours = site is not None and viewer.shares_objects(site)
 
@@ -209,7 +199,7 @@ def explain_problems(
         except LookupError:
             return NamedObject(f"{problem.model} {problem.pk}")
 
-    return [ExplainedProblem(each, about(each)) for each in map(Problem.model_validate, stored)]
+    return [facts_of(each, about(each)) for each in map(Problem.model_validate, stored)]
 
 
 @dataclass(frozen=True)

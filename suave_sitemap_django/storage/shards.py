@@ -7,7 +7,7 @@ from functools import partial
 from typing import Protocol
 
 from django.core.files.storage import FileSystemStorage, Storage, storages
-from zlib_ng import gzip_ng, zlib_ng
+from zlib_ng import gzip_ng
 
 from ..core.compression import GZIP_MAGIC, compress_sitemap, inflated_size
 from ..core.errors import SitemapCode, SitemapError
@@ -78,21 +78,9 @@ def read_shard(shard: StoredShard, seconds: float | None = None) -> bytes:
 
 def read_shard_xml(shard: StoredShard, seconds: float | None = None) -> bytes:
     """Return the shard's XML."""
-    return inflate_shard(shard, download(shard, seconds))
-
-
-def inflate_shard(shard: StoredShard, data: bytes) -> bytes:
-    try:
-        # In one call, during which other threads can run.
-        xml: bytes = gzip_ng.decompress(data)
-    except (OSError, EOFError, zlib_ng.error) as error:  # type: ignore[misc]
-        raise storage_failure(f"read {shard.path}", error) from error
-    return xml
-
-
-def download(shard: StoredShard, seconds: float | None = None) -> bytes:
     with using_storage(shard.storage, f"read {shard.path}") as storage:
-        return _download(storage, shard, seconds)
+        xml: bytes = gzip_ng.decompress(_download(storage, shard, seconds))
+    return xml
 
 
 def _download(storage: Storage, shard: StoredShard, seconds: float | None) -> bytes:

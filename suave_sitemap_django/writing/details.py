@@ -46,7 +46,7 @@ def detail_columns(name: str, detail: Detail, pages: int, report: Report) -> lis
         detail = [detail.value] * pages
     if isinstance(detail, TimeTexts):
         moments = _parsed(detail.texts)
-        if times := _as_they_stand(detail, moments):
+        if times := _cut_to_the_second(detail, moments):
             return ["<lastmod>", times, "+00:00</lastmod>"]
         return _lastmods(moments, detail.zone, render_one)
     if name == "lastmod":
@@ -79,7 +79,7 @@ def _lastmod(latest: date, value: object) -> str:
     return f"<lastmod>{moment.isoformat()}</lastmod>"
 
 
-def _as_they_stand(detail: TimeTexts, moments: Sequence[Any]) -> list[str] | None:
+def _cut_to_the_second(detail: TimeTexts, moments: Sequence[Any]) -> list[str] | None:
     """Cut the database's texts to the second, if all are plausible and in UTC."""
     with suppress(AttributeError):  # one is no time
         if set(map(_ZONE, moments)) <= ({UTC, None} if str(detail.zone) == "UTC" else {UTC}):
@@ -142,19 +142,18 @@ def _odd_moments(values: Sequence[Any]) -> Collection[int]:
 
 def _in_utc(moments: list[datetime], zone: tzinfo) -> list[datetime]:
     """Convert times that are all aware, or all naive and in `zone`."""
-    if moments[0].tzinfo is None:
-        return (
-            moments if str(zone) == "UTC" else list(map(sub, moments, map(zone.utcoffset, moments)))
-        )
-    if set(map(_ZONE, moments)) == {UTC}:
+    if moments[0].tzinfo is None and str(zone) != "UTC":
+        return list(map(sub, moments, map(zone.utcoffset, moments)))
+    if set(map(_ZONE, moments)) <= {UTC, None}:
         return moments
     return [moment.astimezone(UTC) for moment in moments]
 
 
 def _parsed(texts: Sequence[Any]) -> Sequence[object]:
-    with suppress(TypeError, ValueError):
+    try:
         return list(map(datetime.fromisoformat, texts))
-    return list(map(_as_django_reads, texts))
+    except (TypeError, ValueError):
+        return list(map(_as_django_reads, texts))
 
 
 def _as_django_reads(text: str | None) -> datetime | str | None:

@@ -3,11 +3,10 @@
 from abc import ABC, abstractmethod
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
 from functools import lru_cache, partial
 from itertools import chain
 from operator import itemgetter, sub
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..common.pages import Failure, Location, Table, Tags
 from ..core import markup
@@ -18,8 +17,7 @@ from ..core.salvage import with_outcome
 from ..core.urls import host_of
 from ..core.values import Alternate
 from .details import Report
-from .locations import Locations, checked
-from .media_columns import escaped_urls
+from .locations import Locations, checked, escaped_urls
 
 Element = tuple[str, str]
 """What tells a value from the page's others, and its XML."""
@@ -27,8 +25,7 @@ Element = tuple[str, str]
 _hreflang = lru_cache(maxsize=1024)(clean_hreflang)
 
 
-@dataclass(frozen=True)
-class Elements:
+class Elements(NamedTuple):
     """Many elements, held by column."""
 
     identities: Sequence[str]
@@ -70,13 +67,11 @@ class Extension(ABC):
                     cells[page][identity] = xml
                 elif xml:
                     cells[page].setdefault(identity, xml)
-        column = []
-        for page, cell in enumerate(cells):
-            kept = list(cell.values())
-            if len(kept) > MAX_MEDIA_PER_URL:
-                kept = self.within_limit(kept, partial(report, page))
-            column.append("".join(kept))
-        return [column]
+        kept = [list(cell.values()) for cell in cells]
+        for page, own in enumerate(kept):
+            if len(own) > MAX_MEDIA_PER_URL:
+                kept[page] = self.within_limit(own, partial(report, page))
+        return [list(map("".join, kept))]
 
     def _elements(
         self, source: Tags, locs: Sequence[str], site: Locations, report: Report
@@ -91,10 +86,11 @@ class Extension(ABC):
         value_at = values.row if isinstance(values, Table) else values.__getitem__
         identities, xml = list(elements.identities), elements.xml()
         for at in sorted(elements.odd):
-            element = self.render_one(
-                value_at(at), pages[at], site, partial(report, source.pages[at])
+            tell = partial(report, source.pages[at])
+            identities[at], xml[at] = self.render_one(value_at(at), pages[at], site, tell) or (
+                "",
+                "",
             )
-            identities[at], xml[at] = element or ("", "")
         return Elements(identities, [xml])
 
     def _render_dicts(
@@ -177,10 +173,11 @@ class Links(Extension):
 
 def _href(location: Location, site: Locations, report: Reporter) -> str | None:
     """Check a link's URL. Return None for a version that is left out, which reports itself."""
+    is_a_version = site.multilingual and not site.has_own_links  # of one of the section's pages
     try:
         href = checked(location)
     except SitemapError as error:
-        if not site.links_are_versions:
+        if not is_a_version:
             report(with_outcome(error, "This alternate is left out."))
         return None
-    return None if site.links_are_versions and not site.is_own_host(host_of(href)) else href
+    return None if is_a_version and not site.is_own_host(host_of(href)) else href

@@ -5,20 +5,22 @@ An unusable value is reported and left out.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from datetime import date
 from typing import Any
 
-from ..common.coercion import media_values
+from ..common.coercion import absolute_url, in_project_zone, media_values
 from ..common.pages import Failure, Story, Table, guarded
 from ..core import markup
 from ..core.errors import Reporter, SitemapCode, SitemapError, excerpt
-from ..core.media_fields import URL_FIELDS
+from ..core.media_fields import URL_FIELDS, MediaField
 from ..core.media_urls import is_signed, without_signature
 from ..core.salvage import salvage, salvage_video, usable_media, with_outcome
+from ..core.urls import is_path, normalize_url
 from ..core.values import MediaValue, SitemapImage, SitemapNews, SitemapVideo, Value
-from . import media_columns
 from .elements import Element, Elements, Extension, Links
-from .locations import Locations
+from .locations import Locations, escaped_urls, split_final
 
+_PRINTABLE = bytes(range(ord(" "), ord("~") + 1))
 _UNSIGNED = (
     "Use public URLs. In django-storages, set querystring_auth=False for S3 and Google Cloud, "
     "and neither expiration_secs nor sas_token for Azure."
@@ -72,7 +74,7 @@ class MediaValues(Extension):
         if not (required <= table.columns.keys() <= fields.keys() and located_by):
             return super().render_column(table, pages, site)
         columns = {
-            name: media_columns.render(field, table.columns[name], site.origin)
+            name: _texts(field, table.columns[name], site.origin)
             for name, field in fields.items()
             if name in table.columns
         }
@@ -90,7 +92,7 @@ class MediaValues(Extension):
             odd |= {at for at, text in enumerate(texts) if text in unusable}
             parts.append([f"<{tag}>{text}</{tag}>" if text else "" for text in texts])
         if self.kind is SitemapVideo:  # one that is its page's own URL is refused
-            own = media_columns.escaped_urls(pages)
+            own = escaped_urls(pages)
             odd |= {at for n in located_by for at, url in enumerate(columns[n]) if url == own[at]}
         parts = [f"<{noun}:{noun}>", *parts, f"</{noun}:{noun}>"]
         return Elements([url or "" for url in locations], parts, odd)
@@ -118,6 +120,60 @@ def _given_fields(
         report(with_outcome(kind.refusal("", given.message), "It is left out."))
         return None
     return given
+
+
+def _texts(field: MediaField, values: Sequence[Any], origin: str) -> Sequence[str | None]:
+    """Render one field of many values. A blank gives "", and one with anything to report None."""
+    if field.kind == "url":
+        return _urls(values, origin)
+    if field.kind == "text" and set(map(type, values)) == {str}:
+        joined = "".join(values)
+        stripped = list(map(str.strip, values))  # the space is the only printable blank
+        fits = field.max_length is None or max(map(len, stripped)) <= field.max_length
+        if fits and _is_printable(joined):
+            return [*map(markup.escape, stripped)] if markup.needs_escaping(joined) else stripped
+    return ["" if value is None else _text(field, value) for value in values]
+
+
+def _text(field: MediaField, value: object) -> str | None:
+    if type(value) is int and field.whole_numbers and value in field.whole_numbers:
+        return str(value)
+    try:
+        if field.kind == "text" and type(value) is str:
+            return markup.escape(field.clean(value) or "")
+        if field.kind == "moment" and isinstance(value, date):
+            return str(field.clean(in_project_zone(value)).isoformat())
+    except ValueError:
+        return None
+    return "" if field.kind == "list" and value == [] else None
+
+
+def _urls(values: Sequence[Any], origin: str) -> Sequence[str | None]:
+    given = values
+    if set(map(type, values)) != {str} or "?" in "".join(values):  # a query may be a signature
+        given = [value if type(value) is str and "?" not in value else "" for value in values]
+    whole = [origin + url if is_path(url) else url for url in given]
+    root = "/".join(next(filter(None, whole), "").split("/", 3)[:3]) + "/"
+    is_root = root != "/" and _url(root, "") == root
+    final, odd = split_final(root, whole) if is_root else ([""] * len(whole), range(len(whole)))
+    written: list[str | None] = list(escaped_urls(final))
+    for at in odd:
+        written[at] = "" if values[at] is None or values[at] == "" else _url(values[at], origin)
+    return written
+
+
+def _url(value: object, origin: str) -> str | None:
+    if type(value) is not str or is_signed(value):
+        return None
+    try:
+        return markup.escape(normalize_url(absolute_url(value, origin)))
+    except ValueError:
+        return None
+
+
+def _is_printable(text: str) -> bool:
+    # As bytes, it takes a third of the time.
+    return not text.encode().translate(None, _PRINTABLE) if text.isascii() else text.isprintable()
 
 
 EXTENSIONS: dict[str, Extension] = {

@@ -3,11 +3,14 @@
 import re
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import compress, count
 from operator import not_
 from typing import cast
 
-from ..common.pages import Failure, Location, RoutedUrls
+from ..common.pages import Failure, Location, RoutedUrls, guarded
+from ..core import markup
 from ..core.errors import SitemapCode, SitemapError, excerpt
 from ..core.fields import clean_loc
 from ..core.protocol import MAX_URL_LENGTH, MIN_LOC_LENGTH
@@ -56,6 +59,12 @@ def _final_below(root: str) -> re.Pattern[str]:
     )
 
 
+def escaped_urls(urls: Sequence[str]) -> Sequence[str]:
+    """Escape normalized URLs, in which only two characters can need it."""
+    joined = "".join(urls)
+    return list(map(markup.escape, urls)) if "&" in joined or "'" in joined else urls
+
+
 def checked(location: Location) -> str:
     """Return the URL as it is written, or raise SitemapError."""
     if isinstance(location, Failure):
@@ -66,36 +75,29 @@ def checked(location: Location) -> str:
         raise SitemapUrl.refusal("loc", str(error)) from None
 
 
+@dataclass
 class Locations:
-    def __init__(
-        self,
-        origin: str,
-        host: str,
-        other_hosts: Collection[str],
-        is_own_host: Callable[[str], bool],
-        multilingual: bool,
-        has_own_links: bool,
-    ) -> None:
-        self.origin = origin
-        self._multilingual = multilingual
-        self.links_are_versions = multilingual and not has_own_links
-        """Whether the pages' links lead to the section's own pages, in other languages."""
-        self.is_own_host: Callable[[str], bool] = lambda host: (
-            host in other_hosts or is_own_host(host)
-        )
-        self._host = host
-        self._other_hosts = other_hosts
-        self._root = f"{origin}/" if self._is_ours(origin) else None
+    origin: str
+    host: str
+    other_hosts: Collection[str]
+    is_a_sites_host: Callable[[str], bool]
+    multilingual: bool
+    has_own_links: bool
+    """Whether the project's code makes the hreflang links, which may then lead anywhere."""
 
-    def _is_ours(self, origin: str) -> bool:
-        try:
-            return clean_loc(f"{origin}/page") == f"{origin}/page" and host_of(origin) == self._host
-        except ValueError:
-            return False
+    def is_own_host(self, host: str) -> bool:
+        return host in self.other_hosts or self.is_a_sites_host(host)
+
+    @cached_property
+    def _root(self) -> str:
+        """The origin and a slash, or "" unless that is on our host and spelt as it is written."""
+        page = f"{self.origin}/page"
+        is_ours = guarded(clean_loc, page) == page and host_of(page) == self.host
+        return f"{self.origin}/" if is_ours else ""
 
     def split_final(self, locations: Sequence[Location]) -> tuple[list[str], list[int]]:
         """Set apart the locations that `page_url` would return as they are, as above."""
-        if self._root and len(self._root) >= MIN_LOC_LENGTH:
+        if len(self._root) >= MIN_LOC_LENGTH:
             return split_final(self._root, locations)
         return [""] * len(locations), list(range(len(locations)))
 
@@ -105,11 +107,11 @@ class Locations:
         if self._root and url.startswith(self._root):
             return url
         host = host_of(url)
-        if host == self._host or host in self._other_hosts:
+        if host == self.host or host in self.other_hosts:
             return url
-        if self._multilingual and self.is_own_host(host):
+        if self.multilingual and self.is_own_host(host):
             return None
-        message = f"{excerpt(url)} is not on {self._host}, the host of BASE_URL."
+        message = f"{excerpt(url)} is not on {self.host}, the host of BASE_URL."
         message += " If a CMS makes the URL, check the host and port in its site settings."
         message += " To list another host on purpose, add it to OTHER_HOSTS."
         raise SitemapError(SitemapCode.FOREIGN_HOST, message)

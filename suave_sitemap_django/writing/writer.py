@@ -113,12 +113,9 @@ class Writer:
         return locs
 
     def _columns(self, batch: PageBatch, locs: list[str], report: Report) -> list[markup.Column]:
-        columns = [
-            column
-            for name in DETAILS
-            if name in batch.details
-            for column in detail_columns(name, batch.details[name], len(locs), report)
-        ]
+        columns = []
+        for name in filter(batch.details.__contains__, DETAILS):
+            columns += detail_columns(name, batch.details[name], len(locs), report)
         for name, extension in EXTENSIONS.items():
             if sources := [tags for tags in batch.tags if tags.extension == name and tags.pages]:
                 self._documents.extensions.add(name)

@@ -18,7 +18,6 @@ from example_project.shop.models import Product as Ware
 from suave_sitemap_django.api import build_sitemaps
 from suave_sitemap_django.building import changes
 from suave_sitemap_django.building.lease import BuildLease
-from suave_sitemap_django.building.record import WatcherRecord
 from suave_sitemap_django.models import Build, Exclusion, Mark, SiteIndex, Trouble
 from suave_sitemap_django.status import exclusions
 from tests.support.admin import STATUS, Page, section_url, staff
@@ -35,6 +34,7 @@ from tests.support.shop import (
     sharp_falls,
     use,
 )
+from tests.support.watching import watcher_record
 from tests.testapp.models import Product
 from tests.testapp.sitemaps import About, Products
 
@@ -132,7 +132,7 @@ def test_a_slow_build_is_left_to_the_next_build_or_the_watcher(timed):
     add_products(1)
     use(products=Products, about=section(["/new/"]))
     assert "No watcher is running" in build_now()
-    WatcherRecord().show_life(120)
+    watcher_record().show_life(120)
     assert "The watcher will do it now" in build_now()
     assert locs() == [f"{HOST}/about/"]
     build_sitemaps(pending=True)
@@ -199,7 +199,7 @@ def test_an_alarm_links_to_its_own_builds_changes_and_a_day_to_that_days(admin_c
 
 
 def test_the_filtered_changes_are_downloaded_with_text_as_text(admin_client, monkeypatch):
-    monkeypatch.setattr("suave_sitemap_django.status.change_log._ROWS_PER_QUERY", 1)
+    monkeypatch.setattr("suave_sitemap_django.status.change_log.VALUES_PER_QUERY", 1)
     for paths in (["/old/"], ["/a,b/", "/c/"]):
         use(**{"=1+1": section(paths)})
         build_sitemaps()

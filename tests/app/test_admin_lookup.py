@@ -12,12 +12,12 @@ from storages.base import BaseStorage
 
 from suave_sitemap_django.api import build_sitemaps, mark_changed
 from suave_sitemap_django.building import changes
-from suave_sitemap_django.building.record import WatcherRecord
 from suave_sitemap_django.models import Exclusion
 from suave_sitemap_django.sitemaps import NewsSitemap
 from suave_sitemap_django.templatetags.suave_sitemap_admin import when
 from tests.support.admin import STATUS, Page, staff
 from tests.support.shop import HOST, NOON, VIDEO, add_products, let_time_pass, section, use
+from tests.support.watching import watcher_record
 from tests.testapp import urls
 from tests.testapp.models import Product
 from tests.testapp.sitemaps import Products
@@ -184,7 +184,7 @@ def test_a_page_that_went_is_given_no_cause_and_no_other_page(look_up, settings)
 def test_an_edited_page_is_listed_with_a_word_on_the_edits_that_wait(look_up):
     add_products(1)
     build_sitemaps()
-    WatcherRecord().show_life(120)
+    watcher_record().show_life(120)
     let_time_pass(200)
     mark_changed((Product, 1))
     assert look_up("/products/1/stool/").text(".verdict").startswith("Listed. Some edits are wait")

@@ -17,7 +17,6 @@ from django.utils import translation
 
 from example_project.shop.models import Product as Ware
 from suave_sitemap_django.api import build_sitemaps, mark_changed
-from suave_sitemap_django.building.record import WatcherRecord
 from suave_sitemap_django.models import Build, FileChunk, Lease, Section, SiteIndex, Trouble
 from suave_sitemap_django.status import health as health_module
 from suave_sitemap_django.status import section_details, served
@@ -38,6 +37,7 @@ from tests.support.shop import (
     use,
     wait_for_the_waiting_row,
 )
+from tests.support.watching import watcher_record
 from tests.testapp import urls
 from tests.testapp.models import Product
 from tests.testapp.sitemaps import About, Products
@@ -169,7 +169,7 @@ WATCHER_STOPPED = "Failing. The watcher, which publishes edits, has stopped"
 
 
 def test_a_killed_watcher_is_missed_from_when_it_died_until_another_starts(client):
-    WatcherRecord().show_life(120)
+    watcher_record().show_life(120)
     Build.objects.update(started=F("started") - 600, seconds=600)
     build_sitemaps()
     assert line(client).endswith("The watcher is running.")
@@ -177,12 +177,12 @@ def test_a_killed_watcher_is_missed_from_when_it_died_until_another_starts(clien
     assert line(client) == WATCHER_STOPPED
     died = Build.objects.get(kind="watch").started + 600
     assert Page(client).text("#troubles .quiet") == when(died)
-    WatcherRecord().show_life(120)
+    watcher_record().show_life(120)
     assert line(client).startswith("Healthy.")
 
 
 def test_a_build_makes_up_for_a_killed_watcher_only_while_no_edit_waits(client):
-    WatcherRecord().show_life(120)
+    watcher_record().show_life(120)
     let_time_pass(200)
     build_sitemaps()
     assert line(client).startswith("Healthy.")
@@ -195,7 +195,7 @@ def test_a_build_makes_up_for_a_killed_watcher_only_while_no_edit_waits(client):
 def test_a_watcher_that_was_stopped_is_missed_once_an_edit_waits(client):
     build_sitemaps()
     let_time_pass(60)
-    WatcherRecord().end(None)
+    watcher_record().end(None)
     assert line(client).startswith("Healthy.")
     mark_changed(*add_products(1))
     assert line(client) == WATCHER_STOPPED

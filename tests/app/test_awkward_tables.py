@@ -179,7 +179,7 @@ def each_kind(request, settings):
 def test_every_page_names_its_row(each_kind):
     site = project().fixed_sites.main
     with site_context(site):
-        batches = open_reader(site, each_kind, bool).select(None, None, None).batches()
+        batches = open_reader(site, each_kind, bool).select(None, None, None).batches
         rows = {url: each.row_of(at) for each in batches for at, url in enumerate(each.locations)}
     assert {url[-2]: row for url, row in rows.items()} == {
         key: ("testapp.Product", key) for key in "47"

@@ -13,7 +13,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from suave_sitemap_django.api import build_sitemaps, mark_changed
-from suave_sitemap_django.building.record import WatcherRecord
 from suave_sitemap_django.core import SitemapError, parse_sitemap_index
 from suave_sitemap_django.models import Build, Exclusion, FileChunk, Shard, SiteIndex, Trouble
 from suave_sitemap_django.status.health import Health
@@ -34,7 +33,7 @@ from tests.support.shop import (
     stored_files,
     use,
 )
-from tests.support.watching import settle
+from tests.support.watching import settle, watcher_record
 from tests.testapp.models import Product
 from tests.testapp.sitemaps import About, DeclaredProducts, Products
 
@@ -197,7 +196,7 @@ def test_an_edit_that_waits_ten_minutes_beside_a_watcher_is_failing():
     mark_changed(*add_products(1))
     let_time_pass(601)
     assert state() == "healthy"  # cron may run once an hour
-    WatcherRecord().show_life(120)  # and hangs
+    watcher_record().show_life(120)  # and hangs
     assert state() == "failing"
     build_sitemaps(pending=True)
     assert state() == "healthy"
@@ -243,7 +242,7 @@ def test_a_full_build_that_is_killed_beside_a_watcher_is_no_trouble(watch_clock)
     let_time_pass(60)
     Build.objects.create(started=Build.objects.get().started + 30)
     assert state() == "failing"
-    WatcherRecord().show_life(120)
+    watcher_record().show_life(120)
     assert state() == "healthy"
 
 

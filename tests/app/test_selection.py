@@ -39,7 +39,7 @@ def rendered(reader, selection):
     files = Documents(documents.append, reader.max_urls, None)
     with site_context(reader.site):
         writer = jobs.make_writer(reader, files, ProblemLog())
-        for batch in selection.batches():
+        for batch in selection.batches:
             writer.write(batch)
             sizes.append(files.size)
     files.close()
@@ -59,7 +59,7 @@ def test_a_limit_never_parts_the_rows_that_a_join_gives_for_one_key(
     assert (selection.rows, selection.last_key) == (rows, last_key)
     (document,), _ = rendered(reader, selection)
     assert (document.urls, document.images, document.videos) == (last_key, last_key, 0)
-    assert rendered(reader, selection)[0] == [document]
+    assert rendered(*select(joined, limit=limit))[0] == [document]
 
 
 def test_the_fingerprint_is_that_of_the_rows_however_they_were_asked_for():
@@ -156,7 +156,7 @@ def test_more_attachments_than_are_remembered_are_all_found(either_kind, monkeyp
 def first_batch(sitemap):
     reader, selection = select(sitemap)
     with site_context(reader.site):
-        return next(selection.batches())
+        return next(selection.batches)
 
 
 def test_a_page_names_the_instance_that_its_item_holds():

@@ -1,18 +1,20 @@
 """A process that only serves loads none of the code that builds or checks."""
 
 import json
+from importlib.util import find_spec
 
 from suave_sitemap_django.api import build_sitemaps
 from tests.support.shop import add_products, finish, start
 
 FORBIDDEN = [
     "auditing",
+    "build",
+    "building.read",
     "checks",
     "core.parser",
-    "live.watcher",
     "management",
     "outputs",
-    "publishing",
+    "watcher",
     "writing",
 ]
 PATHS = ["/sitemap.xml", "/sitemap-products.xml", "/sitemap-products-1.xml", "/robots.txt"]
@@ -59,5 +61,6 @@ def test_serving_saving_and_marking_load_nothing_that_builds_or_checks(configure
     assert done.status == 0, done.err
     loaded = {name.partition(".")[2] for name in json.loads(done.out)}
     assert loaded.intersection(FORBIDDEN) == set()
+    assert all(find_spec(f"suave_sitemap_django.{name}") for name in FORBIDDEN)
     assert {name for name in loaded if name.startswith("reading.")} == {"reading.declarations"}
     assert "views" in loaded

@@ -11,8 +11,8 @@ from django.core.management.base import BaseCommand, CommandError, SystemCheckEr
 
 from ...api import BuildReport, Outcome, build_sitemaps
 from ...build import check_options, refuse_build
-from ...building.context import Options
 from ...building.lease import BuildInProgress
+from ...building.plan import Options
 from ...checks import TAG
 from ...core.errors import SitemapCode, SitemapError, describe
 from ...models.vendors import is_locked

@@ -32,7 +32,7 @@ from ...compat.urlconf import is_reverse_patched, patterns_of
 from ...core.values import SitemapImage, SitemapVideo
 from ..routes import Arguments, custom_converters
 from .functions import Obstacle, definition_of, is_of_a_library, signature_of
-from .hooks import IMMUTABLE_FIELDS, MUTATORS, member, own_hook, owner_of
+from .hooks import IMMUTABLE_FIELDS, MUTATORS, is_set, member, own_hook, owner_of
 from .light_rows import CACHED_PROPERTIES, RowUse, function_of
 
 # Their results depend on their arguments, and on what is in the fingerprint anyway.
@@ -108,6 +108,8 @@ class _File:
 
 Value = RowUse | Known | FieldRead | ReverseCall | _Super | _Relation | _File | None
 """What an expression gives. None is any data that was computed from those."""
+Given = Sequence[Value]
+Named = Mapping[str, Value]
 
 
 @dataclass
@@ -126,21 +128,15 @@ class Analysis:
     """Those that they call on objects other than the row, by name."""
     reads_a_container: bool = False
     """Whether they read what may be a list, a dict or a set that exists already."""
-    shared_container: str = ""
-    """One of those on a related row, which all the light rows that point at it share."""
     cached_property: str = ""
     """One that they read on a row."""
     skips_a_related_row: bool = False
     """Whether they read a constant through a foreign key, which raises if there is no such row."""
     changes_a_container: bool = False
-    handed_file: str = ""
-    """A file of which they may use more than its name and its URL, such as its instance."""
-    computes_a_name: bool = False
-    """Whether getattr() gets a name that is no literal."""
+    risk: str = ""
+    """What is safe on light rows only while they run no unknown code."""
 
-    def call(
-        self, function: Any, given: Sequence[Value], named: Mapping[str, Value], depth: int = 0
-    ) -> Value:
+    def call(self, function: Any, given: Given, named: Named, depth: int = 0) -> Value:
         """Analyze a call. Return what it gives, if the function is one return statement."""
         if type(function) is MethodType:
             owner = function.__self__
@@ -156,12 +152,8 @@ class Analysis:
         """Draw the conclusions that need all the methods."""
         if self.reads_a_container and self.changes_a_container:
             self.note_unknown("a list or a dict that it may change")
-        if self.unknown_code and self.shared_container:
-            raise Obstacle(f"its methods may change {self.shared_container}")
-        if self.unknown_code and self.handed_file:
-            raise Obstacle(f"its methods hand a file on, in {self.handed_file}")
-        if self.unknown_code and self.computes_a_name:
-            raise Obstacle("getattr() gets a name that may change")
+        if self.unknown_code and self.risk:
+            raise Obstacle(self.risk)
 
     def note_unknown(self, what: str) -> None:
         self.unknown_code = self.unknown_code or what
@@ -191,12 +183,7 @@ class Analysis:
         return all(map(self.is_constant, value.items() if type(value) is dict else value))
 
     def note_call(
-        self,
-        function: object,
-        given: Sequence[Value],
-        named: Mapping[str, Value],
-        what: str,
-        depth: int,
+        self, function: object, given: Given, named: Named, what: str, depth: int
     ) -> None:
         """Record a call that gets no row. What cannot be followed counts as unknown code."""
         is_own = type(getattr(function, "__func__", function)) is FunctionType
@@ -214,9 +201,7 @@ class Analysis:
         for view in self.views:
             for pattern in patterns_of(view):
                 defaults = {k: self.is_constant(v) and v for k, v in pattern.defaults.items()}
-                described.append(
-                    [pattern.template, pattern.names, pattern.regex, _described(defaults)]
-                )
+                described += [pattern.template, pattern.names, pattern.regex, _described(defaults)]
         return described
 
     def add_view(self, view: Hashable) -> None:
@@ -275,7 +260,7 @@ class _Function:
         cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
         self._outer = {name: cell.cell_contents for name, cell in cells}
 
-    def run(self, given: Sequence[Value], named: Mapping[str, Value]) -> Value:
+    def run(self, given: Given, named: Named) -> Value:
         signature = signature_of(self._function, follow_wrapped=False)
         try:
             bound = signature.bind(*given, **named).arguments
@@ -317,8 +302,8 @@ class _Function:
         """Record that a value is used in a way that is not followed."""
         if _holds_a_row(value) or _is_among(_known(value), _SEE_ALL_VARIABLES):
             raise Obstacle(f"hands the row on, in {_quoted(node)}")
-        if isinstance(value, _File):
-            self._analysis.handed_file = _quoted(node)
+        if isinstance(value, _File):  # it has its name and its URL, but no instance
+            self._analysis.risk = f"its methods hand a file on, in {_quoted(node)}"
         if isinstance(value, Known):
             self._analysis.note(value.value, _quoted(node))
         return value
@@ -393,10 +378,7 @@ class _Function:
             case _:
                 if isinstance(node, ast.Import):
                     analysis.note_unknown(_quoted(node))
-                is_store = isinstance(getattr(node, "ctx", None), ast.Store | ast.Del)
-                if isinstance(node, ast.AugAssign) or (
-                    is_store and isinstance(node, ast.Subscript)
-                ):
+                if type(node) is ast.AugAssign or (type(node) is ast.Subscript and is_set(node)):
                     analysis.changes_a_container = True
                 # A comprehension's loops stand last, and come first.
                 children = ast.iter_child_nodes(node)
@@ -409,9 +391,8 @@ class _Function:
         if name not in self._bindings:
             scopes = self._outer, module, vars(builtins)
             return Known(next((scope[name] for scope in scopes if name in scope), _MISSING))
-        if name not in (*code.co_varnames, *code.co_cellvars) and (
-            name in module or name in self._outer
-        ):
+        is_local = name in code.co_varnames or name in code.co_cellvars
+        if not is_local and (name in module or name in self._outer):
             self._analysis.note_unknown(f"`{name}`")  # a comprehension's variable, or the global
         return self._locals.setdefault(name, None)
 
@@ -460,9 +441,8 @@ class _Function:
             return self._constant_of(row, row.model)
         found, title = member(row.model, name), f"{row.model.__name__}.{name}"
         if not owner_of(row.model, name):
-            if may_lack and not (
-                hasattr((), name) or name in added_names(row.items) or name.startswith("_")
-            ):
+            may_have = hasattr((), name) or name in added_names(row.items) or name.startswith("_")
+            if may_lack and not may_have:
                 row.absent.add(name)
                 return None
         elif name.startswith("__"):
@@ -484,8 +464,8 @@ class _Function:
 
     def _note_container(self, row: RowUse, node: ast.AST) -> None:
         self._analysis.reads_a_container = True
-        if row.path:
-            self._analysis.shared_container = _quoted(node)
+        if row.path:  # all the light rows that point at a related row share its values
+            self._analysis.risk = f"its methods may change {_quoted(node)}"
 
     def _constant_of(self, row: RowUse, value: object) -> Known:
         self._analysis.skips_a_related_row |= bool(row.keys)
@@ -520,11 +500,8 @@ class _Function:
         function = _known(callee)
         if function is urls.base.reverse or function is urls.base.reverse_lazy:
             return self._reverse(node)
-        if (
-            isinstance(callee, _Relation)
-            and callee.step == "all"
-            and not (node.args or node.keywords)
-        ):
+        has_arguments = node.args or node.keywords
+        if isinstance(callee, _Relation) and callee.step == "all" and not has_arguments:
             return _Relation(callee.rows, "all()")
         given = list(map(self._value, node.args))
         named = {each.arg or "**": self._value(each.value) for each in node.keywords}
@@ -538,7 +515,7 @@ class _Function:
                 return None
             case [owner, Known(str(name)), *default] if _is_among(function, (getattr, hasattr)):
                 if not isinstance(node.args[1], ast.Constant):
-                    self._analysis.computes_a_name = True
+                    self._analysis.risk = "getattr() gets a name that may change"
                 for each in given[1:]:
                     self._as_data(each, node)
                 may_lack = bool(default) or function is hasattr
@@ -550,8 +527,8 @@ class _Function:
                     self._as_data(found, node)
                 return None
         values = [*given, *named.values()]
-        if any(isinstance(each, _File) for each in values):
-            self._analysis.handed_file = _quoted(node)
+        for file in (each for each in values if isinstance(each, _File)):
+            self._as_data(file, node)
         is_unpacked = "**" in named or any(isinstance(each, ast.Starred) for each in node.args)
         is_python = type(function) in (FunctionType, MethodType) and not is_unpacked
         # Of Django's functions only methods are followed, such as Sitemap.location().
@@ -566,9 +543,7 @@ class _Function:
             self._as_data(each, node)
         return None
 
-    def _follow(
-        self, function: object, given: Sequence[Value], named: Mapping[str, Value], title: str
-    ) -> Value:
+    def _follow(self, function: object, given: Given, named: Named, title: str) -> Value:
         try:
             return self._analysis.call(function, given, named, self._depth + 1)
         except Obstacle as obstacle:
@@ -619,7 +594,7 @@ def _is_model(kind: object) -> bool:
 
 def _bound_name(node: ast.AST) -> str | None:
     if isinstance(node, ast.Name):
-        return None if isinstance(node.ctx, ast.Load) else node.id
+        return node.id if is_set(node) else None
     if isinstance(node, ast.alias):
         return node.asname or node.name.partition(".")[0]
     if isinstance(node, ast.arg):

@@ -116,8 +116,9 @@ class _Globals(dict[str, object]):
     """The globals of a copy. Those that it does not hold are read from the module."""
 
     def __init__(self, module: Mapping[str, object], own: Mapping[str, object]) -> None:
-        super().__init__({name: value for name, value in module.items() if name[:2] == "__"})
-        self.update(own)
+        # Python itself looks these up. Without `__spec__`, a relative import is quicker.
+        needed = module.keys() & {"__name__", "__package__", "__builtins__", "__file__"}
+        super().__init__({name: module[name] for name in needed}, **own)
         self._module = module
 
     def __missing__(self, name: str) -> object:
@@ -130,12 +131,10 @@ class Copies:
     def __init__(self) -> None:
         self.quick = QuickReverse()
         self._copies: dict[FunctionType, FunctionType] = {}
-        own: dict[str, object] = {
-            "reverse": self.quick.reverse,
-            "reverse_lazy": MethodType(_LAZY_REVERSE, self.quick),
-        }
-        own["get_script_prefix"] = self.quick.get_script_prefix
-        self._urls = SimpleNamespace(**vars(urls) | own)
+        self._urls = SimpleNamespace(**vars(urls))
+        self._urls.reverse = self.quick.reverse
+        self._urls.reverse_lazy = MethodType(_LAZY_REVERSE, self.quick)
+        self._urls.get_script_prefix = self.quick.get_script_prefix
 
     def of(self, function: Any) -> Any:
         """Copy a function or a bound method. One that needs no copy is returned as it is."""

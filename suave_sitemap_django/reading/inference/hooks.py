@@ -55,7 +55,7 @@ def check_hooks(
     The hooks of the `trusted` packages are known not to.
     """
     always = ("__new__", "__getattr__", "__getattribute__", "__setattr__")
-    if name := own_hook(model, [*always, *["refresh_from_db"] * may_defer]):
+    if name := own_hook(model, [*always, "refresh_from_db"] if may_defer else always):
         raise Obstacle(f"{model.__name__} has its own {name}()")
     for title, hook, at in _hooks(model):
         if module_of(hook).partition(".")[0] in trusted:
@@ -90,11 +90,8 @@ def _hooks(model: type[Model]) -> Iterator[tuple[str, object, int | str | None]]
     for field in model._meta.concrete_fields:
         descriptor = type(member(model, field.attname))
         if own_hook(descriptor, ["__set__"]):
-            yield (
-                f"the descriptor of {model.__name__}.{field.name}",
-                member(descriptor, "__set__"),
-                1,
-            )
+            title = f"the descriptor of {model.__name__}.{field.name}"
+            yield title, member(descriptor, "__set__"), 1
     for receiver in querysets.post_init_receivers(model):
         if module_of(receiver) not in _HARMLESS:
             name = f"{module_of(receiver)}.{getattr(receiver, '__qualname__', '')}"
@@ -205,10 +202,7 @@ def changes_its_section(sitemap: object, name: str) -> bool:
                 held.update(each.id for each in node.targets if isinstance(each, ast.Name))
         for node in ast.walk(definition):
             match node:
-                case (
-                    ast.Attribute(ctx=ast.Store() | ast.Del())
-                    | ast.Subscript(ctx=ast.Store() | ast.Del())
-                ) if _root_of(node) in held:
+                case ast.Attribute() | ast.Subscript() if is_set(node) and _root_of(node) in held:
                     return True
                 case ast.Call(ast.Attribute(owner, called)) if called in MUTATORS:
                     if _root_of(owner) in held and ast.unparse(owner) not in own:
@@ -225,6 +219,11 @@ def changes_its_section(sitemap: object, name: str) -> bool:
                         found = [vars(base).get(called) for base in bases]
                         pending += [(f.fget if type(f) is property else f, 0) for f in found]
     return False
+
+
+def is_set(node: ast.AST) -> bool:
+    """Tell whether a name, an attribute or an item is assigned to or deleted."""
+    return isinstance(getattr(node, "ctx", None), ast.Store | ast.Del)
 
 
 def _root_of(node: ast.AST) -> str | None:

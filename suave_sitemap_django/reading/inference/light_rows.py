@@ -1,9 +1,9 @@
 """Light rows: tuples that stand in for model instances, with just what the methods use of them."""
 
 import functools
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import partial
 from operator import itemgetter
 from typing import Any
 
@@ -16,8 +16,7 @@ from ...common.pages import Failure, guarded
 from ...compat import querysets
 from ..columns import Columns, FetchedRows, Selected, time_as_text
 from ..file_urls import FileUrls
-from ..keys import has_usable_key
-from ..rows import Allowance, Column, Rows, each_guarded, in_groups, load
+from ..rows import Allowance, Column, Rows, each_guarded, has_usable_key, in_groups, load
 from .functions import Copies, Obstacle
 from .hooks import check_hooks, member, own_hook, owner_of
 
@@ -159,31 +158,27 @@ class LightRows:
         self._columns = columns
         self.names: dict[str, str] = {}
         """For each attribute, its column. Those that are made here end with "()"."""
-        self._times: dict[str, Callable[[Any], object]] = {}
+        self._times: dict[str, str] = {}
+        """The columns that hold times as text, each with the zone that its texts lack."""
         self._files: dict[str, FileUrls] = {}
         self._table = use.model._base_manager.using(use.items.db) if use.keys else use.items
         for name, path in use.columns.items():
             is_in_utc = path != "pk" and connections[use.items.db].timezone is UTC
             if is_in_utc and (found := time_as_text(F(path), self._table)):
                 column = columns.add(found[0])
-                self._times[column] = functools.partial(
-                    _parsed, "+00:00" if found[1] is UTC else ""
-                )
-                self.names[name] = f"{column}()"
-            elif name in use.files:
-                column = columns.add(F(path))
-                self._files[column] = FileUrls(use.files[name])
-                self.names[name] = f"{column}()"
+                self._times[column] = "+00:00" if found[1] is UTC else ""
             else:
-                self.names[name] = columns.add(F(path))
+                column = columns.add(F(path))
+            if name in use.files:
+                self._files[column] = FileUrls(use.files[name])
+            self.names[name] = f"{column}()" if column in {*self._times, *self._files} else column
         self._related = {
             name: LightRows(each, Columns(), copies) for name, each in use.related.items()
         }
         self._slots = ["pk", *self.names.values(), *(f"{name}()" for name in self._related)]
-        namespace: dict[str, object] = {
-            name: property(itemgetter(at))
-            for at, name in enumerate([*self.names, *self._related], 1)
-        }
+        namespace: dict[str, object] = {}
+        for at, name in enumerate([*self.names, *self._related], start=1):
+            namespace[name] = property(itemgetter(at))
         for name, each in use.members.items():
             if type(each) is property:
                 namespace[name] = property(copies.of(each.fget))
@@ -193,7 +188,7 @@ class LightRows:
                 namespace[name] = copies.of(each)
         # isinstance() and super() go by __class__.
         kind = type(use.model.__name__, (tuple,), {**namespace, "__class__": use.model})
-        self._new = functools.partial(tuple.__new__, kind)
+        self._new = partial(tuple.__new__, kind)
 
     def make(self, selected: Selected) -> list[Any]:
         """Make rows of the columns that `complete` has added to."""
@@ -219,8 +214,8 @@ class LightRows:
     def _complete(self, selected: FetchedRows, allowance: Allowance, used: list[Any]) -> set[int]:
         """Add the columns, and return the positions of the odd rows."""
         odd: set[int] = set()
-        for name, parse in self._times.items():
-            selected[f"{name}()"] = times = each_guarded(parse, selected[name])
+        for name, zone in self._times.items():
+            selected[f"{name}()"] = times = each_guarded(partial(_parsed, zone), selected[name])
             if Failure in set(map(type, times)):
                 odd.update(at for at, time in enumerate(times) if type(time) is Failure)
         for name, files in self._files.items():
@@ -276,6 +271,4 @@ def _parsed(zone: str, text: str | None) -> datetime | None:
 
 def function_of(found: Any) -> object:
     """Return the function of a property or a cached property."""
-    return (
-        found.fget if type(found) is property else getattr(found, "real_func", None) or found.func
-    )
+    return getattr(found, "fget", None) or getattr(found, "real_func", None) or found.func

@@ -12,8 +12,8 @@ from ...common.pages import DETAILS, Failure, guarded
 from ...compat.querysets import is_values
 from ..declarations import Route
 from ..description import ROW_METHODS, Description
-from ..keys import has_usable_key
 from ..media import KINDS, declared_media
+from ..rows import has_usable_key
 from ..sections import is_declaration
 from .analysis import Analysis, FieldRead, Known, ReverseCall, Value
 from .functions import Copies, Method, Obstacle, is_djangos_own
@@ -51,19 +51,16 @@ def infer(section: Description) -> Inference:
     found = guarded(_for_columns, section, methods)  # which reads the project's properties
     if isinstance(found, Inference):
         return found
-    obstacle = (
-        f"its methods could not be analyzed ({found.reason})"
-        if isinstance(found, Failure)
-        else found
-    )
+    if isinstance(found, Failure):
+        found = f"its methods could not be analyzed ({found.reason})"
     # Only values() are known to be plain data.
     if isinstance(section.items, QuerySet) and is_values(section.items):
         inference = guarded(_analyzed, section, methods, None)
         if isinstance(inference, Inference):
-            return replace(inference, obstacle=obstacle)
+            return replace(inference, obstacle=found)
     copies = Copies()
     stand_ins = {name: copies.of_location(each) for name, each in methods.items()}
-    return Inference(stand_ins, copies, obstacle=obstacle)
+    return Inference(stand_ins, copies, obstacle=found)
 
 
 def _for_columns(section: Description, methods: Mapping[str, Method]) -> Inference | str:
