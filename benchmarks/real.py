@@ -1,5 +1,6 @@
 """A section under its own view and in our builds. All runs of one case must list the same."""
 
+import gc
 import gzip
 import hashlib
 import re
@@ -63,8 +64,12 @@ def ours(urls, case, attach=False, unchanged=False):
 
 
 def _warm_up():
-    """Loads the URLconf, which a process does once, and which imports all of a package's views."""
+    """Loads the URLconf, which a process does once, and which imports all of a package's views.
+
+    The imports leave a full garbage collection due, which would fall into some runs by chance.
+    """
     get_resolver().reverse_dict  # noqa: B018
+    gc.collect()
 
 
 def _verify(documents, urls, case):

@@ -9,8 +9,6 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
-from itertools import compress
-from operator import not_
 
 from django.conf import settings
 
@@ -119,13 +117,13 @@ class UrlFilter:
     def apply(self, file: ShardFile) -> tuple[ShardFile, int, Matches]:
         """Take out the excluded pages and the hreflang links to them. Also count what is left."""
         urls = file.urls
-        matches, left = list(self._patterns.matches(urls)), len(urls)
-        if excluded := {url for _, url in matches}:
-            lines = list(compress(file.lines, map(not_, map(excluded.__contains__, urls))))
-            file, left = file.with_lines(lines), len(lines)
+        matches = list(self._patterns.matches(urls))
+        if excluded := {at for _, at in matches}:
+            file = file.without(excluded)
         if b"<xhtml:link" in file.xml:
             file = self._without_links(file)
-        return file, left, dict([*matches, *self._with_near_misses.matches(urls)])
+        matches += self._with_near_misses.matches(urls)
+        return file, len(urls) - len(excluded), {pattern: urls[at] for pattern, at in matches}
 
     def _without_links(self, file: ShardFile) -> ShardFile:
         hrefs = {url_of(href): href for _, href in set(_LINK.findall(file.xml))}

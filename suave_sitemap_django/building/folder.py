@@ -4,6 +4,7 @@ import hashlib
 import posixpath
 import re
 import secrets
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, nullcontext, suppress
@@ -44,6 +45,7 @@ _SUFFIX = ".xmlgz"
 _OUR_NAME = re.compile(r"[\w.-]+\.([0-9]+)\.[0-9a-f]{12}\.xmlgz(?:\.[0-9a-f]{8}\.tmp)?")
 _IN_THE_DATABASE = "shards"
 QUESTIONS_BEFORE_LISTING = 20
+_MOST_WAITING_FOR_GZIP = 3
 
 
 def token_of(name: str) -> int | None:
@@ -105,7 +107,7 @@ class FileWriter:
         self._folder = folder
         self._section = section
         self._token = token
-        self._packing: list[PackedFile] = []
+        self._packing: deque[PackedFile] = deque()
 
     def pack(self, file: File, pieces: Sequence[bytes], reusable: Sequence[File]) -> PackedFile:
         """Start to gzip some XML, unless a reusable file holds it. `file` has its counts."""
@@ -119,9 +121,10 @@ class FileWriter:
             data = compress_sitemap(xml).bytes
             return replace(new, storage=self._folder.storage, size=len(data)), data
 
-        wait(self._packing)  # or a slow gzip would let the XML pile up
-        self._packing = [self._thread.submit(packed)]
-        return self._packing[0]
+        self._packing.append(self._thread.submit(packed))
+        if len(self._packing) > _MOST_WAITING_FOR_GZIP:  # or the XML could pile up in memory
+            wait([self._packing.popleft()])
+        return self._packing[-1]
 
     def store(self, groups: Iterable[tuple[T, list[PackedFile]]]) -> Iterator[tuple[T, list[File]]]:
         """Store the files that each group packs, and yield the groups with their stored files."""
@@ -130,10 +133,10 @@ class FileWriter:
         waiting: list[tuple[T, list[PackedFile]]] = []
         with ThreadPoolExecutor(1) as self._thread:
             for group in groups:
-                if len(waiting) == together:
-                    yield from self._stored(waiting)
-                    waiting = []
                 waiting.append(group)
+                if len(waiting) == together + _MOST_WAITING_FOR_GZIP:
+                    yield from self._stored(waiting[:together])
+                    del waiting[:together]
             yield from self._stored(waiting)
 
     def _stored(self, groups: list[tuple[T, list[PackedFile]]]) -> Iterator[tuple[T, list[File]]]:

@@ -93,24 +93,22 @@ class Patterns:
 
     def matching(self, urls: Sequence[str]) -> set[str]:
         """Return those of the normalized URLs that are matched."""
-        return {url for _, url in self.matches(urls)}
+        return {urls[at] for _, at in self.matches(urls)}
 
-    def matches(self, urls: Sequence[str]) -> Iterator[tuple[Pattern, str]]:
-        """Yield each pattern with each of the normalized URLs that it matches."""
+    def matches(self, urls: Sequence[str]) -> Iterator[tuple[Pattern, int]]:
+        """Yield each pattern with the position of each normalized URL that it matches."""
         if not (self.all and urls):
             return
         origin = _origin_of(urls[0])
         if " ".join(["", *urls]).count(f" {origin}/") == len(urls):
-            for pattern, at in self._on(origin).matches(urls):
-                yield pattern, urls[at]
+            yield from self._on(origin).matches(urls)
             return
-        by_origin: dict[str, list[str]] = defaultdict(list)
-        for url in urls:
-            by_origin[_origin_of(url)].append(url)
-        for origin, given in by_origin.items():
-            with_slash = [f"{origin}/{url[len(origin) :].removeprefix('/')}" for url in given]
-            for pattern, at in self._on(origin).matches(with_slash):
-                yield pattern, given[at]
+        by_origin: dict[str, list[int]] = defaultdict(list)
+        for at, url in enumerate(urls):
+            by_origin[_origin_of(url)].append(at)
+        for origin, positions in by_origin.items():
+            own = [f"{origin}/{urls[at][len(origin) :].removeprefix('/')}" for at in positions]
+            yield from ((pattern, positions[at]) for pattern, at in self._on(origin).matches(own))
 
     def _spelt_out_on(self, origin: str) -> "_UrlPatterns":
         return _UrlPatterns(origin, self.on_hosts([host_of(origin)]))
@@ -148,8 +146,7 @@ class _UrlPatterns:
             # Most patterns are ruled out for all the URLs at once.
             start, *rest = pieces
             longest = max(rest, key=len) or start
-            # For a short piece in a long text, rfind() is three times as quick as `in`.
-            if first[: len(start)] <= start <= last and joined.rfind(longest[:20]) >= 0:
+            if first[: len(start)] <= start <= last and _may_hold(joined, longest):
                 for at, url in enumerate(urls):
                     if longest in url and _fits(pieces, url):
                         yield pattern, at
@@ -162,6 +159,11 @@ def _unescaped(texts: Sequence[str]) -> Sequence[str]:
     # A normalized URL has no backslash, and no byte stands for the character between the texts.
     joined = r"\u2028".join(texts).replace("%", r"\x")
     return joined.encode().decode("unicode_escape").split("\u2028")
+
+
+def _may_hold(text: str, piece: str) -> bool:
+    # In a long text one character is found at once, and rfind() is three times as quick as `in`.
+    return all(character in text for character in set(piece)) and text.rfind(piece[:20]) >= 0
 
 
 def _fits(pieces: list[str], text: str) -> bool:

@@ -47,10 +47,12 @@ class ShardFile:
         for match in re.finditer(rb"%b(?:%b)</loc>.*" % (ENTRY_START, loc), self.xml):
             yield self.xml.count(b"\n", 0, match.start()) - 1, match[0]
 
-    def with_lines(self, lines: Iterable[bytes]) -> "ShardFile":
-        """Return a file with the same frame around other entries."""
-        start = self.xml[: self.xml.index(ENTRY_START) - 1]
-        return ShardFile(b"\n".join([start, *lines, URLSET_END.encode()]))
+    def without(self, positions: Iterable[int]) -> "ShardFile":
+        """Return the file without the entries at these positions, from 0."""
+        lines = self.xml.split(b"\n")
+        for at in sorted(positions, reverse=True):
+            del lines[at + 2]
+        return ShardFile(b"\n".join(lines))
 
     def diff(self, other: "ShardFile") -> tuple[Lines, Lines]:
         """Return the lines that only this file has, and those that only the other has."""

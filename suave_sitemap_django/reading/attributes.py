@@ -38,7 +38,7 @@ from .inference.analysis import FieldRead, ReverseCall
 from .inference.light_rows import LightRows
 from .inference.methods import Inference
 from .media import Owners, SectionMedia
-from .routes import absolute, check_route, x_defaults
+from .routes import absolute, all_absolute, check_route, x_defaults
 from .rows import (
     Column,
     Key,
@@ -292,14 +292,14 @@ class FromMethods:
             if self._route:
                 return self._routed_locations(self._route, arguments, rows.count)
             paths = arguments.get("", [self._attributes["location"]] * rows.count)
-            return each_guarded(self._absolute, paths)
+            return all_absolute(self._origin, paths)
 
     def _called_locations(
         self, method: Callable[[Any], object], call: ReverseCall | None, rows: RowBatch
     ) -> Sequence[Location]:
         filler = call and self.inference.copies.quick.filler(call.view, call.arguments)
         if not (call and filler and self._light_rows):
-            return each_guarded(self._absolute, each_guarded(method, rows.items()))
+            return all_absolute(self._origin, each_guarded(method, rows.items()))
         columns: list[Column] = []
         for value in call.values:
             if not isinstance(value, FieldRead):

@@ -6,6 +6,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from itertools import chain, compress, count
 from operator import not_
 from typing import Any
@@ -247,18 +248,16 @@ class QuickReverse(threading.local):
         current_app: str | None = None,
         **others: Any,
     ) -> str:
-        if urlconf is None and not (current_app or others or (args and kwargs)):
-            values = kwargs or args or ()
-            if type(values) is list:
-                values = tuple(values)
-            if type(values) is dict or type(values) is tuple:
-                route = viewname, tuple(values) if kwargs else len(values)
-                found = (self._pinned and self._pinned.get(route)) or self._look_up(*route)
-                if not isinstance(found, str):
-                    if path := found.path(values):
-                        return path
-                elif found:
-                    raise NoReverseMatch(found)
+        values = kwargs or (tuple(args) if type(args) is list else args) or ()
+        is_plain = type(values) is dict or type(values) is tuple
+        if is_plain and urlconf is None and not (current_app or others or (args and kwargs)):
+            route, pinned = (viewname, tuple(values) if kwargs else len(values)), self._pinned
+            found = (pinned and pinned.get(route)) or self._look_up(*route)
+            if isinstance(found, RouteFiller):
+                if path := found.path(values):
+                    return path
+            elif found:
+                raise NoReverseMatch(found)
         return urls.reverse(viewname, urlconf, args, kwargs, current_app, **others)
 
 
@@ -277,6 +276,14 @@ def absolute(origin: str, location: object) -> Location:
     if type(location) is Failure:
         return location
     return with_one_host(origin + as_text(location, origin.partition(":")[0]))
+
+
+def all_absolute(origin: str, locations: Column) -> Sequence[Location]:
+    lines = "\n".join(["", *locations]) if set(map(type, locations)) == {str} else ""
+    # In sorted order, all that lies between two texts has their common start.
+    if lines and "\n//" not in lines and min(locations)[:1] == max(locations)[:1] == "/":
+        return [origin + path for path in locations]
+    return each_guarded(partial(absolute, origin), locations)
 
 
 def from_get_urls(location: object) -> Location:

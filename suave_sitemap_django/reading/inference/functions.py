@@ -7,7 +7,7 @@ import inspect
 import linecache
 import sys
 from collections.abc import Callable, Iterator, Mapping
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
@@ -116,9 +116,7 @@ class _Globals(dict[str, object]):
     """The globals of a copy. Those that it does not hold are read from the module."""
 
     def __init__(self, module: Mapping[str, object], own: Mapping[str, object]) -> None:
-        # Python itself looks these up. Without `__spec__`, a relative import is quicker.
-        needed = module.keys() & {"__name__", "__package__", "__builtins__", "__file__"}
-        super().__init__({name: module[name] for name in needed}, **own)
+        super().__init__({name: value for name, value in module.items() if name[:2] == "__"}, **own)
         self._module = module
 
     def __missing__(self, name: str) -> object:
@@ -184,8 +182,7 @@ class Copies:
         steps = (step.opname for code in codes for step in dis.get_instructions(code))
         if "globals" in names or not {"STORE_GLOBAL", "DELETE_GLOBAL"}.isdisjoint(steps):
             return function  # what it stored would not reach its module
-        if "django.urls" in names:
-            own["__builtins__"] = vars(builtins) | {"__import__": self._import}
+        own["__builtins__"] = vars(builtins) | {"__import__": partial(self._import, {})}
         arguments = function.__name__, function.__defaults__, function.__closure__
         copy = FunctionType(function.__code__, _Globals(module, own), *arguments)
         copy.__kwdefaults__ = function.__kwdefaults__
@@ -199,6 +196,10 @@ class Copies:
                 return getattr(self._urls, name)
         return self.of(value) if _is_helper(value) else value
 
-    def _import(self, name: str, *arguments: Any) -> object:
-        is_from_urls = name == "django.urls" and arguments[2] and not arguments[3]
-        return self._urls if is_from_urls else builtins.__import__(name, *arguments)
+    def _import(self, known: dict[object, object], name: str, *arguments: Any) -> object:
+        """Run a copy's import statement. Python would take as long for each row as for a URL."""
+        _, _, names, level = arguments
+        if (key := (name, names, level)) not in known:
+            is_from_urls = name == "django.urls" and names and not level
+            known[key] = self._urls if is_from_urls else builtins.__import__(name, *arguments)
+        return known[key]
