@@ -26,6 +26,6 @@ class SuaveSitemapConfig(AppConfig):
 
 def _check_configuration(**_: object) -> list[checks.CheckMessage]:
     # Imported only now, since a web server runs no checks and need not load them.
-    from .checks.configuration import check_configuration
+    from .checks import check_configuration
 
     return check_configuration()

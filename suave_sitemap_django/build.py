@@ -20,7 +20,7 @@ from django.db.models import Q
 
 from .building.alarms import Total
 from .building.commit import commit, finish_round
-from .building.exclusions import Exclusions
+from .building.excluded import Exclusions
 from .building.filtering import apply_exclusions
 from .building.folder import Folders, sweep
 from .building.judging import judge, withhold_if_faulty
@@ -31,8 +31,8 @@ from .building.read import read_sites, sections_of
 from .building.record import BuildRecord
 from .building.report import BuildReport, Outcome, SectionReport
 from .building.results import Context
-from .common.database import open_transactions, savepoints, update_where_in
 from .common.pages import Problem
+from .common.queries import open_transactions, savepoints, update_where_in
 from .conf.context import build_context
 from .conf.settings import MAIN_SITE, ConfigurationError, slug_of
 from .conf.sites import Sites, check_known, project

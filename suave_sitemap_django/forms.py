@@ -23,19 +23,19 @@ from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
 from .common.coercion import in_project_zone
-from .common.database import savepoints
+from .common.queries import savepoints
 from .conf.patterns import parse_pattern
-from .core.fields import clean_moment
+from .core.cleaning import clean_moment
 from .core.media_fields import IMAGE_FIELDS, VIDEO_FIELDS, MediaField
 from .core.protocol import MAX_MEDIA_PER_URL
 from .models import Exclusion
+from .models.attachment_rules import clean_attachment
+from .models.attachments import ATTACHED_ALREADY, AttachedImage, AttachedVideo, Attachment
 from .models.family import content_types_of
-from .models.media import ATTACHED_ALREADY, AttachedImage, AttachedVideo, Attachment
-from .models.media_rules import clean_attachment
 from .models.state import state_database
 
 if TYPE_CHECKING:
-    from .status.exclusions import PatternPreview
+    from .status.left_out import PatternPreview
 
     _ModelForm = forms.ModelForm[Attachment]
     _ExclusionForm = forms.ModelForm[Exclusion]
@@ -428,7 +428,7 @@ class ExclusionForm(_ExclusionForm):
     @cached_property
     def preview(self) -> "PatternPreview | None":
         """What the pattern would do, if it is valid and new."""
-        from .status.exclusions import preview_pattern  # few web processes ever need it
+        from .status.left_out import preview_pattern  # few web processes ever need it
 
         text = (self["pattern"].value() or "").strip() if "pattern" in self.fields else ""
         with suppress(ValueError):  # which the model reports

@@ -23,8 +23,8 @@ from .building.plan import NO_MARKS, Options, Request, Wanted
 from .building.record import BuildRecord
 from .building.report import BuildReport, Outcome, label_of
 from .building.troubles import PROJECT, Troubles
-from .common.database import forget_queries
 from .common.pages import Problem
+from .common.queries import forget_queries
 from .conf.settings import ConfigurationError
 from .conf.sites import Sites, project
 from .core.errors import SitemapCode

@@ -26,8 +26,8 @@ from django.utils.translation import gettext_lazy as _
 from ..conf.settings import ConfigurationError
 from ..forms import ExclusionForm, ImageForm, VideoForm
 from ..models import Exclusion, PageChange, Section, Trouble
+from ..models.attachments import Attachment
 from ..models.locations import location_of
-from ..models.media import Attachment
 from ..models.state import as_datetime, tenant_of_shared_tables
 from ..status import change_log
 from ..status.viewer import Link, NamedObject, Viewer
@@ -194,12 +194,12 @@ class ExclusionAdmin(BaseAdmin):
     def get_search_results(
         self, request: HttpRequest, queryset: QuerySet[Exclusion], search_term: str
     ) -> tuple[QuerySet[Exclusion], bool]:
-        from ..status.exclusions import search_exclusions
+        from ..status.left_out import search_exclusions
 
         return search_exclusions(queryset, search_term, viewer_of(request, self.admin_site)), False
 
     def _name_of_object(self, request: HttpRequest, exclusion: Exclusion) -> NamedObject | None:
-        from ..status.exclusions import name_of_object
+        from ..status.left_out import name_of_object
 
         return name_of_object(exclusion, viewer_of(request, self.admin_site))
 
@@ -251,7 +251,7 @@ class ExclusionAdmin(BaseAdmin):
     def save_model(
         self, request: HttpRequest, obj: Exclusion, form: BaseForm, change: bool
     ) -> None:
-        from ..status.exclusions import when_it_takes_effect
+        from ..status.left_out import when_it_takes_effect
 
         if obj.pk is None:
             obj.author, obj.created = request.user.get_username()[:255], timezone.now()

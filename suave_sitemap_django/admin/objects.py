@@ -22,8 +22,8 @@ from django.utils.translation import gettext_lazy as _
 
 from ..forms import AttachmentFormSet, ImageForm, VideoForm, rule_as_text
 from ..models import Exclusion
+from ..models.attachments import AttachedImage, AttachedVideo, Attachment, object_id
 from ..models.family import content_types_of, key_as_text
-from ..models.media import AttachedImage, AttachedVideo, Attachment, object_id
 from .access import admin_url, may, routes_for, viewer_of
 
 if TYPE_CHECKING:

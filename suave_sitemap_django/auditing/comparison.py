@@ -11,17 +11,17 @@ from xml.etree.ElementTree import canonicalize
 from django.conf import settings
 from django.utils import timezone
 
-from ..building.exclusions import Exclusions
+from ..building.excluded import Exclusions
 from ..common.coercion import latest_lastmod
 from ..common.pages import DETAILS, Problem
 from ..conf.settings import Site
 from ..core import SitemapCode, SitemapError, SitemapUrl
+from ..core.addresses import address_of
+from ..core.cleaning import check_plausible
 from ..core.errors import excerpt
-from ..core.fields import check_plausible
 from ..core.media_fields import URL_FIELDS
 from ..core.media_urls import without_signature
 from ..core.rewriting import WholeEntry
-from ..core.urls import address_of
 from ..published.shard_file import ShardFile, parse_line, url_in
 from ..published.site import PublishedSite
 from . import finding
@@ -139,9 +139,8 @@ class _TagComparison:
     def _lost_links(self, old: SitemapUrl, ours: Sequence[SitemapUrl]) -> Iterator[str]:
         own = {(link.hreflang, self.address(link.href)) for url in ours for link in url.alternates}
         # Django resolves a lazy location in one language for all.
-        is_lazy = {link.href for link in old.alternates if link.hreflang != "x-default"} == {
-            old.loc
-        }
+        versions = {link.href for link in old.alternates if link.hreflang != "x-default"}
+        is_lazy = versions == {old.loc}
         # For x-default it cuts out the default language, wherever in the path that stands.
         cut = {href.replace(f"/{settings.LANGUAGE_CODE}/", "/", 1) for _, href in own}
         for link in old.alternates:

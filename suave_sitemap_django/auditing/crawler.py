@@ -8,19 +8,17 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from http import HTTPStatus
-from io import BytesIO
-from urllib.parse import unquote_to_bytes, urljoin, urlsplit
+from urllib.parse import urljoin
 
 from django.conf import settings
-from django.core.handlers.wsgi import WSGIRequest
 from django.core.signals import got_request_exception
 from django.db import transaction
-from django.urls import ResolverMatch, get_script_prefix
+from django.urls import ResolverMatch
 from protego import Protego
 
-from ..common.database import forget_queries, open_transactions, savepoints
 from ..common.pages import Failure, guarded
-from ..compat.requests import InnerHandler, close_without_signal, force_host
+from ..common.queries import forget_queries, open_transactions, savepoints
+from ..compat.requests import InnerHandler, close_without_signal, make_request
 from ..conf.context import site_context
 from ..conf.settings import Site
 from ..core.compression import MAX_INFLATED_BYTES
@@ -129,7 +127,12 @@ class Crawler:
         return Reply(HTTPStatus.NOT_FOUND)
 
     def _request(self, site: Site, url: str, view: ResolverMatch | None, language: str) -> Reply:
-        own = _make_request(site, url, language)
+        own = make_request(site.domain, url)
+        own.META |= {"HTTP_USER_AGENT": USER_AGENT, "HTTP_ACCEPT": "text/html, */*"}
+        if language:
+            own.META["HTTP_ACCEPT_LANGUAGE"] = language
+        if site.urlconf:
+            vars(own)["urlconf"] = site.urlconf
         errors: list[str] = []
 
         def note_error(request: object = None, **kwargs: object) -> None:
@@ -161,34 +164,6 @@ def resolve_link(base: str, link: str) -> str:
         return urljoin(base, link.strip())
     except ValueError:
         return link
-
-
-def _make_request(site: Site, url: str, language: str) -> WSGIRequest:
-    parts = urlsplit(url)
-    path = parts.path.removeprefix(get_script_prefix().rstrip("/")) or "/"
-    environ = {
-        "REQUEST_METHOD": "GET",
-        "PATH_INFO": unquote_to_bytes(path).decode("latin-1"),  # as WSGI servers pass it
-        "QUERY_STRING": parts.query,
-        "REMOTE_ADDR": "127.0.0.1",
-        "SERVER_NAME": parts.hostname,
-        "SERVER_PORT": str(parts.port or (443 if parts.scheme == "https" else 80)),
-        "SERVER_PROTOCOL": "HTTP/1.1",
-        "HTTP_HOST": site.domain,
-        "HTTP_USER_AGENT": USER_AGENT,
-        "HTTP_ACCEPT": "text/html, */*",
-        "wsgi.url_scheme": parts.scheme,
-        "wsgi.input": BytesIO(),
-        "wsgi.errors": sys.stderr,
-    }
-    if language:
-        environ["HTTP_ACCEPT_LANGUAGE"] = language
-    request = WSGIRequest(environ)
-    # The host comes from the settings, and this machine's ALLOWED_HOSTS may not have it.
-    force_host(request, site.domain)
-    if site.urlconf:
-        vars(request)["urlconf"] = site.urlconf
-    return request
 
 
 @contextmanager

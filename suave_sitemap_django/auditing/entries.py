@@ -20,9 +20,8 @@ from django.utils import timezone
 
 from ..common.coercion import latest_lastmod
 from ..core import SitemapIndexEntry, SitemapNews, SitemapUrl
-from ..core.compression import GZIP_MAGIC, inflate
-from ..core.errors import Reporter, SitemapCode, SitemapError, excerpt
-from ..core.fields import (
+from ..core.addresses import is_encoded, normalize_url
+from ..core.cleaning import (
     check_plausible,
     clean_change_freq,
     clean_decimal,
@@ -30,6 +29,8 @@ from ..core.fields import (
     clean_loc,
     clean_moment,
 )
+from ..core.compression import GZIP_MAGIC, inflate
+from ..core.errors import Reporter, SitemapCode, SitemapError, excerpt
 from ..core.media_fields import (
     ALL_FIELDS,
     DECIMAL_SPELLING,
@@ -42,7 +43,6 @@ from ..core.parser import extensions_of, iter_sitemap, read_values, to_index_ent
 from ..core.protocol import IMAGE_NS, NEWS_NS, SITEMAP_NS, VIDEO_NS, XHTML_NS
 from ..core.rewriting import URL_ELEMENTS, outside_entries, to_whole_entry
 from ..core.scanning import parse_failure, read_entries, read_text, split_name
-from ..core.urls import is_encoded, normalize_url
 from ..core.values import Alternate, SitemapImage, SitemapVideo, Value
 from ..reading.news import has_expired
 

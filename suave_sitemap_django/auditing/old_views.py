@@ -17,13 +17,13 @@ from django.utils import timezone, translation
 from django.utils.cache import add_never_cache_headers
 
 from ..common.pages import Failure, Problem, guarded
-from ..compat.routed_views import OLD_VIEWS_ROBOTS_TAG, RoutedView, routed_views, with_view
+from ..compat.urlconf import OLD_VIEWS_ROBOTS_TAG, RoutedView, routed_views, with_view
 from ..conf.context import site_context
 from ..conf.settings import ConfigurationError
 from ..core import SitemapCode, SitemapError
+from ..core.addresses import address_of
 from ..core.parser import iter_index
 from ..core.rewriting import WholeEntry, iter_whole_entries
-from ..core.urls import address_of
 from ..published.site import PublishedSite
 from . import finding, unreadable_site
 from .crawler import Crawler, Reply
@@ -153,7 +153,9 @@ class OldViews:
             previous, request = locs, replace(request, page=request.page + 1, is_sitemap_view=True)
 
     def _name_of(self, request: _Request) -> str:
-        name = self._site.base_url + request.path + f"?p={request.page}" * (request.page > 1)
+        name = self._site.base_url + request.path
+        if request.page > 1:
+            name += f"?p={request.page}"
         return name if request.section is None else f"{name} ({request.section})"
 
     def _get(self, request: _Request) -> Reply:

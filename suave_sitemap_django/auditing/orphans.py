@@ -6,7 +6,7 @@ from django.contrib.contenttypes.models import ContentType
 from django.core.exceptions import ValidationError
 from django.db.models import Model
 
-from ..common.database import ROWS_PER_QUERY, forget_queries
+from ..common.queries import ROWS_PER_QUERY, forget_queries
 from ..models import AttachedImage, AttachedVideo
 
 

@@ -12,8 +12,8 @@ from selectolax.lexbor import LexborHTMLParser
 from ..common.pages import Problem
 from ..conf.settings import Site
 from ..core import SitemapCode, SitemapError, SitemapUrl
-from ..core.fields import parse_moment
-from ..core.urls import host_of, is_same_page
+from ..core.addresses import host_of, is_same_page
+from ..core.cleaning import parse_moment
 from . import finding
 from .crawler import PAGE_CRAWLERS, STORY_CRAWLERS, Crawler, Reply, RobotsTxt, resolve_link
 

@@ -10,9 +10,9 @@ from django.utils import timezone
 from ..common.pages import Problem
 from ..conf.settings import ConfigurationError, Site
 from ..core import SitemapCode, SitemapError
+from ..core.addresses import host_of, normalize_url
 from ..core.media_urls import without_signature
 from ..core.scanning import read_entries, read_text
-from ..core.urls import host_of, normalize_url
 from ..models import Shard
 from ..published.shard_file import ShardFile, url_in, url_of
 from ..published.site import PublishedSite

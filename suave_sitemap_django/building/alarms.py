@@ -6,8 +6,8 @@ from functools import cached_property
 
 from django.db.models import Max, QuerySet, Sum
 
-from ..common.database import reconnecting
 from ..common.pages import NOTHING, Counts, Problem
+from ..common.queries import reconnecting
 from ..core.errors import SitemapCode
 from ..models import DailyCount, Section
 from ..models.history import DAYS_KEPT, day_of

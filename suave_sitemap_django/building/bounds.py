@@ -10,7 +10,7 @@ from typing import Any
 
 from django.db.models import IntegerField, Q, QuerySet
 
-from ..common.database import batches
+from ..common.queries import batches
 from ..models.family import root_of
 from ..reading.reader import Reader, Selection
 from ..reading.rows import Keys

@@ -16,8 +16,8 @@ from django.conf import settings
 from django.db.models import Q
 from django.utils import timezone
 
-from ..common.database import insert_many, savepoints
 from ..common.pages import MAX_LISTED, guarded
+from ..common.queries import insert_many, savepoints
 from ..conf.context import site_context
 from ..conf.settings import STARTED
 from ..core.errors import SitemapError

@@ -9,8 +9,8 @@ from typing import Any
 
 from django.db.models import F
 
-from ..common.database import ROWS_PER_QUERY, batches, delete_where_in, update_where_in
 from ..common.pages import MAX_LISTED
+from ..common.queries import ROWS_PER_QUERY, batches, delete_where_in, update_where_in
 from ..conf.settings import Site
 from ..core.errors import SitemapCode
 from ..models import Export, KeyRange, Mark, RetiredFile, Section, Shard, SiteIndex

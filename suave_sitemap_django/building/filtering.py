@@ -18,7 +18,7 @@ from ..conf.settings import Site
 from ..core.errors import SitemapError
 from ..published.shard_file import ShardFile, url_of
 from ..published.site import PublishedSite
-from .exclusions import languages_of, object_name
+from .excluded import languages_of, object_name
 from .folder import FileWriter, PackedFile
 from .ranges import NO_FILE, NOT_FILTERED, Excluded, File, RangeData, problems_as_read, shards_of
 from .results import Action, Context, SectionResult, SiteResult

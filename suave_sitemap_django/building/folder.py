@@ -19,7 +19,7 @@ from django.db.models import Sum
 from django.db.models.functions import Length
 from django.utils.text import slugify
 
-from ..common.database import (
+from ..common.queries import (
     delete_where_in,
     forget_queries,
     reconnecting,

@@ -9,17 +9,17 @@ from django.urls import get_script_prefix
 
 from ..common import progress
 from ..common.coercion import latest_lastmod
-from ..common.database import forget_queries, reconnecting, savepoints
 from ..common.pages import PageBatch, RowRef
+from ..common.queries import forget_queries, reconnecting, savepoints
 from ..conf.context import site_context
+from ..core.addresses import host_of
 from ..core.errors import SitemapCode
-from ..core.urls import host_of
 from ..reading.reader import Reader, Selection
+from ..writing.allowed_urls import Locations
 from ..writing.documents import Cuts, Document, Documents
-from ..writing.locations import Locations
 from ..writing.writer import ProblemLog, Writer, url_or_none
 from .bounds import fullness
-from .exclusions import object_name
+from .excluded import object_name
 from .folder import FileWriter, Folder, PackedFile
 from .ranges import NOT_FILTERED, Excluded, File, RangeData, ShardData, problems_as_read
 
@@ -47,7 +47,7 @@ class Job:
     reusable: frozenset[str]
     """The paths of the files that may stay if their content is the same."""
     excluded_objects: frozenset[str]
-    """The objects whose URLs are to be noted, by `exclusions.object_name`."""
+    """The objects whose URLs are to be noted, by `excluded.object_name`."""
 
 
 def run_job(reader: Reader, job: Job, on_batch: Callable[[], None]) -> Iterator[RangeData]:

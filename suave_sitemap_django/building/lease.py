@@ -16,7 +16,7 @@ from django import db
 from django.db import connections, transaction
 from django.db.models import Q
 
-from ..common.database import reconnecting
+from ..common.queries import reconnecting
 from ..core.errors import SitemapCode, SitemapError
 from ..models import Lease
 from ..models.state import database_clock, database_time, state_database, state_schema

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from django.db import connections, transaction
 from django.db.models import Q
 
-from ..common.database import VALUES_PER_QUERY, reconnecting
 from ..common.pages import Problem
+from ..common.queries import VALUES_PER_QUERY, reconnecting
 from ..conf.patterns import host_fits
 from ..conf.settings import MAIN_SITE, ConfigurationError, Site, mistake_in
 from ..conf.sites import Sites, project, taken_name

@@ -7,8 +7,8 @@ from operator import attrgetter
 
 from pydantic import TypeAdapter
 
-from ..common.database import reconnecting
 from ..common.pages import Counts, Problem
+from ..common.queries import reconnecting
 from ..conf.patterns import Pattern
 from ..models import KeyRange, Section, Shard
 
@@ -50,7 +50,7 @@ class Excluded:
     """What the exclusions have found in one range."""
 
     object_urls: dict[str, list[str]] = field(default_factory=dict)
-    """The URLs in it that belong to excluded objects, by `exclusions.object_name`."""
+    """The URLs in it that belong to excluded objects, by `excluded.object_name`."""
     matches: list[tuple[Pattern, str]] = field(default_factory=list)
     """The patterns of EXCLUDE, and their near misses, that match a page. Each has one."""
     problem_positions: tuple[int, ...] = ()

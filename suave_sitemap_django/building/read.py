@@ -9,8 +9,8 @@ from typing import TypeVar
 from django.db import connections
 from django.utils import timezone
 
-from ..common.database import forget_queries, noting_models, reconnecting, savepoints
 from ..common.pages import Problem, printable
+from ..common.queries import forget_queries, noting_models, reconnecting, savepoints
 from ..conf.context import site_context
 from ..conf.settings import Site, slug_of
 from ..core.errors import SitemapCode, SitemapError

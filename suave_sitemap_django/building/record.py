@@ -6,8 +6,8 @@ from contextlib import contextmanager, suppress
 
 from django import db
 
-from ..common.database import reconnecting, savepoints
 from ..common.pages import Problem
+from ..common.queries import reconnecting, savepoints
 from ..core.errors import SitemapCode
 from ..models import Build
 from ..models.state import database_time

@@ -16,8 +16,8 @@ from django.urls import URLResolver, get_resolver
 from pydantic import BaseModel
 
 from .. import __version__
-from ..common.database import reconnecting
 from ..common.pages import Problem
+from ..common.queries import reconnecting
 from ..conf.context import build_context, site_context
 from ..conf.sites import Sites, project
 from ..core.errors import SitemapCode, SitemapError

@@ -14,7 +14,7 @@ from ..conf.settings import Site
 from ..conf.sites import Sites
 from ..models import Section
 from ..reading.reader import Reader
-from .exclusions import Exclusions
+from .excluded import Exclusions
 from .folder import Folders
 from .lease import BuildLease
 from .plan import Options, SitePlan

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from django.conf import settings
 
-from ..common.database import reconnecting
 from ..common.pages import Problem, printable
+from ..common.queries import reconnecting
 from ..core.errors import SitemapCode
 from ..models import Build, Trouble
 from ..models.history import DAYS_KEPT

@@ -10,7 +10,7 @@ from typing import Any
 from django.utils import timezone
 from django.utils.functional import Promise
 
-from ..core.fields import parse_moment
+from ..core.cleaning import parse_moment
 from ..core.media_fields import ALL_FIELDS, URL_FIELDS
 
 _MOMENT_FIELDS = frozenset(field.name for field in ALL_FIELDS if field.kind == "moment")

@@ -17,7 +17,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from ..core.errors import SitemapCode, SitemapError, describe
 from ..core.values import SitemapNews
-from .database import fatal_errors
+from .queries import fatal_errors
 
 T = TypeVar("T")
 

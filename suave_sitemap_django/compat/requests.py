@@ -1,8 +1,13 @@
 """Undocumented parts of request handling. Each has a test that pins it down."""
 
+import sys
+from io import BytesIO
+from urllib.parse import unquote_to_bytes, urlsplit
+
 from django.core.handlers.base import BaseHandler
+from django.core.handlers.wsgi import WSGIRequest
 from django.http import HttpRequest, HttpResponseBase
-from django.urls import ResolverMatch
+from django.urls import ResolverMatch, get_script_prefix
 
 
 def keep_out_of_the_site_cache(request: HttpRequest) -> None:
@@ -11,9 +16,26 @@ def keep_out_of_the_site_cache(request: HttpRequest) -> None:
     vars(request)["_wagtailcache_skip"] = True
 
 
-def force_host(request: HttpRequest, host: str) -> None:
-    """Make `get_host()` return this host, whether or not ALLOWED_HOSTS has it."""
+def make_request(host: str, url: str) -> WSGIRequest:
+    """Make a GET request as a server would, whether or not ALLOWED_HOSTS has the host."""
+    parts = urlsplit(url)
+    path = parts.path.removeprefix(get_script_prefix().rstrip("/")) or "/"
+    environ = {
+        "REQUEST_METHOD": "GET",
+        "PATH_INFO": unquote_to_bytes(path).decode("latin-1"),  # as WSGI servers pass it
+        "QUERY_STRING": parts.query,
+        "REMOTE_ADDR": "127.0.0.1",
+        "SERVER_NAME": parts.hostname,
+        "SERVER_PORT": str(parts.port or (443 if parts.scheme == "https" else 80)),
+        "SERVER_PROTOCOL": "HTTP/1.1",
+        "HTTP_HOST": host,
+        "wsgi.url_scheme": parts.scheme,
+        "wsgi.input": BytesIO(),
+        "wsgi.errors": sys.stderr,
+    }
+    request = WSGIRequest(environ)
     vars(request)["get_host"] = lambda: host
+    return request
 
 
 class InnerHandler(BaseHandler):

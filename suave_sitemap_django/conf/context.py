@@ -22,7 +22,7 @@ from django.urls import get_script_prefix, get_urlconf, set_script_prefix, set_u
 from django.utils import timezone, translation
 from django.utils.module_loading import import_string
 
-from ..common.database import savepoints
+from ..common.queries import savepoints
 from ..compat import patches
 from ..compat.caches import without_orm_caches
 from ..core.errors import SitemapCode, SitemapError

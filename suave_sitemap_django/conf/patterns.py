@@ -8,9 +8,9 @@ from functools import lru_cache
 from itertools import compress, count
 from typing import NamedTuple
 
+from ..core.addresses import host_of, normalize_url
 from ..core.errors import excerpt
 from ..core.protocol import MAX_URL_LENGTH
-from ..core.urls import host_of, normalize_url
 
 _FULL_URL = re.compile(r"(https?)://([^/?#]*)(.*)", re.IGNORECASE)
 _ANY_ORIGIN = "https://a.b"

@@ -13,10 +13,10 @@ from django.utils.module_loading import import_string
 from django.utils.text import slugify
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
+from ..core.addresses import host_of, is_path, normalize_url
+from ..core.cleaning import clean_loc
 from ..core.errors import SitemapCode, SitemapError, describe
-from ..core.fields import clean_loc
 from ..core.protocol import MAX_ENTRIES
-from ..core.urls import host_of, is_path, normalize_url
 from .patterns import parse_pattern
 
 STARTED = time.time()

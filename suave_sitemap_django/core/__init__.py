@@ -13,7 +13,7 @@ if TYPE_CHECKING:
         SitemapIndexGenerator,
         WritableStorage,
     )
-    from .changes import ChangeDetectionResult, compute_url_hash, detect_changes
+    from .change_detection import ChangeDetectionResult, compute_url_hash, detect_changes
     from .compression import (
         Clock,
         CompressionResult,
@@ -79,7 +79,7 @@ _MODULES = (
     "compression",
     "values",
     "parser",
-    "changes",
+    "change_detection",
     "builder",
 )
 

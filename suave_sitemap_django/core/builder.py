@@ -8,7 +8,7 @@ from typing import Protocol
 from urllib.parse import quote
 
 from . import markup, metrics
-from .changes import detect_changes
+from .change_detection import detect_changes
 from .compression import Clock, compress_sitemap
 from .errors import SitemapCode, SitemapError, describe
 from .protocol import MAX_BYTES, MAX_ENTRIES, MAX_NEWS_ENTRIES

@@ -12,9 +12,9 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, ConfigDict, Field, TypeAdapter, with_config
 from typing_extensions import TypedDict
 
+from .addresses import normalize_url
+from .cleaning import clean_decimal, clean_moment, clean_text
 from .errors import excerpt
-from .fields import clean_decimal, clean_moment, clean_text
-from .urls import normalize_url
 
 VIDEO_PLATFORMS = ("web", "mobile", "tv")
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from datetime import datetime, tzinfo
 from xml.etree.ElementTree import Element
 
+from .cleaning import parse_moment
 from .errors import Reporter, SitemapCode, SitemapError, excerpt
-from .fields import parse_moment
 from .markup import escape
 from .media_fields import ALL_FIELDS
 from .parser import PAGE_ELEMENTS, VIDEO_ELEMENTS, extensions_of, read_values, texts_of, to_url

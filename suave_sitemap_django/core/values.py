@@ -15,17 +15,17 @@ from pydantic import (
     model_validator,
 )
 
-from . import fields
+from . import cleaning
+from .addresses import normalize_url
 from .errors import SitemapCode, SitemapError, excerpt
 from .media_fields import IMAGE_FIELDS, VIDEO_FIELDS, MediaField, Rule, TooLong
 from .protocol import MAX_MEDIA_PER_URL
-from .urls import normalize_url
 
 Url = Annotated[str, BeforeValidator(normalize_url)]
-Loc = Annotated[str, BeforeValidator(fields.clean_loc)]
-Text = Annotated[str, Field(min_length=1), BeforeValidator(fields.clean_text)]
-Moment = Annotated[datetime | date, BeforeValidator(fields.clean_moment)]
-Priority = Annotated[float, BeforeValidator(lambda value: fields.clean_decimal(value, 1.0))]
+Loc = Annotated[str, BeforeValidator(cleaning.clean_loc)]
+Text = Annotated[str, Field(min_length=1), BeforeValidator(cleaning.clean_text)]
+Moment = Annotated[datetime | date, BeforeValidator(cleaning.clean_moment)]
+Priority = Annotated[float, BeforeValidator(lambda value: cleaning.clean_decimal(value, 1.0))]
 
 _FIELD_CODES = {
     "loc": SitemapCode.INVALID_URL,
@@ -175,13 +175,13 @@ class SitemapNews(Value):
     title: Text
     publication_date: Moment
     publication_name: Text
-    publication_language: Annotated[str, BeforeValidator(fields.clean_news_language)]
+    publication_language: Annotated[str, BeforeValidator(cleaning.clean_news_language)]
 
 
 class Alternate(Value):
     noun = "alternate"
 
-    hreflang: Annotated[str, BeforeValidator(fields.clean_hreflang)]
+    hreflang: Annotated[str, BeforeValidator(cleaning.clean_hreflang)]
     href: Url
 
 
@@ -203,7 +203,7 @@ class SitemapUrl(Value):
 
     loc: Loc
     lastmod: Moment | None = None
-    changefreq: Annotated[str, BeforeValidator(fields.clean_change_freq)] | None = None
+    changefreq: Annotated[str, BeforeValidator(cleaning.clean_change_freq)] | None = None
     priority: Priority | None = None
     images: list[SitemapImage] = Field(default_factory=list)
     videos: list[SitemapVideo] = Field(default_factory=list)

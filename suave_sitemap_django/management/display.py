@@ -178,4 +178,5 @@ def _problems_of(report: SectionReport, examples: int | None) -> Iterator[str]:
             row = "" if problem.pk is None else f" pk={problem.pk}"
             yield f"{label}{row}: {code}: {problem.reason}"
         if count > len(shown):
-            yield f"{label}: {code}: {count:,} in all." + " -v 2 lists them." * bool(examples)
+            advice = " -v 2 lists them." if examples else ""
+            yield f"{label}: {code}: {count:,} in all.{advice}"

@@ -16,8 +16,8 @@ from ..conf.settings import ConfigurationError
 from ..conf.sites import project
 from ..core.errors import SitemapError
 from ..models import AttachedImage, AttachedVideo, Exclusion, Mark
+from ..models.attachments import Attachment
 from ..models.family import root_of
-from ..models.media import Attachment
 from ..models.state import database_clock
 from .recording import Change, collect, follow_now, marks_for, never_failing, save_with_edits
 from .relations import KeyPath, WatchRules, is_kind_of

@@ -15,13 +15,13 @@ from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.models import Model
 from django.utils.module_loading import import_string
 
-from ..common.database import VALUES_PER_QUERY, batches, fatal_errors, in_batches, open_transactions
+from ..common.queries import VALUES_PER_QUERY, batches, fatal_errors, in_batches, open_transactions
 from ..compat.caches import without_orm_caches
 from ..compat.transactions import CommitHook, after_commit, before_rows_change
 from ..core.errors import SitemapCode, SitemapError, describe, excerpt
 from ..models import Mark
+from ..models.attachments import Attachment
 from ..models.family import key_as_text, parents_of, root_of
-from ..models.media import Attachment
 from ..models.state import database_clock, state_database
 from ..models.vendors import insert_for_first_id
 from .relations import MAX_KEYS, KeyPath

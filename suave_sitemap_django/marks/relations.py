@@ -10,7 +10,7 @@ from django.core import checks
 from django.db import models
 from django.db.models import Field, ForeignKey, ForeignObjectRel, ManyToManyField, Model
 
-from ..common.database import in_batches
+from ..common.queries import in_batches
 from ..conf.settings import mistake_in
 from ..models.family import root_of
 

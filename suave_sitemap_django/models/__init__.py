@@ -1,8 +1,8 @@
+from .attachments import AttachedImage, AttachedVideo, SitemapMediaMixin
 from .builds import Build, Lease, Mark
 from .exclusions import Exclusion
 from .files import Export, ExportedFile, FileChunk, RetiredFile
 from .history import DailyCount, PageChange, Trouble
-from .media import AttachedImage, AttachedVideo, SitemapMediaMixin
 from .published import KeyRange, Section, Shard, SiteIndex
 
 __all__ = [

@@ -12,8 +12,8 @@ from django.apps import apps
 from ..common.coercion import media_values
 from ..conf.settings import ConfigurationError, Site
 from ..conf.sites import project
+from ..core.addresses import host_of, normalize_url
 from ..core.media_fields import URL_FIELDS
-from ..core.urls import host_of, normalize_url
 from .family import root_of
 
 # A path is checked under this origin, and stored without it: each site adds its own.

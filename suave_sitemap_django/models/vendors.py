@@ -7,7 +7,7 @@ from typing import Any
 from django import db
 from django.db import connections
 
-from ..common.database import delete_where_in
+from ..common.queries import delete_where_in
 from .state import State, insert_quietly, state_database
 
 SQLITE_WAIT_SECONDS = 60

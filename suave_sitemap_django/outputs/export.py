@@ -15,8 +15,8 @@ from ..building.lease import BuildInProgress, BuildLease, is_current
 from ..building.report import BuildReport
 from ..building.results import SiteResult
 from ..building.troubles import Subject, Troubles
-from ..common.database import reconnecting
 from ..common.pages import Problem
+from ..common.queries import reconnecting
 from ..core.errors import SitemapCode, SitemapError
 from ..models import Export, ExportedFile, Shard, SiteIndex
 from ..models.state import state_database

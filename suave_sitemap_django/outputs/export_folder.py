@@ -15,7 +15,7 @@ from typing import Self
 from django.core.files.storage import FileSystemStorage
 from django.db.models import F
 
-from ..common.database import ROWS_PER_QUERY, forget_queries, update_where_in
+from ..common.queries import ROWS_PER_QUERY, forget_queries, update_where_in
 from ..core import SitemapIndexEntry, SitemapIndexGenerator, parse_sitemap_index
 from ..core.compression import inflate
 from ..core.errors import SitemapError

@@ -8,20 +8,22 @@ from collections.abc import Callable, Sequence
 from contextlib import closing
 from functools import cache
 from http import HTTPStatus
+from http.client import HTTPException
 from typing import Any
 
+from django import db
 from django.conf import settings
 from django.utils.http import parse_http_date_safe
 
 from .. import __version__
-from ..building.exclusions import Exclusions
+from ..building.excluded import Exclusions
 from ..building.report import BuildReport, IndexNowReport
-from ..common.database import batches, update_where_in
 from ..common.pages import guarded, printable
+from ..common.queries import batches, update_where_in
 from ..conf.settings import IndexNowConfig, Site
 from ..conf.sites import Sites
-from ..core.errors import describe
-from ..core.urls import host_of
+from ..core.addresses import host_of
+from ..core.errors import SitemapError, describe
 from ..models import PageChange, SiteIndex
 from ..models.state import database_time
 from ..published.site import PublishedSite
@@ -46,6 +48,9 @@ class _Paused(Exception):
     pass
 
 
+_FAILURES = (_Refusal, OSError, HTTPException)
+
+
 def announce(sites: Sites, report: BuildReport) -> None:
     """Post the changes of the sites that a build has reported on."""
     names = dict.fromkeys(each.site for each in report.sections if each.section)
@@ -57,7 +62,7 @@ def announce(sites: Sites, report: BuildReport) -> None:
 
 
 def post_changes(sites: Sequence[Site], report: BuildReport) -> None:
-    """Post each site's waiting URLs until its endpoint refuses. This never raises."""
+    """Post each site's waiting URLs until its endpoint refuses. A failure is only a warning."""
     if sites and settings.DEBUG:  # a laptop has production's settings, but not its pages
         report.warnings.append("IndexNow: with DEBUG, nothing is posted or kept for it.")
         return
@@ -71,7 +76,7 @@ def post_changes(sites: Sequence[Site], report: BuildReport) -> None:
                 if endpoint in unreachable:  # thousands of sites must not each wait to find out
                     raise unreachable[endpoint]
                 poster.post_all()
-        except Exception as error:
+        except (*_FAILURES, _Paused, SitemapError, db.Error) as error:
             is_busy = isinstance(error, _Refusal) and error.status == HTTPStatus.TOO_MANY_REQUESTS
             if is_busy or isinstance(error, OSError):
                 unreachable[endpoint] = error
@@ -122,7 +127,7 @@ class _Poster:
             try:
                 _post(self._site, self._indexnow, batch)
                 self.sent += len(batch)
-            except Exception as error:
+            except _FAILURES as error:
                 if not (isinstance(error, _Refusal) and error.status in _FINAL):
                     self._update(batch, sent_to_indexnow=None)
                     if isinstance(error, _Refusal):

@@ -21,7 +21,7 @@ from ..conf.context import urls_of
 from ..conf.settings import MAIN_SITE, SLUG_PATTERN, Site, slug_of
 from ..conf.sites import project
 from ..core import markup
-from ..core.fields import clean_loc
+from ..core.cleaning import clean_loc
 from ..models import Section, Shard, SiteIndex
 from ..models.state import database_clock
 

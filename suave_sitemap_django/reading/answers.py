@@ -21,7 +21,7 @@ from ..common.pages import (
     Tags,
     guarded,
 )
-from .columns import activated
+from ..compat.translations import activated
 from .media import KINDS, Owners, SectionMedia, plain_media
 from .routes import from_get_urls, x_defaults
 from .rows import RowFinder

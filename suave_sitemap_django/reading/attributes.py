@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import tzinfo
 from functools import partial
 from operator import attrgetter
@@ -11,9 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from django.conf import settings
 from django.urls import reverse
-from django.utils import translation
 
-from ..common.database import batches
 from ..common.pages import (
     BYTES_PER_BATCH,
     DETAILS,
@@ -29,9 +27,11 @@ from ..common.pages import (
     TimeTexts,
     guarded,
 )
+from ..common.queries import batches
+from ..compat.translations import activated, in_language
 from ..conf.context import django_site
 from . import cms
-from .columns import Columns, Selected, activated, in_language, is_expression, time_as_text
+from .columns import Columns, Selected, is_expression, time_as_text
 from .declarations import Route
 from .description import ATTRIBUTES, Description
 from .inference.analysis import FieldRead, ReverseCall
@@ -52,7 +52,6 @@ from .rows import (
     load,
     load_in_pieces,
     load_pages,
-    only_keys,
 )
 from .sections import is_declaration, model_rows, possible_languages
 
@@ -71,11 +70,10 @@ class Versions(NamedTuple):
         return by_row if isinstance(self.rows, range) else list(map(by_row.__getitem__, self.rows))
 
 
-@dataclass(frozen=True)
-class RowBatch:
+class RowBatch(NamedTuple):
     """Some rows, as the database or items() gave them."""
 
-    count: int
+    size: int
     selected: Selected
     items: Callable[[], Sequence[Any]]
     """Returns what the methods take. Light rows are made only if this is called."""
@@ -97,7 +95,6 @@ class FromMethods:
         self._methods = {name: each for name, each in self._attributes.items() if callable(each)}
         protocol = sitemap.get_protocol(section.site.protocol)
         self._origin = f"{protocol}://{sitemap.get_domain(django_site())}"
-        self._absolute = partial(absolute, self._origin)
         self._languages: list[str | None] | None = [None]
         """Those of every row; None if each row has its own."""
         if section.chooses_languages:
@@ -146,7 +143,7 @@ class FromMethods:
 
     def select(self, rows: Rows) -> Rows:
         """Say what to fetch of a range's rows: tuples that start with the key."""
-        return only_keys(rows)
+        return rows.values_list("pk")
 
     def of_range(self, keys: Keys, found: Loaded) -> tuple[str, Iterator[PageBatch]]:
         """Return the fingerprint of the tuples that were fetched, and their pages."""
@@ -201,7 +198,7 @@ class FromMethods:
                     for url, value in zip(locations, values, strict=True)
                 ]
         batch = PageBatch(
-            rows=rows.count,
+            rows=rows.size,
             locations=locations,
             row_of=lambda page: rows.name_of(versions.rows[page]),
             details={
@@ -215,8 +212,8 @@ class FromMethods:
 
     def _versions(self, rows: RowBatch) -> tuple[Versions, list[Failure]]:
         if self._languages == [None]:
-            return Versions(range(rows.count), [None] * rows.count), []
-        found: list[Any] = [self._languages] * rows.count
+            return Versions(range(rows.size), [None] * rows.size), []
+        found: list[Any] = [self._languages] * rows.size
         if self._languages is None:
             name = "get_languages_for_item"
             choose = self.inference.stand_ins.get(name) or getattr(self._sitemap, name)
@@ -248,11 +245,9 @@ class FromMethods:
             for name, method in self._methods.items():
                 if name != "location":
                     columns[name].append(method(item))
-                elif language is None:
-                    columns[name].append(self._absolute(method(item)))
-                else:
-                    with translation.override(language):
-                        columns[name].append(self._absolute(method(item)))
+                    continue
+                with activated(language):
+                    columns[name].append(absolute(self._origin, method(item)))
 
         is_known = cms.only_switches_the_language(self._methods.values(), self._finder.model)
         pinned = self.inference.copies.quick.pinned(with_the_language=False)
@@ -284,14 +279,14 @@ class FromMethods:
             if method := self._methods.get("location"):
                 return self._called_locations(method, self.inference.reverse_call, rows)
             arguments = {
-                name: [each.value] * rows.count
+                name: [each.value] * rows.size
                 if isinstance(each, Same)
                 else rows.selected[each.get(language, each[None])]
                 for name, each in self._arguments.items()
             }
             if self._route:
-                return self._routed_locations(self._route, arguments, rows.count)
-            paths = arguments.get("", [self._attributes["location"]] * rows.count)
+                return self._routed_locations(self._route, arguments, rows.size)
+            paths = arguments.get("", [self._attributes["location"]] * rows.size)
             return all_absolute(self._origin, paths)
 
     def _called_locations(
@@ -303,27 +298,26 @@ class FromMethods:
         columns: list[Column] = []
         for value in call.values:
             if not isinstance(value, FieldRead):
-                columns.append([value.value] * rows.count)
+                columns.append([value.value] * rows.size)
             elif name := self._light_rows.names.get(value.path):
                 columns.append(rows.selected[name])
             else:
                 columns.append(each_guarded(attrgetter(value.path), rows.items()))
 
         def called(at: int) -> Location:
-            return self._absolute(method(rows.items()[at]))
+            return absolute(self._origin, method(rows.items()[at]))
 
-        return filler.urls(columns, rows.count, self._origin, partial(guarded, called))
+        return filler.urls(columns, rows.size, self._origin, partial(guarded, called))
 
     def _routed_locations(self, route: Route, arguments: Selected, rows: int) -> Sequence[Location]:
         def reversed_alone(at: int) -> str:
             values = {name: route.check_present(name, each[at]) for name, each in arguments.items()}
             return self._origin + reverse(route.name, kwargs=values)
 
-        filler = self.inference.copies.quick.filler(route.name, tuple(arguments) or 0)
-        if not filler:
-            return each_guarded(reversed_alone, range(rows))
-        columns = list(arguments.values())
-        return filler.urls(columns, rows, self._origin, partial(guarded, reversed_alone))
+        alone = partial(guarded, reversed_alone)
+        if filler := self.inference.copies.quick.filler(route.name, tuple(arguments) or 0):
+            return filler.urls(list(arguments.values()), rows, self._origin, alone)
+        return list(map(alone, range(rows)))
 
     def _links(self, locations: Sequence[Location], versions: Versions) -> list[Tags]:
         if not (self.section.i18n and self._sitemap.alternates and locations):
@@ -339,9 +333,7 @@ class FromMethods:
         by_row: dict[int, dict[str, Location]] = defaultdict(dict)
         for row, code, url in zip(versions.rows, versions.languages, locations, strict=True):
             by_row[row][str(code)] = url
-        if self._sitemap.x_default:
-            linked = [links for links in by_row.values() if default in links]
-            defaults = x_defaults([links[default] for links in linked])
-            for links, url in zip(linked, defaults, strict=True):
-                links["x-default"] = url
+        linked = [own for own in by_row.values() if self._sitemap.x_default and default in own]
+        for own, url in zip(linked, x_defaults([own[default] for own in linked]), strict=True):
+            own["x-default"] = url
         return [Tags("alternates", pages, [by_row[row] for row in versions.rows])]

@@ -12,12 +12,13 @@ from django.urls import get_script_prefix
 from django.utils import timezone
 
 from .. import __version__
-from ..common.database import savepoints
 from ..common.pages import DETAILS, Failure, PageBatch, RowRef, Same, guarded
+from ..common.queries import savepoints
+from ..compat.translations import activated
+from ..core.addresses import host_of, normalize_url
 from ..core.errors import excerpt
-from ..core.urls import host_of, normalize_url
 from .attributes import FromMethods, RowBatch
-from .columns import FetchedRows, activated, digest_of
+from .columns import FetchedRows, digest_of
 from .description import ATTRIBUTES, Description
 from .inference.light_rows import NO_KEY
 from .inference.methods import Inference, infer, methods_of
@@ -26,6 +27,7 @@ from .rows import Allowance, Column, Keys, Loaded, Rows, TooManyRows, has_usable
 from .sections import possible_languages
 
 ROWS_TRIED = 3
+_DIFFERS = "{}() gives {} for pk={}, and its columns give {}"
 
 
 def from_columns_or_methods(
@@ -79,10 +81,6 @@ class FromColumns(FromMethods):
         is_repeatable = self._complete(selected, Allowance(is_bounded=False)) is not None
         rows = self._rows(selected)
 
-        def differs(name: str, key: object, real: object, light: object) -> str:
-            given = f"{name}() gives {excerpt(real)} for pk={key}"
-            return f"{given}, and its columns give {excerpt(light)}"
-
         def listed(name: str, method: Callable[[Any], Any], row: object) -> object:
             if name not in KINDS:
                 return guarded(lambda: list(method(row)))
@@ -94,7 +92,7 @@ class FromColumns(FromMethods):
                 real = listed(name, methods[name], instance)
                 light = listed(name, stand_ins[name], row)
                 if real != light and (is_repeatable or name not in KINDS):
-                    return differs(name, instance.pk, real, light)
+                    return _DIFFERS.format(name, excerpt(real), instance.pk, excerpt(light))
         blanks = Inference({name: "/" for name in ATTRIBUTES if name not in methods})
         plain = FromMethods(self.section, blanks)
         ours, _ = self.pages(rows)
@@ -103,7 +101,8 @@ class FromColumns(FromMethods):
             for page, location in enumerate(ours.locations):
                 real, light = theirs.value_of(name, page), ours.value_of(name, page)
                 if real != light and (name == "location" or isinstance(location, str)):
-                    return differs(name, theirs.row_of(page).pk, real, light)
+                    key = theirs.row_of(page).pk
+                    return _DIFFERS.format(name, excerpt(real), key, excerpt(light))
         return None
 
     def select(self, rows: Rows) -> Rows:

@@ -40,11 +40,6 @@ def classes() -> tuple[type, ...]:
     return _if_imported(*_WAGTAIL) + _if_imported(*_DJANGO_CMS)
 
 
-def is_of_a_cms(kind: type) -> bool:
-    """Tell whether it is Wagtail's or django-cms's, which list the same pages in every language."""
-    return issubclass(kind, classes())
-
-
 def is_wagtails(kind: type) -> bool:
     return issubclass(kind, _if_imported(*_WAGTAIL))
 

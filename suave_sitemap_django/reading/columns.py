@@ -1,25 +1,21 @@
 """Selects query expressions as columns, and hashes what was fetched."""
 
-import copy
 import hashlib
 import marshal
-import sys
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
 from datetime import tzinfo
 from operator import itemgetter
 from typing import Any
 
 from django.conf import settings
-from django.core.exceptions import FieldDoesNotExist
 from django.db import connections
-from django.db.models import DateTimeField, F, Model, TextField, Value
-from django.db.models.constants import LOOKUP_SEP
-from django.db.models.functions import Cast, Coalesce, NullIf
-from django.utils import timezone, translation
+from django.db.models import DateTimeField, F, Model, TextField
+from django.db.models.functions import Cast
+from django.utils import timezone
 from pydantic_core import to_json
 
 from ..compat import querysets
+from ..compat.translations import in_language
 from .rows import Column, Rows, has_usable_key, in_groups
 
 Expression = Any
@@ -138,65 +134,6 @@ def time_as_text(expression: Expression, rows: Rows) -> tuple[Expression, tzinfo
     # PostgreSQL prints the zone, unless the column has none. Django then gives a naive time.
     zone = connection.timezone if settings.USE_TZ and connection.vendor != "postgresql" else None
     return Cast(expression, TextField()), zone or timezone.get_default_timezone()
-
-
-def activated(language: str | None) -> AbstractContextManager[None]:
-    """Activate a page's language for a while. A page without one leaves the active one."""
-    return translation.override(language) if language else nullcontext()
-
-
-def in_language(expression: Expression, model: type[Model], language: str | None) -> Any:
-    """Rewrite django-modeltranslation's fields to give what an instance would in that language.
-
-    None is the active language. An expression without such a field is returned as it is.
-    """
-    if "modeltranslation.fields" not in sys.modules:
-        return expression
-    with activated(language):
-        return _rewritten(expression, model)
-
-
-def _rewritten(expression: Expression, model: type[Model]) -> Any:
-    if type(expression) is F:
-        descriptor = _translated_descriptor(model, expression.name)  # type: ignore[attr-defined]
-        return _with_fallbacks(expression, descriptor) if descriptor else expression
-    sources: list[Any] = getattr(expression, "get_source_expressions", list)()
-    rewritten = [_rewritten(source, model) for source in sources]
-    if all(new is old for new, old in zip(rewritten, sources, strict=True)):
-        return expression
-    clone = copy.copy(expression)
-    clone.set_source_expressions(rewritten)
-    return clone
-
-
-def _translated_descriptor(model: Any, path: str) -> Any:
-    *relations, name = path.split(LOOKUP_SEP)
-    try:
-        for relation in relations:
-            model = model and model._meta.get_field(relation).related_model
-    except FieldDoesNotExist:  # an annotation, or a mistake that the query will name
-        return None
-    descriptor = getattr(model, name, None)
-    kind = sys.modules["modeltranslation.fields"].TranslationFieldDescriptor
-    return descriptor if isinstance(descriptor, kind) else None
-
-
-def _with_fallbacks(name: Any, descriptor: Any) -> Any:
-    """Select the first language that has a value, else the fallback value or the default."""
-    utils, unset = (
-        sys.modules["modeltranslation.utils"],
-        sys.modules["modeltranslation.fields"].NONE,
-    )
-    field = descriptor.field
-    blank = last = field.get_default()
-    if descriptor.fallback_undefined is not unset:
-        blank = descriptor.fallback_undefined
-    if utils.fallbacks_enabled() and descriptor.fallback_value is not unset:
-        last = descriptor.fallback_value
-    languages = utils.resolution_order(utils.get_language(), descriptor.fallback_languages)
-    columns = [F(utils.build_localized_fieldname(name.name, code)) for code in languages]
-    given = [NullIf(each, Value(blank, field), output_field=field) for each in columns]
-    return Coalesce(*given, Value(last, field), output_field=field)
 
 
 def digest_of(columns: Iterable[Column]) -> str:

@@ -44,14 +44,10 @@ class Description:
         self.has_own_paginator = self.overrides(*PAGING_HOOKS)
         self.has_own_listing = self.overrides(*LISTING_HOOKS, besides=cms.classes())
         """Whether get_urls() is the project's, and neither Django's nor that of a CMS."""
-        changers = [name for name in ROW_METHODS if changes_its_section(sitemap, name)]
-        self.changes_itself_in = changers[0] if changers else ""
-        """A method whose result may depend on the rows that came before."""
+        self.changers = changers = [e for e in ROW_METHODS if changes_its_section(sitemap, e)]
+        """The methods that change the section, and so may depend on the rows that came before."""
 
         is_batched = getattr(sitemap, "batched", None)
-        treats_rows_alone = is_batched
-        if is_batched is None:
-            treats_rows_alone = not (self.has_own_listing or self.has_own_paginator or changers)
         harmless = cms.classes() if cms.only_stores_the_site(kind) else ()
         # With i18n its pages hold pairs of an item and a language, and it may choose among them.
         pages_differ = self.has_own_paginator and (getattr(sitemap, "i18n", False) or is_batched)
@@ -63,9 +59,9 @@ class Description:
             or self.template
             or self.is_news
         )
-        if treats_rows_alone and self.template and not is_batched:
-            treats_rows_alone = self.template.treats_rows_alone()
-        self.needs_real_pages = self.needs_get_urls and not treats_rows_alone
+        if is_batched is None and not (self.has_own_listing or self.has_own_paginator or changers):
+            is_batched = not self.template or self.template.treats_rows_alone()
+        self.needs_real_pages = self.needs_get_urls and not is_batched
         """Whether get_urls() may count, sort, truncate or cache, so that no batch will do."""
 
     def overrides(self, *names: str, besides: tuple[type, ...] = ()) -> bool:

@@ -85,9 +85,8 @@ def _way(reader: Reader) -> tuple[str, list[str]]:
     if not section.needs_real_pages:
         reason = f"{way} is run for every row" if reader.keys else f"items() {NO_KEY}"
         return f"{way}, {rows}", [reason]
-    if section.changes_itself_in:
-        return f"{way}, page by page", [f"{section.changes_itself_in}() changes the section"]
-    return f"{way}, page by page", ["it may look at the whole page"]
+    reasons = [f"{name}() changes the section" for name in section.changers[:1]]
+    return f"{way}, page by page", reasons or ["it may look at the whole page"]
 
 
 def _changed(reader: Reader, change: Callable[[Any], object]) -> Reader | None:

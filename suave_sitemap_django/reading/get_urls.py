@@ -8,8 +8,8 @@ from django.contrib.sitemaps import Sitemap
 from django.core.paginator import EmptyPage
 from django.utils.functional import Promise
 
-from ..common.database import ROWS_PER_QUERY, batches, fatal_errors
 from ..common.pages import PAGES_PER_BATCH, Failure, PageBatch, guarded
+from ..common.queries import ROWS_PER_QUERY, batches, fatal_errors
 from ..compat.querysets import LISTING_HOOKS, PAGING_HOOKS, paging_of
 from ..conf.context import django_site
 from ..core.protocol import MAX_ENTRIES
@@ -32,7 +32,6 @@ from .rows import (
     load,
     load_in_pieces,
     narrow,
-    only_keys,
 )
 from .sections import limited_to, possible_languages, with_members, with_methods
 
@@ -60,7 +59,7 @@ class FromGetUrls:
         self._media = SectionMedia(section.sitemap, section.items, section.origin, {})
 
     def select(self, rows: Rows) -> Rows:
-        return only_keys(rows)
+        return rows.values_list("pk")
 
     def of_range(self, keys: Keys, found: Loaded) -> tuple[str, Iterator[PageBatch]]:
         distinct = list(dict.fromkeys(row[0] for row in found.rows))

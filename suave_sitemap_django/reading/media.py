@@ -17,10 +17,11 @@ from django.utils.functional import Promise
 from ..common.coercion import has_url, media_values
 from ..common.pages import BYTES_PER_BATCH, PageBatch, Table, Tags, guarded
 from ..compat import querysets
+from ..compat.translations import in_language
 from ..core.values import SitemapImage, SitemapVideo, Value
+from ..models.attachments import AttachedImage, AttachedVideo, Attachment
 from ..models.family import content_types_of
-from ..models.media import AttachedImage, AttachedVideo, Attachment
-from .columns import Columns, Selected, in_language, is_expression
+from .columns import Columns, Selected, is_expression
 from .declarations import Media
 from .file_urls import FileUrls
 from .rows import Allowance, Column, Key, RowFinder, Rows, in_groups, in_parts, model_of
@@ -33,6 +34,7 @@ _ATTACHMENTS: dict[str, type[Attachment]] = {"images": AttachedImage, "videos": 
 _LOCATION_FIELDS = ("loc", "content_loc", "player_loc")
 _SAMPLE = 50
 _PLAIN = {str, type(None), int, float, bool, date, datetime, timedelta}
+_SINGLE = (Mapping, Value, str, Promise)
 _MOST_KEYS_HELD = 100_000
 
 Row = tuple[Any, ...]
@@ -161,7 +163,6 @@ class DeclaredMedia:
         self._columns = Columns("sitemap_media")
         self._selected = {k: self._columns.add(v) for k, v in values.items() if is_expression(v)}
         self._queryset = self._columns.annotate(source)
-        self._names = list(values)
         self._files: dict[str, FileUrls] = {}
         for name, column in self._selected.items():
             if column == "pk":
@@ -174,11 +175,10 @@ class DeclaredMedia:
 
     def _related(self, media: Media, items: Rows) -> Rows:
         model = self._links[-1].related_model
-        related: Rows = (
-            model._default_manager.db_manager(items.db)
-            if media.queryset is None
-            else for_this_site(media.queryset)
-        ).all()
+        if media.queryset is None:
+            related: Rows = model._default_manager.db_manager(items.db).all()
+        else:
+            related = for_this_site(media.queryset)
         if not issubclass(related.model, model._meta.concrete_model) or querysets.is_sliced(
             related
         ):
@@ -213,7 +213,9 @@ class DeclaredMedia:
         # A storage is not opened for nothing.
         roots = [files.root for files in self._files.values() if rows]
         facts = (
-            None if None in roots else [self._language, self._names, repr(self._constants), roots]
+            None
+            if None in roots
+            else [self._language, list(self._selected), repr(self._constants), roots]
         )
         keys, found_columns = [row[-1] for row in rows], columns_of(list(self._selected), rows)
         return MediaRows(
@@ -227,11 +229,8 @@ class DeclaredMedia:
 
     def _points_at_owner_key(self, model: type[Model]) -> bool:
         link, *further = self._links
-        return (
-            not further
-            and isinstance(link, ManyToOneRel)
-            and link.field.target_field == model._meta.pk
-        )
+        is_one_foreign_key = isinstance(link, ManyToOneRel) and not further
+        return is_one_foreign_key and link.field.target_field == model._meta.pk
 
     def _through_visible_rows(self, owners: Rows) -> Rows:
         """Query the owners anew, or a filter of items() on that relation would narrow the media."""
@@ -254,9 +253,8 @@ def within(field: str, span: tuple[Key, Key] | None) -> dict[str, Key]:
 
 def _check_fields(media: Media, kind: type[Value]) -> None:
     if unknown := media.fields.keys() - kind.model_fields.keys():
-        raise ValueError(
-            f"{media} has no field {', '.join(sorted(unknown))}; use {', '.join(kind.model_fields)}"
-        )
+        known = ", ".join(kind.model_fields)
+        raise ValueError(f"{media} has no field {', '.join(sorted(unknown))}; use {known}")
     missing = [n for n, f in kind.model_fields.items() if f.is_required() and n not in media.fields]
     if not missing and media.fields.keys().isdisjoint(_LOCATION_FIELDS):
         missing = ["content_loc or player_loc"]
@@ -297,9 +295,7 @@ def _collect(
     found: list[object], kind: str, give: Callable[[Any], Any], item: object, origin: str
 ) -> None:
     given = give(item)
-    if type(given) is not list and (
-        isinstance(given, Mapping | Value | str | Promise) or has_url(given)
-    ):
+    if type(given) is not list and (isinstance(given, _SINGLE) or has_url(given)):
         given = [given]
     for each in given or ():
         if type(each) is dict and _PLAIN.issuperset(map(type, each.values())):

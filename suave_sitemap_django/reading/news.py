@@ -11,9 +11,9 @@ from django.utils import timezone, translation
 
 from ..common.pages import Failure, PageBatch
 from ..compat import querysets
-from ..core.fields import clean_news_language
+from ..compat.translations import activated
+from ..core.cleaning import clean_news_language
 from .answers import Answer
-from .columns import activated
 from .declarations import NewsSitemap
 from .description import Description
 from .get_urls import FromGetUrls

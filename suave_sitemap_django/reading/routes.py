@@ -20,8 +20,8 @@ from pydantic_core import to_json
 
 from ..common.pages import Failure, Location, RoutedUrls, guarded
 from ..compat.urlconf import RoutePattern, is_reverse_patched, patterns_of
+from ..core.addresses import is_path
 from ..core.markup import interleave
-from ..core.urls import is_path
 from ..core.values import SitemapUrl
 from .rows import Column, each_guarded
 

@@ -10,8 +10,8 @@ from django.db import OperationalError, connections
 from django.db.models import Count, IntegerField, Max, Model, QuerySet
 from django.db.models.expressions import RawSQL
 
-from ..common.database import ROWS_PER_QUERY, VALUES_PER_QUERY, batches
 from ..common.pages import Failure, RowRef, guarded
+from ..common.queries import ROWS_PER_QUERY, VALUES_PER_QUERY, batches
 from ..compat import querysets
 from ..models.family import key_as_text, root_of
 
@@ -170,10 +170,6 @@ def keys_of(items: object) -> "Keys | None":
     return Keys(items) if has_usable_key(items) and not querysets.is_evaluated(items) else None
 
 
-def only_keys(rows: Rows) -> Rows:
-    return rows.values_list("pk")
-
-
 class Keys:
     """A queryset read by primary key. The database compares keys: its order is not Python's."""
 
@@ -207,7 +203,7 @@ class Keys:
         return self.queryset.filter(**{k: key for k, key in bounds.items() if key is not None})
 
     def head(
-        self, lower: Key, upper: Key, limit: int | None, select: Callable[[Rows], Rows] = only_keys
+        self, lower: Key, upper: Key, limit: int | None, select: Callable[[Rows], Rows]
     ) -> tuple[Loaded, int, Key]:
         """Fetch the first `limit` rows, and any more that a join gives for the last of their keys.
 
@@ -241,7 +237,7 @@ class Keys:
             keys = self.between(lower, upper).prefetch_related(None).values_list("pk", flat=True)
             found = keys[:n].aggregate(rows=Count("*"), last=Max("pk"))
             return found["last"] if found["rows"] == n else None
-        _, count, last_key = self.head(lower, upper, n)
+        _, count, last_key = self.head(lower, upper, n, lambda rows: rows.values_list("pk"))
         return last_key if count >= n else None
 
 

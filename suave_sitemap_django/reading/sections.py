@@ -2,7 +2,6 @@
 
 import copy
 import inspect
-import io
 from collections import ChainMap
 from collections.abc import Callable
 from contextlib import suppress
@@ -13,9 +12,7 @@ from django.apps import apps
 from django.conf import settings
 from django.contrib.sessions.backends.signed_cookies import SessionStore
 from django.contrib.sites.managers import CurrentSiteManager
-from django.core.handlers.wsgi import WSGIRequest
 from django.db.models import QuerySet
-from django.http.request import split_domain_port
 from django.urls import get_script_prefix, reverse
 from django.utils import translation
 from django.utils.functional import SimpleLazyObject
@@ -25,6 +22,7 @@ from django.utils.module_loading import import_string
 from ..common.pages import DETAILS
 from ..compat.patches import own_site_id
 from ..compat.querysets import filters_on, is_union, is_values, refiltered
+from ..compat.requests import make_request
 from ..conf.context import django_site
 from ..conf.settings import Site
 from ..core.errors import SitemapCode, SitemapError
@@ -39,7 +37,7 @@ _SITE = "sites.Site"
 
 def instantiate(section: Any, site: Site) -> Any:
     """Make a new instance, or a copy of the project's, with what it expects from its view."""
-    request = SiteRequest(site)
+    request = request_for(site)
     sitemap: Any
     if not callable(section):
         sitemap = copy.copy(section)
@@ -69,33 +67,16 @@ def _request_parameter(section: Any) -> inspect.Parameter | None:
     return signature_of(section).parameters.get("request")
 
 
-class SiteRequest(WSGIRequest):
-    """An anonymous crawler's request for the site's index."""
-
-    def __init__(self, site: Site) -> None:
-        name, port = split_domain_port(site.domain)
-        super().__init__(
-            {
-                "REQUEST_METHOD": "GET",
-                "SCRIPT_NAME": get_script_prefix().rstrip("/").encode().decode("latin-1"),
-                "PATH_INFO": "/sitemap.xml",
-                "HTTP_HOST": site.domain,
-                "SERVER_NAME": name,
-                "SERVER_PORT": port or {"http": "80", "https": "443"}[site.protocol],
-                "wsgi.url_scheme": site.protocol,
-                "wsgi.input": io.BytesIO(),
-            }
-        )
-        # What Django's middleware would add, and context processors rely on.
-        self.LANGUAGE_CODE = translation.get_language() or settings.LANGUAGE_CODE
-        self.session = SessionStore()  # of a kind that stores nothing
-        self.site: Any = SimpleLazyObject(django_site)
-        if apps.is_installed("django.contrib.auth"):
-            self.user = import_string("django.contrib.auth.models.AnonymousUser")()
-
-    def get_host(self) -> str:
-        # It comes from the settings, and a worker's ALLOWED_HOSTS may be empty.
-        return str(self.META["HTTP_HOST"])
+def request_for(site: Site) -> Any:
+    """Make an anonymous crawler's request for the site's index."""
+    request: Any = make_request(site.domain, f"{site.base_url}{get_script_prefix()}sitemap.xml")
+    # What Django's middleware would add, and context processors rely on.
+    request.LANGUAGE_CODE = translation.get_language() or settings.LANGUAGE_CODE
+    request.session = SessionStore()  # of a kind that stores nothing
+    request.site = SimpleLazyObject(django_site)
+    if apps.is_installed("django.contrib.auth"):
+        request.user = import_string("django.contrib.auth.models.AnonymousUser")()
+    return request
 
 
 def for_this_site(queryset: QuerySet[Any]) -> QuerySet[Any]:
@@ -105,6 +86,10 @@ def for_this_site(queryset: QuerySet[Any]) -> QuerySet[Any]:
         queryset = refiltered(queryset, _SITE, own_site_id(), _hosts_site_id())
     _refuse_another_sites(queryset)
     return queryset
+
+
+def _hosts_site_id() -> object:
+    return getattr(settings, "SITE_ID", None)
 
 
 def _follow_this_site(sitemap: Any) -> None:
@@ -139,10 +124,6 @@ def _refuse_another_sites(value: Any) -> None:
         )
 
 
-def _hosts_site_id() -> object:
-    return getattr(settings, "SITE_ID", None)
-
-
 def model_rows(items: Any) -> Rows:
     """Return what items() of a declared section gave. Raise unless columns can be selected."""
     if not isinstance(items, QuerySet):
@@ -173,11 +154,7 @@ def with_methods(sitemap: Any) -> Any:
     if not declared:
         return sitemap
     columns, languages = Columns(), possible_languages(sitemap)
-
-    @cache
-    def methods() -> dict[str, Callable[[Any], Any]]:
-        return {name: method(value) for name, value in declared.items()}
-
+    methods = cache(lambda: {name: method(value) for name, value in declared.items()})
     rows = cache(lambda: model_rows(own_items()))
 
     def method(value: Any) -> Callable[[Any], Any]:

@@ -18,19 +18,19 @@ from django.utils.functional import SimpleLazyObject
 from ..common.coercion import in_project_zone
 from ..common.pages import DETAILS, PAGES_PER_BATCH, Failure, PageBatch, Story, Tags, guarded
 from ..conf.settings import Site
-from ..core import fields
+from ..core import cleaning
+from ..core.addresses import is_path
 from ..core.errors import SitemapCode, SitemapError
 from ..core.markup import URLSET_END, URLSET_START
 from ..core.protocol import MAX_MEDIA_PER_URL
 from ..core.rewriting import iter_whole_entries
 from ..core.scanning import MAX_TAG_BYTES
-from ..core.urls import is_path
 from .answers import Answer, UrlInfo, has_lost_its_location, mended, no_caches
 from .declarations import QuerySetSitemap
 from .media import SectionMedia
 from .routes import from_get_urls
 from .rows import narrow
-from .sections import SiteRequest
+from .sections import request_for
 
 Output = tuple[PageBatch, list[SitemapError]]
 """The entries that a template gave, and what was wrong with them."""
@@ -54,9 +54,9 @@ _PLAIN_ENTRIES = re.compile(rf"(?:\s*+<url>(?:\s*+(?:{_PAGE_VALUE}|{_IMAGE}))+\s
 _ELEMENT_AND_TEXT = re.compile(r"<([\w:]+)>([^<]*)")
 _PROBE_IMAGE = "<image:image><image:loc>/a</image:loc></image:image>"
 _CLEANERS: dict[str, Callable[[str], object]] = {
-    "lastmod": lambda text: fields.clean_moment(in_project_zone(fields.parse_moment(text))),
-    "changefreq": fields.clean_change_freq,
-    "priority": lambda text: fields.clean_decimal(text, 1.0),
+    "lastmod": lambda text: cleaning.clean_moment(in_project_zone(cleaning.parse_moment(text))),
+    "changefreq": cleaning.clean_change_freq,
+    "priority": lambda text: cleaning.clean_decimal(text, 1.0),
     "title": str,
     "caption": str,
 }
@@ -101,7 +101,7 @@ def is_written_by_hand(template: Any, site: Site) -> bool:
         was_read = True
         return []
 
-    output = guarded(template.render, {"urlset": SimpleLazyObject(urlset)}, SiteRequest(site))
+    output = guarded(template.render, {"urlset": SimpleLazyObject(urlset)}, request_for(site))
     return not (was_read or isinstance(output, Failure))
 
 
@@ -151,7 +151,7 @@ class SectionTemplate:
 
         given = {url.get("location"): at for at, url in reversed(urlset.items())}
         as_written = cache(
-            lambda: {guarded(fields.clean_loc, url): at for url, at in given.items()}
+            lambda: {guarded(cleaning.clean_loc, url): at for url, at in given.items()}
         )
 
         def position_of(loc: Any) -> int | None:
@@ -174,10 +174,10 @@ class SectionTemplate:
 
     def _render(self, urlset: list[UrlInfo]) -> Output:
         """Render and parse. Raise what the template does, or SitemapError for malformed XML."""
-        xml = self._template.render({"urlset": urlset}, SiteRequest(self._site))
+        xml = self._template.render({"urlset": urlset}, request_for(self._site))
         if not (urlset or _ELEMENT.search(xml)):  # all of it stands inside {% if urlset %}
             xml = URLSET_START + URLSET_END
-        xml = fields.clean_text(xml)
+        xml = cleaning.clean_text(xml)
         with suppress(ValueError, SitemapError):
             return _plain_entries(xml, self._site.base_url), []
         return _parsed(xml, self._site.base_url)
@@ -232,7 +232,7 @@ def _plain_entries(xml: str, origin: str) -> PageBatch:
                 raise ValueError("an element is repeated")
             text = (html.unescape(text) if "&" in text else text).strip(" \t\n")
             if name == "loc":
-                values[name] = fields.clean_loc(origin + text if is_path(text) else text)
+                values[name] = cleaning.clean_loc(origin + text if is_path(text) else text)
             else:
                 values[name] = _CLEANERS[name](text) if text else None
     has_locs = all("loc" in each for each in chain(pages, *images))

@@ -10,8 +10,8 @@ from django.utils.encoding import iri_to_uri
 from django.utils.translation import gettext
 
 from ..building.report import Outcome
-from ..common.database import VALUES_PER_QUERY
 from ..common.pages import printable
+from ..common.queries import VALUES_PER_QUERY
 from ..models import Build, PageChange, Section, SiteIndex, Trouble
 from ..models.history import in_epoch_seconds
 from ..models.state import as_datetime, database_time

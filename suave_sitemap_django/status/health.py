@@ -13,8 +13,8 @@ from django.db.models import Min
 from ..building.record import recent_builds
 from ..building.report import Outcome, label_of
 from ..building.troubles import stored_name
-from ..common.database import savepoints
 from ..common.pages import Failure, guarded, printable
+from ..common.queries import savepoints
 from ..conf.context import site_context
 from ..conf.settings import slug_of
 from ..conf.sites import Sites, project
@@ -132,8 +132,9 @@ class Health:
         """The names of the sections and sites of which nothing is served."""
         served, names = self.served, [each.label for each in self.stale if not each.is_served]
         for name, site in served.fixed_sites.items():
-            if name not in self.labels_in_settings and not served.sections[name]:
-                names += [site.host] * (served.index_status(name) == HTTPStatus.SERVICE_UNAVAILABLE)
+            is_unknown = name not in self.labels_in_settings and not served.sections[name]
+            if is_unknown and served.index_status(name) == HTTPStatus.SERVICE_UNAVAILABLE:
+                names.append(site.host)
         return names
 
     def _lost_files(self) -> Iterator[Trouble]:

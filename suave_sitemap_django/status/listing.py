@@ -16,19 +16,19 @@ from django.utils.text import capfirst
 from django.utils.translation import gettext
 
 from ..building.bounds import positions_holding, select_row
-from ..building.exclusions import Exclusions, object_name, own_urls_of
+from ..building.excluded import Exclusions, object_name, own_urls_of
 from ..building.jobs import make_writer
 from ..building.ranges import RangeData, load_ranges, shards_of
 from ..building.report import label_of
 from ..common.coercion import absolute_url
-from ..common.database import savepoints
 from ..common.pages import Problem, RowRef, guarded
+from ..common.queries import savepoints
 from ..compat.querysets import plain_conditions, unsliced
 from ..conf.context import site_context
 from ..conf.settings import ConfigurationError, Site
 from ..conf.sites import project
+from ..core.addresses import normalize_url
 from ..core.errors import describe
-from ..core.urls import normalize_url
 from ..models import Exclusion, Section
 from ..models.family import root_of
 from ..published.shard_file import ShardFile, url_in
@@ -37,8 +37,8 @@ from ..reading.reader import Reader, Selection, open_reader
 from ..reading.sections import instantiate, is_declaration, limited_to, with_methods
 from ..writing.documents import Document, Documents
 from ..writing.writer import ProblemLog
-from .exclusions import exclusions_at, exclusions_of_object
 from .health import UNPUBLISHED
+from .left_out import exclusions_at, exclusions_of_object
 from .searching import Entry, any_of, search, shards_of_site
 from .section_details import Facts, facts_of, stored_problems
 from .served import live_sections
@@ -100,6 +100,7 @@ def listing_of(instance: Model, viewer: Viewer) -> Listing:
             listing = Listing(exclusions=list(exclusions_of_object(instance)))
             sites = {site.name: site for site in viewer.sites_sharing_objects()}
             sections = list(live_sections().filter(site__in=sites).order_by("pk"))
+            loaded = Exclusions()
     except (ConfigurationError, DatabaseError) as error:  # as before our migrations have run
         return Listing(errors=[describe(error)])
     for section in sections:
@@ -107,7 +108,7 @@ def listing_of(instance: Model, viewer: Viewer) -> Listing:
             continue
         try:
             with savepoints():
-                _add_section(listing, instance, sites[section.site_id], section)
+                _add_section(listing, instance, sites[section.site_id], section, loaded)
         except Exception as error:  # of the section's own code; the object must stay editable
             logger.exception("Could not tell how an object is listed")
             listing.errors.append(describe(error))
@@ -132,7 +133,9 @@ def urls_left_out_with(instance: Model, viewer: Viewer) -> list[Link]:
     return list(map(Link, sorted(found | of_rows)))
 
 
-def _add_section(listing: Listing, instance: Model, site: Site, section: Section) -> None:
+def _add_section(
+    listing: Listing, instance: Model, site: Site, section: Section, loaded: Exclusions
+) -> None:
     """Compare an object's published entries with those that the next build would write."""
     preview = _preview_of(instance, site, section)
     if preview is None:
@@ -145,7 +148,6 @@ def _add_section(listing: Listing, instance: Model, site: Site, section: Section
     if found.error:
         listing.errors.append(found.error)
         return
-    loaded = Exclusions()
     published, exclusions = found.listed, exclusions_at(site, preview.urls, loaded)
     known = {(each.pk, each.pattern) for each in listing.exclusions}
     listing.exclusions += [each for each in exclusions if (each.pk, each.pattern) not in known]

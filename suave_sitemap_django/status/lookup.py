@@ -14,16 +14,16 @@ from urllib.parse import unquote_to_bytes, urlsplit
 
 from django.utils.translation import gettext
 
-from ..building.exclusions import Exclusions
+from ..building.excluded import Exclusions
 from ..conf.settings import MAIN_SITE, ConfigurationError
 from ..conf.sites import project
+from ..core.addresses import address_of, host_of, normalize_url
 from ..core.markup import escape
-from ..core.urls import address_of, host_of, normalize_url
 from ..models import Exclusion, Mark, PageChange, Trouble
 from ..published.site import PublishedSite
 from ..templatetags.suave_sitemap_admin import when
 from .change_log import reach_of_the_log
-from .exclusions import exclusions_at
+from .left_out import exclusions_at
 from .searching import Entry, Found, search, shards_of_site
 from .section_details import Facts, explain_problems, stored_problems
 from .served import Served, live_sections

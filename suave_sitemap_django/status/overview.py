@@ -19,7 +19,7 @@ from ..building.record import recent_builds
 from ..building.report import label_of
 from ..common.pages import printable
 from ..core import SitemapCode, SitemapError
-from ..core.urls import host_of, normalize_url
+from ..core.addresses import host_of, normalize_url
 from ..models import Build, Mark, Section, SiteIndex, Trouble
 from ..models.state import database_time
 from ..templatetags.suave_sitemap_admin import ago
@@ -196,19 +196,19 @@ def _seconds_of_a_full_build() -> float:
 
 def _build_later(*, is_strict: bool) -> Message:
     """Have the watcher or the next build read every section."""
-    first = gettext("A build takes too long to wait for here.")
+    refusal = gettext("A build takes too long to wait for here.")
     if is_strict:  # neither of them would hold the edits back
-        then = gettext("Edits are held back until a scheduled build finds their cause mended.")
-        return Message(levels.WARNING, f"{first} {then}")
+        outlook = gettext("Edits are held back until a scheduled build finds their cause mended.")
+        return Message(levels.WARNING, f"{refusal} {outlook}")
     Mark.objects.create(model=Mark.EVERY_MODEL, created=database_time())
     if running_watcher(recent_builds()):
-        then = gettext("The watcher will do it now. Reload to see when it is done.")
-        return Message(levels.INFO, f"{first} {then}")
-    then = gettext(
+        outlook = gettext("The watcher will do it now. Reload to see when it is done.")
+        return Message(levels.INFO, f"{refusal} {outlook}")
+    outlook = gettext(
         "No watcher is running, so the next scheduled build will do it. If that is too late, ask "
         "a developer to run build_sitemaps."
     )
-    return Message(levels.WARNING, f"{first} {then}")
+    return Message(levels.WARNING, f"{refusal} {outlook}")
 
 
 def dismiss(ids: Iterable[int]) -> Message:

@@ -11,8 +11,8 @@ from django.db import connection
 from storages.base import BaseStorage  # type: ignore[import-untyped]
 
 from ..building.ranges import File, ShardData, load_ranges, shards_of
-from ..common.database import batches
 from ..common.pages import guarded
+from ..common.queries import batches
 from ..conf.settings import Site
 from ..core import SitemapError, SitemapUrl
 from ..core.markup import escape

@@ -18,8 +18,8 @@ from ..building.ranges import excluded_from_json
 from ..building.report import label_of
 from ..common.pages import Problem
 from ..conf.settings import ConfigurationError, Site
+from ..core.addresses import normalize_url
 from ..core.errors import SitemapCode, SitemapError
-from ..core.urls import normalize_url
 from ..models import DailyCount, KeyRange, Section, Shard, SiteIndex, Trouble
 from ..models.history import DAYS_KEPT, day_of
 from ..models.state import database_time

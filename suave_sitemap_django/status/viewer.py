@@ -17,7 +17,7 @@ from django.utils.text import capfirst
 from ..common.pages import guarded, printable
 from ..conf.settings import ConfigurationError, Site
 from ..conf.sites import project
-from ..core.urls import host_of
+from ..core.addresses import host_of
 from ..models.state import state_database, tenant_of_shared_tables
 from ..published.site import PublishedSite
 from .health import SITES_OPENED

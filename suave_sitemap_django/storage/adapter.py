@@ -39,7 +39,7 @@ class DjangoStorageAdapter:
                 _replace_on_disk(self.storage, path, data)
             else:
                 _save_exactly(_overwriting(self.storage, path), path, data)
-        except Exception as error:
+        except Exception as error:  # each of the project's backends has errors of its own
             raise storage_failure(f"write {path}", error) from error
 
 
@@ -98,7 +98,7 @@ def _replace_on_disk(storage: FileSystemStorage, path: str, data: bytes) -> None
             os.fsync(written.fileno())
         os.replace(storage.path(temporary), target)
     except BaseException:
-        with suppress(Exception):
+        with suppress(Exception):  # the project's storage must not hide why the write failed
             storage.delete(temporary)
         raise
     for entry in (target, *new_folders):

@@ -11,7 +11,7 @@ from django.db.models.functions import Length
 from django.utils.deconstruct import deconstructible
 from django.utils.encoding import force_bytes
 
-from ..common.database import reconnecting, reconnecting_transaction
+from ..common.queries import reconnecting, reconnecting_transaction
 from ..models import FileChunk
 from ..models.state import state_database
 from ..models.vendors import binding_cursor

@@ -40,7 +40,7 @@ def using_storage(name: str, action: str) -> Iterator[Storage]:
     try:
         with nullcontext() if name == DATABASE else fail_fast_if_down(name):
             yield open_storage(name)
-    except Exception as error:
+    except Exception as error:  # each of the project's backends has errors of its own
         if isinstance(error, SitemapError) and error.code == SitemapCode.STORAGE_FAILED:
             raise
         raise storage_failure(action, error) from error

@@ -13,7 +13,7 @@ from pydantic_core import to_json
 
 from ..common.coercion import in_project_zone, latest_lastmod
 from ..common.pages import Detail, Same, TimeTexts
-from ..core import fields, markup
+from ..core import cleaning, markup
 from ..core.errors import SitemapError
 from ..core.salvage import with_outcome
 from ..core.values import SitemapUrl
@@ -29,9 +29,7 @@ _SHAPE = b"0000-00-00T00:00:00\n"
 
 def detail_columns(name: str, detail: Detail, pages: int, report: Report) -> list[markup.Column]:
     """Render each page's element, in parts. A bad value is reported and left out."""
-    write: Callable[[object], str] = _changefreq if name == "changefreq" else _priority
-    if name == "lastmod":
-        write = partial(_lastmod, latest_lastmod())
+    write = partial(_lastmod, latest_lastmod()) if name == "lastmod" else partial(_hint, name)
 
     def render_one(page: int, value: object) -> str:
         try:
@@ -56,26 +54,23 @@ def detail_columns(name: str, detail: Detail, pages: int, report: Report) -> lis
     return [list(map(render_one, range(pages), detail))]
 
 
-def _changefreq(value: object) -> str:
-    return _hint("changefreq", str(value)) if value else ""
-
-
-def _priority(value: object) -> str:
-    return "" if value is None or value == "" else _hint("priority", str(value))
+def _hint(name: str, value: object) -> str:
+    is_blank = value in (None, "") if name == "priority" else not value
+    return "" if is_blank else _hint_of_text(name, str(value))
 
 
 @lru_cache(maxsize=1024)
-def _hint(name: str, text: str) -> str:
+def _hint_of_text(name: str, text: str) -> str:
     if name == "priority":
-        return markup.element(name, fields.clean_decimal(text, 1.0))
-    return markup.element(name, fields.clean_change_freq(text.lower()))
+        return markup.element(name, cleaning.clean_decimal(text, 1.0))
+    return markup.element(name, cleaning.clean_change_freq(text.lower()))
 
 
 def _lastmod(latest: date, value: object) -> str:
     if value is None or value == "":
         return ""
-    moment = fields.clean_moment(in_project_zone(value))
-    fields.check_plausible(moment, latest)
+    moment = cleaning.clean_moment(in_project_zone(value))
+    cleaning.check_plausible(moment, latest)
     return f"<lastmod>{moment.isoformat()}</lastmod>"
 
 
@@ -93,7 +88,7 @@ def _cut_to_the_second(detail: TimeTexts, moments: Sequence[Any]) -> list[str] |
 
 def _plausible_years() -> set[int]:
     """Return the years of which every day is plausible, in any zone."""
-    return set(range(fields.EARLIEST_LASTMOD.year + 1, latest_lastmod().year))
+    return set(range(cleaning.EARLIEST_LASTMOD.year + 1, latest_lastmod().year))
 
 
 def _lastmods(

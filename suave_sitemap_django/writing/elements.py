@@ -10,14 +10,14 @@ from typing import Any, NamedTuple
 
 from ..common.pages import Failure, Location, Table, Tags
 from ..core import markup
+from ..core.addresses import host_of
+from ..core.cleaning import clean_hreflang
 from ..core.errors import Reporter, SitemapError
-from ..core.fields import clean_hreflang
 from ..core.protocol import MAX_MEDIA_PER_URL
 from ..core.salvage import with_outcome
-from ..core.urls import host_of
 from ..core.values import Alternate
+from .allowed_urls import Locations, checked, escaped_urls
 from .details import Report
-from .locations import Locations, checked, escaped_urls
 
 Element = tuple[str, str]
 """What tells a value from the page's others, and its XML."""

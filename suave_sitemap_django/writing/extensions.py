@@ -11,14 +11,14 @@ from typing import Any
 from ..common.coercion import absolute_url, in_project_zone, media_values
 from ..common.pages import Failure, Story, Table, guarded
 from ..core import markup
+from ..core.addresses import is_path, normalize_url
 from ..core.errors import Reporter, SitemapCode, SitemapError, excerpt
 from ..core.media_fields import URL_FIELDS, MediaField
 from ..core.media_urls import is_signed, without_signature
 from ..core.salvage import salvage, salvage_video, usable_media, with_outcome
-from ..core.urls import is_path, normalize_url
 from ..core.values import MediaValue, SitemapImage, SitemapNews, SitemapVideo, Value
+from .allowed_urls import Locations, escaped_urls, split_final
 from .elements import Element, Elements, Extension, Links
-from .locations import Locations, escaped_urls, split_final
 
 _PRINTABLE = bytes(range(ord(" "), ord("~") + 1))
 _UNSIGNED = (

@@ -9,13 +9,13 @@ from itertools import compress, count
 
 from ..common.pages import DETAILS, MAX_STORED, Failure, Location, PageBatch, Problem, RowRef
 from ..core import markup
+from ..core.addresses import normalize_url
 from ..core.errors import SitemapCode, SitemapError
 from ..core.salvage import with_outcome
-from ..core.urls import normalize_url
+from .allowed_urls import Locations
 from .details import Report, detail_columns
 from .documents import Documents
 from .extensions import EXTENSIONS
-from .locations import Locations
 
 
 class ProblemLog:
@@ -83,7 +83,7 @@ class Writer:
         flaws: dict[int, list[SitemapError]] = defaultdict(list)
         locs = self._locs(batch.locations, refused.__setitem__)
         columns = self._columns(batch, locs, lambda page, error: flaws[page].append(error))
-        self._add(locs, _entries_of(locs, columns), refused.__setitem__)
+        self._add(locs, columns, refused.__setitem__)
         for page in sorted(refused.keys() | flaws.keys()):
             if page in refused:
                 self._leave_out(batch.row_of(page), refused[page], batch.locations[page])
@@ -122,9 +122,13 @@ class Writer:
                 columns += extension.columns(sources, locs, self._site, report)
         return [*columns, batch.foreign] if batch.foreign else columns
 
-    def _add(self, locs: list[str], entries: str, refuse: Report) -> None:
+    def _add(self, locs: list[str], columns: list[markup.Column], refuse: Report) -> None:
         """Add the entry of each page that has a URL to the documents."""
-        listed = locs if all(locs) else list(filter(None, locs))
+        listed = locs
+        if not all(locs):
+            listed = list(filter(None, locs))
+            columns = [each if isinstance(each, str) else compress(each, locs) for each in columns]
+        entries = markup.entries_xml(listed, columns)
         if not listed or self._documents.add_if_all_fit(listed, entries):
             return
         for page, entry in zip(compress(count(), locs), entries.split("\n")[:-1], strict=True):
@@ -155,11 +159,3 @@ def url_or_none(location: Location) -> str | None:
         return normalize_url(location.url if isinstance(location, Failure) else location)
     except ValueError:
         return None
-
-
-def _entries_of(locs: list[str], columns: list[markup.Column]) -> str:
-    """Write a line for each page that has a URL."""
-    if all(locs):
-        return markup.entries_xml(locs, columns)
-    columns = [each if isinstance(each, str) else compress(each, locs) for each in columns]
-    return markup.entries_xml(list(filter(None, locs)), columns)

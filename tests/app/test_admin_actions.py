@@ -19,7 +19,7 @@ from suave_sitemap_django.api import build_sitemaps
 from suave_sitemap_django.building import changes
 from suave_sitemap_django.building.lease import BuildLease
 from suave_sitemap_django.models import Build, Exclusion, Mark, SiteIndex, Trouble
-from suave_sitemap_django.status import exclusions
+from suave_sitemap_django.status import left_out
 from tests.support.admin import STATUS, Page, section_url, staff
 from tests.support.shop import (
     HOST,
@@ -403,7 +403,7 @@ def test_a_pattern_can_be_confirmed_while_the_settings_are_wrong(admin_client, c
 
 
 def test_a_count_that_ran_out_of_time_says_so(admin_client, monkeypatch):
-    monkeypatch.setattr(exclusions, "COUNTING_SECONDS", 0)
+    monkeypatch.setattr(left_out, "COUNTING_SECONDS", 0)
     add_products(*range(1, 8))
     build_sitemaps()
     assert "There may be more" in Page(admin_client, ADD, pattern="/*").text("#matches")

@@ -251,6 +251,8 @@ def test_a_published_file_gets_the_findings_of_a_given_one(tmp_path, monkeypatch
     use(pages=section(["/a/"]))
     build_sitemaps()
     Shard.objects.update(digest=hashlib.sha256(document).hexdigest())
-    monkeypatch.setattr("suave_sitemap_django.auditing.files.read_shard_xml", lambda _: document)
+    monkeypatch.setattr(
+        "suave_sitemap_django.auditing.file_audit.read_shard_xml", lambda _: document
+    )
     published = command("check_sitemaps").out.replace(f"{HOST}/sitemap-pages-1.xml.gz", "1.xml")
     assert check(tmp_path, document) == (1, published.splitlines())

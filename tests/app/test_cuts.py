@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from suave_sitemap_django.api import build_sitemaps
 from suave_sitemap_django.common.pages import PageBatch
+from suave_sitemap_django.writing.allowed_urls import Locations
 from suave_sitemap_django.writing.documents import Cuts, Documents
-from suave_sitemap_django.writing.locations import Locations
 from suave_sitemap_django.writing.writer import ProblemLog, Writer
 from tests.support.effort import examples
 from tests.support.shop import HOST, crawl, section, use, written

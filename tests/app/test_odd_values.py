@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from suave_sitemap_django.api import build_sitemaps
 from suave_sitemap_django.common.pages import Same
 from suave_sitemap_django.core import markup
-from suave_sitemap_django.core.urls import normalize_url
+from suave_sitemap_django.core.addresses import normalize_url
+from suave_sitemap_django.writing.allowed_urls import split_final
 from suave_sitemap_django.writing.details import detail_columns
-from suave_sitemap_django.writing.locations import split_final
 from tests.support.effort import examples
 from tests.support.shop import HOST, add_products, section, use
 from tests.testapp.models import Product

@@ -8,8 +8,8 @@ from django.contrib.sitemaps import views
 from django.http import HttpResponse
 from django.urls import include, path
 
-from suave_sitemap_django.compat.requests import force_host
-from suave_sitemap_django.compat.routed_views import OLD_VIEWS_ROBOTS_TAG, routed_views, with_view
+from suave_sitemap_django.compat.requests import make_request
+from suave_sitemap_django.compat.urlconf import OLD_VIEWS_ROBOTS_TAG, routed_views, with_view
 from tests.testapp.sitemaps import About
 
 inner = [path("<section>.xml", login_not_required(partial(views.sitemap, a=1)), {"b": 2})]
@@ -40,7 +40,7 @@ def test_djangos_views_send_the_header_that_we_know_them_by(rf):
     assert views.sitemap(rf.get("/"), {})["X-Robots-Tag"] == OLD_VIEWS_ROBOTS_TAG
 
 
-def test_a_forced_host_needs_no_place_in_allowed_hosts(rf, settings):
-    settings.ALLOWED_HOSTS, request = [], rf.get("/a/")
-    force_host(request, "other.test")
+def test_the_host_of_a_made_request_needs_no_place_in_allowed_hosts(settings):
+    settings.ALLOWED_HOSTS = []
+    request = make_request("other.test", "http://other.test/a/")
     assert request.build_absolute_uri() == "http://other.test/a/"

@@ -7,9 +7,9 @@ import pytest
 from django.core.files.storage import FileSystemStorage, InMemoryStorage
 from django.db import connection
 
+from suave_sitemap_django import views
 from suave_sitemap_django.api import build_sitemaps
 from suave_sitemap_django.storage import DjangoStorageAdapter, timeouts
-from suave_sitemap_django.views import sitemaps as views
 from tests.core.samples import refused
 from tests.support.shop import (
     add_products,

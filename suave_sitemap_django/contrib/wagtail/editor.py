@@ -15,7 +15,7 @@ from wagtail.log_actions import log
 
 from ...forms import ExclusionForm, ImageForm, VideoForm
 from ...models import AttachedImage, AttachedVideo, Exclusion
-from ...status.exclusions import exclusions_of_object, when_it_takes_effect
+from ...status.left_out import exclusions_of_object, when_it_takes_effect
 from . import exclusions
 from .pages import Page
 from .screens import may_open, screen, url_of, viewer_of

@@ -19,7 +19,7 @@ from wagtail.log_actions import log
 from ...forms import ExclusionForm
 from ...models import Exclusion
 from ...models.state import state_database
-from ...status import exclusions
+from ...status import left_out
 from ...templatetags.suave_sitemap_admin import when
 from .screens import NAMESPACE, require, routes_for, screen, url_of, viewer_of
 
@@ -44,7 +44,7 @@ class Exclusions(ReportView):  # type: ignore[misc]
     @cached_property
     def columns(self) -> list[Any]:
         def name(exclusion: Exclusion) -> str:
-            named = exclusions.name_of_object(exclusion, self.viewer)
+            named = left_out.name_of_object(exclusion, self.viewer)
             return named.name if named else exclusion.pattern
 
         def url(exclusion: Exclusion) -> str | None:
@@ -59,16 +59,16 @@ class Exclusions(ReportView):  # type: ignore[misc]
         ]
 
     def get_base_queryset(self) -> QuerySet[Exclusion]:
-        return exclusions.stored_exclusions().order_by("-pk")
+        return left_out.stored_exclusions().order_by("-pk")
 
     def search_queryset(self, rows: QuerySet[Exclusion]) -> QuerySet[Exclusion]:
-        return exclusions.search_exclusions(rows, self.search_query, self.viewer)
+        return left_out.search_exclusions(rows, self.search_query, self.viewer)
 
 
 def edit(request: HttpRequest, pk: int | None = None) -> HttpResponse:
     """Add or change an exclusion."""
     require(request, "add_exclusion" if pk is None else "exclusion")
-    stored = None if pk is None else get_object_or_404(exclusions.stored_exclusions(), pk=pk)
+    stored = None if pk is None else get_object_or_404(left_out.stored_exclusions(), pk=pk)
     initial = {} if stored else {"pattern": request.GET.get("pattern", "")}
     data = request.POST if request.method == "POST" else None
     form = ExclusionForm(data, instance=stored, initial=initial)
@@ -79,7 +79,7 @@ def edit(request: HttpRequest, pk: int | None = None) -> HttpResponse:
         "form": form,
         "preview": form.preview,
         "is_a_question": form.has_only_to_be_confirmed(),
-        "excluded_object": stored and exclusions.name_of_object(stored, viewer_of(request)),
+        "excluded_object": stored and left_out.name_of_object(stored, viewer_of(request)),
     }
     if stored and "delete_exclusion" in routes_for(request):
         context["delete_url"] = url_of("delete_exclusion", pk)
@@ -88,13 +88,13 @@ def edit(request: HttpRequest, pk: int | None = None) -> HttpResponse:
 
 def delete(request: HttpRequest, pk: int) -> HttpResponse:
     require(request, "delete_exclusion")
-    exclusion = get_object_or_404(exclusions.stored_exclusions(), pk=pk)
+    exclusion = get_object_or_404(left_out.stored_exclusions(), pk=pk)
     if request.method == "POST":
         log(exclusion, "wagtail.delete", user=request.user, deleted=True)
         exclusion.delete()
-        messages.success(request, exclusions.when_it_takes_effect())
+        messages.success(request, left_out.when_it_takes_effect())
         return _back(request)
-    named = exclusions.name_of_object(exclusion, viewer_of(request))
+    named = left_out.name_of_object(exclusion, viewer_of(request))
     context = {"name": named.name if named else exclusion.pattern}
     return screen(request, "delete", gettext("Delete an exclusion"), _breadcrumbs(request), context)
 
@@ -105,7 +105,7 @@ def save(request: HttpRequest, form: ExclusionForm) -> Exclusion:
         form.instance.author = request.user.get_username()[:255]
     with transaction.atomic(state_database()):
         exclusion = form.save()
-    messages.success(request, exclusions.when_it_takes_effect())
+    messages.success(request, left_out.when_it_takes_effect())
     return exclusion
 
 

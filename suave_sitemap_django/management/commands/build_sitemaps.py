@@ -13,13 +13,13 @@ from ...api import BuildReport, Outcome, build_sitemaps
 from ...build import check_options, refuse_build
 from ...building.lease import BuildInProgress
 from ...building.plan import Options
-from ...checks import TAG
+from ...conf.settings import CHECKS_TAG
 from ...core.errors import SitemapCode, SitemapError, describe
 from ...models.vendors import is_locked
 from ...outputs import notices
 from ...watcher import Watcher
 from .. import display, stopping
-from ..explaining import explanations
+from ..explanations import explanations
 
 TRY_AGAIN_LATER = 75  # EX_TEMPFAIL
 EVERY_SECONDS = 900
@@ -37,7 +37,7 @@ _NOT_WITH_EXPLAIN = (*_FLAGS, "json", "watch", "every")
 
 class Command(BaseCommand):
     help = "Build the sitemaps and publish what changed."
-    requires_system_checks = [TAG]
+    requires_system_checks = [CHECKS_TAG]
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("sections", nargs="*", metavar="SECTION", help="Default: all.")

@@ -11,7 +11,7 @@ from django.core.management.base import BaseCommand, CommandError
 
 from ...auditing import finding, unreadable_site
 from ...auditing.comparison import Comparison
-from ...auditing.files import FileAudit
+from ...auditing.file_audit import FileAudit
 from ...auditing.orphans import count_orphans
 from ...auditing.visits import Visits
 from ...common.pages import Failure, Problem
@@ -71,7 +71,9 @@ class Command(BaseCommand):
         except ConfigurationError as error:
             raise CommandError(str(error)) from error
         except db.Error as error:
-            advice = " Has `manage.py migrate` been run?" * ("suave_sitemap_django_" in str(error))
+            advice = ""
+            if "suave_sitemap_django_" in str(error):
+                advice = " Has `manage.py migrate` been run?"
             raise CommandError(f"The database failed ({describe(error)}).{advice}") from error
         summary = " ".join(f"{word}: {count:,}." for word, count in counts.items())
         summary += f" Findings: {self._findings:,}."

@@ -282,10 +282,11 @@ class _Function:
         if not (isinstance(last, ast.Return) and last.value):
             return self._value(last)
         result = self._data(last.value)
-        is_all = all(_has_no_effect(each) for each in before)
         # A row behind a foreign key may be None, and the call then raises whatever it returns.
-        is_safe = all(_cannot_raise(each) for each in [*given, *named.values()])
-        return result if is_all and is_safe else None
+        for each in [*given, *named.values()]:
+            if not (isinstance(each, Known) or (isinstance(each, RowUse) and not each.keys)):
+                return None
+        return result if all(map(_has_no_effect, before)) else None
 
     def _bind(self, name: str, value: Value, node: ast.AST) -> None:
         # A loop may have read the name already.
@@ -605,7 +606,3 @@ def _bound_name(node: ast.AST) -> str | None:
 def _has_no_effect(statement: ast.AST) -> bool:
     is_docstring = isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
     return is_docstring or isinstance(statement, ast.ImportFrom)
-
-
-def _cannot_raise(argument: Value) -> bool:
-    return isinstance(argument, Known) or (isinstance(argument, RowUse) and not argument.keys)

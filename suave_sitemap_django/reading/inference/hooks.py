@@ -14,6 +14,7 @@ from .functions import Obstacle, definition_of, is_of_a_library, module_of
 # They only remember values, under names of their own.
 _MODEL_UTILS = "model_utils.tracker"
 _HARMLESS = (_MODEL_UTILS, "imagekit.specs.sourcegroups")
+_ORM = ("django.db.models.", "django.contrib.gis.db.")
 IMMUTABLE_FIELDS = (
     *(models.CharField, models.TextField, models.IntegerField, models.BooleanField),
     *(models.DateField, models.DecimalField, models.FloatField, models.UUIDField),
@@ -41,7 +42,7 @@ def own_hook(kind: type, names: Collection[str]) -> str | None:
     """Name the first of these members that comes neither from Django's ORM nor from `object`."""
     for name in names:
         owner = owner_of(kind, name)
-        is_own = owner not in (None, object) and not _is_djangos(owner)
+        is_own = owner and owner is not object and not owner.__module__.startswith(_ORM)
         if is_own and _unwrapped(member(kind, name)) is not getattr(Model, name, None):
             return name
     return None
@@ -65,10 +66,6 @@ def check_hooks(
                 raise Obstacle(f"may change {changed[0]}")
         except Obstacle as obstacle:
             raise Obstacle(f"{title} {obstacle}") from None
-
-
-def _is_djangos(kind: Any) -> bool:
-    return bool(kind.__module__.startswith(("django.db.models.", "django.contrib.gis.db.")))
 
 
 def _unwrapped(function: Any) -> Any:
@@ -164,7 +161,7 @@ def _changed_by(
             for field in model._meta.concrete_fields:
                 if name in (field.name, field.attname) or (name == "pk" and field.primary_key):
                     is_immutable = isinstance(field, IMMUTABLE_FIELDS) or name != field.name
-                    names = {field.name, field.attname, *["pk"] * field.primary_key}
+                    names = {field.name, field.attname, "pk" if field.primary_key else name}
                     return set() if is_read and is_immutable else names
             if type(found) is property:
                 return _changes(found.fget if is_read else found.fset, 0, model, depth + 1)

@@ -4,9 +4,9 @@ import re
 from datetime import UTC, date, datetime
 from decimal import Decimal
 
+from .addresses import normalize_url
 from .errors import excerpt
 from .protocol import MIN_LOC_LENGTH, VALID_CHANGE_FREQS
-from .urls import normalize_url
 
 EARLIEST_LASTMOD = date(1970, 1, 1)
 

@@ -14,6 +14,8 @@ from django.db import connections, transaction
 from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.models import Model, QuerySet
 
+from ..core.errors import SitemapError
+
 P = ParamSpec("P")
 T = TypeVar("T")
 M = TypeVar("M", bound=Model)
@@ -57,7 +59,7 @@ def _retrying(action: Callable[P, T], *, repeats_transactions: bool) -> Callable
         before = {each.alias: each.connection for each in connections.all(initialized_only=True)}
         try:
             return action(*args, **kwargs)
-        except Exception as error:
+        except (db.Error, SitemapError) as error:
             # A storage's failure has the database's as its cause.
             if not (isinstance(error, db.Error) or isinstance(error.__cause__, db.Error)):
                 raise

@@ -13,10 +13,10 @@ from pathlib import Path
 from ..common.pages import Problem
 from ..conf.settings import Site
 from ..core import SitemapCode, SitemapError, metrics
+from ..core.addresses import host_of
 from ..core.compression import GZIP_MAGIC, check_readable_size, inflate, inflated_size
 from ..core.errors import describe
 from ..core.protocol import MAX_BYTES, MAX_ENTRIES, MAX_NEWS_ENTRIES
-from ..core.urls import host_of
 from ..models import Shard
 from ..published.site import PublishedSite, export_folder, shard_name
 from ..storage.shards import read_file, read_shard_xml, using_storage

@@ -6,19 +6,20 @@ from typing import Any, ClassVar, Self, TypeVar
 from django.contrib.contenttypes.fields import GenericForeignKey, GenericRelation
 from django.contrib.contenttypes.models import ContentType
 from django.core.exceptions import ValidationError
-from django.db import DatabaseError, IntegrityError, models, router
+from django.db import IntegrityError, models, router
 from django.db.models.signals import class_prepared, post_delete
 from django.dispatch import receiver
 from django.utils.translation import gettext_lazy as _
 
-from ..common.database import savepoints
+from ..common.pages import guarded
+from ..common.queries import savepoints
 from ..core.errors import SitemapCode, SitemapError, excerpt
 from ..core.media_urls import player_of
 from ..core.values import MediaValue, SitemapImage, SitemapVideo
+from .attachment_rules import clean_attachment
 from .family import content_types_of, parents_of
 from .fields import IdentityField, MomentField
 from .locations import identity_of, location_of
-from .media_rules import clean_attachment
 from .state import tenant_of_shared_tables
 
 A = TypeVar("A", bound="Attachment")
@@ -253,13 +254,9 @@ class AttachedVideo(Attachment):
         verbose_name_plural = _("sitemap videos")
 
     def page_url(self) -> str:
-        try:
-            page = self.owner or self.content_object
-            return str(page.get_absolute_url() or "")  # type: ignore[union-attr]
-        except DatabaseError:
-            raise
-        except Exception:  # the method is missing, or fails, as it may for an unsaved object
-            return ""
+        # The method may be missing, or fail, as it may for an unsaved object.
+        url = guarded(lambda: str((self.owner or self.content_object).get_absolute_url() or ""))  # type: ignore[union-attr]
+        return url if isinstance(url, str) else ""
 
 
 class SitemapMediaMixin(models.Model):

@@ -6,8 +6,8 @@ from collections.abc import Collection, Iterator
 from ..build import check_names
 from ..building.read import sections_of
 from ..building.report import label_of
-from ..common.database import savepoints
 from ..common.pages import Failure, guarded, printable
+from ..common.queries import savepoints
 from ..conf.context import site_context
 from ..conf.sites import Sites, project
 from ..core.errors import SitemapCode, SitemapError

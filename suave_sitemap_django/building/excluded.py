@@ -14,13 +14,13 @@ from django.db.models import Model
 from django.utils import translation
 
 from ..common.coercion import absolute_url
-from ..common.database import in_batches, reconnecting, savepoints
 from ..common.pages import Failure, RowRef, guarded
+from ..common.queries import in_batches, reconnecting, savepoints
 from ..compat.caches import without_orm_caches
 from ..conf.context import site_context
 from ..conf.patterns import Patterns, parse_pattern, pattern_of_url
 from ..conf.settings import Site
-from ..core.urls import normalize_url
+from ..core.addresses import normalize_url
 from ..models import Exclusion, KeyRange
 from ..models.family import root_of
 from ..models.state import state_database

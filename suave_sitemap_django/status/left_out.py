@@ -10,7 +10,7 @@ from django.contrib.contenttypes.models import ContentType
 from django.db.models import Model, QuerySet
 from django.utils.translation import gettext
 
-from ..building.exclusions import Exclusions, excluded_object, languages_of, object_name
+from ..building.excluded import Exclusions, excluded_object, languages_of, object_name
 from ..building.record import recent_builds
 from ..common.pages import RowRef
 from ..conf.patterns import Pattern, Patterns, host_fits, near_misses_of, parse_pattern

@@ -11,10 +11,10 @@ from typing import cast
 
 from ..common.pages import Failure, Location, RoutedUrls, guarded
 from ..core import markup
+from ..core.addresses import host_of, is_encoded
+from ..core.cleaning import clean_loc
 from ..core.errors import SitemapCode, SitemapError, excerpt
-from ..core.fields import clean_loc
 from ..core.protocol import MAX_URL_LENGTH, MIN_LOC_LENGTH
-from ..core.urls import host_of, is_encoded
 from ..core.values import SitemapUrl
 
 _UNQUOTED = "[A-Za-z0-9._~!$&'()*+,;=:@/?-]"
