@@ -2,6 +2,7 @@ import pytest
 from django.db import connection
 
 from suave_sitemap_django.api import build_sitemaps
+from tests.support.effort import slow
 from tests.support.shop import add_products, section, use
 from tests.testapp.models import Maker, Photo, Product
 from tests.testapp.sitemaps import Products
@@ -39,3 +40,19 @@ def test_debug_mode_keeps_no_queries_across_ranges(settings):
     )
     build_sitemaps()
     assert 0 < max(logged[3:]) <= logged[3] + 2
+
+
+@slow
+def test_more_problems_than_one_statement_takes(configure):
+    """MariaDB's packet takes 16 MB, and these are stored as more than 20."""
+    configure(ROWS_PER_SHARD=500, MAX_BAD_ROWS=1)
+    Product.objects.bulk_create(Product(pk=key, slug="a") for key in range(1, 10_001))
+
+    def location(self, row):
+        if row.pk % 500:
+            raise ValueError("x" * 2000)
+        return f"/{row.pk}/"
+
+    use(products=section(Product.objects.all(), location=location))
+    (built,) = build_sitemaps().sections
+    assert (built.urls, built.problem_count) == (20, 10_000 - 20)
