@@ -4,7 +4,8 @@ The command and the API enter at `start_build`, which makes a request. `build` t
 tells the project of it, and runs one more for the edits that came meanwhile.
 
 The lease is the lock that lets one build run at a time, and a round is all that a build does while
-it holds it. A mark notes that an object has changed. A range is a span of primary keys.
+it holds it. A range is a span of primary keys. A mark notes that an object has changed, and is
+awaited if a caller has asked for that object by name, or has been told that it is queued.
 """
 
 import time
@@ -94,8 +95,10 @@ def run_round(
         went_well = report.ok
     finally:
         report.seconds = round(time.perf_counter() - started, 3)
-        if lease.token:
-            on_commit(lambda: _clean_up(request, lease, folders, exporter, report, went_well))
+        if lease.token:  # it has had the lease, and may have written files
+            _after_callers_transaction(
+                lambda: _clean_up(request, lease, folders, exporter, report, went_well)
+            )
 
 
 def _clean_up(
@@ -131,7 +134,9 @@ def build(request: Request, options: Options, kind: Build.Kind, late_marks: Q) -
             _run_or_hand_over(request, options, record, report)
         record.note_success()
         if report.ok or not options.strict:
-            on_commit(lambda: _follow_up(request.sites, late_marks, options, record, report))
+            _after_callers_transaction(
+                lambda: _follow_up(request.sites, late_marks, options, record, report)
+            )
     except BuildInProgress:
         raise
     except Exception as error:  # whatever ends a build opens a trouble, and is raised on
@@ -139,25 +144,31 @@ def build(request: Request, options: Options, kind: Build.Kind, late_marks: Q) -
         raise
     finally:
         notices.log(record.troubles)
-        on_commit(lambda: notices.mail(record.troubles))
+        _after_callers_transaction(lambda: notices.mail(record.troubles))
     return report
 
 
 def _run_and_announce(
-    request: Request, options: Options, record: BuildRecord, report: BuildReport, **turn: bool
+    request: Request,
+    options: Options,
+    record: BuildRecord,
+    report: BuildReport,
+    *,
+    is_full: bool = False,
+    will_follow_up: bool = True,
 ) -> None:
     """Run a round, and then send the signal and post to IndexNow."""
     sends_signal = False
     try:
-        run_round(request, options, record, report, **turn)
+        run_round(request, options, record, report, is_full=is_full, will_follow_up=will_follow_up)
         # It is also sent when nothing has changed, unless all that was read has failed.
         sends_signal = report.ok or any(e.outcome == Outcome.UNCHANGED for e in report.sections)
     finally:
         # Also when it was cut short, since the sites before that are published. And before
         # IndexNow, as a receiver may purge a CDN that search engines are about to ask.
         if sends_signal or report.has_changed:
-            on_commit(lambda: notices.send_signal(report))
-    on_commit(lambda: announce(request.sites, report))
+            _after_callers_transaction(lambda: notices.send_signal(report))
+    _after_callers_transaction(lambda: announce(request.sites, report))
 
 
 def _run_or_hand_over(
@@ -223,34 +234,18 @@ def start_build(
     recording.save_collected()
     slugs = None if sections is None else list(map(slug_of, sections))
 
-    kind, late_marks = Build.Kind.PARTIAL, ALL_MARKS
     if objects is not None:
-        marks = recording.marks_for(objects, site, slugs or [""], is_awaited=True)
-        request = Request(sites)
-        if options.dry_run:
-            request = Request(sites, marks=NO_MARKS, unsaved_marks=marks)
-        elif slugs != []:
-            recording.save(marks)
+        request = _request_for_objects(sites, site, slugs, objects, dry_run=options.dry_run)
+        report = build(request, options, Build.Kind.PARTIAL, ALL_MARKS)
     elif pending:
-        request = Request(sites, retries=True)
+        report = build(Request(sites, retries=True), options, Build.Kind.PARTIAL, ALL_MARKS)
     else:
-        kind, names = Build.Kind.FULL, sites.names if site is None else [site]
-        is_every_site = len(names) == len(sites.names)
-        request = Request(
-            sites,
-            align=names if slugs is None else (),
-            reads_all=True,
-            wanted=dict.fromkeys(names, dict.fromkeys(slugs, Wanted(everything=True)))
-            if slugs
-            else {},
-            removes_sites=(site, slugs) == (None, None),
-            # A build of one site or section leaves older marks to a build that is about them.
-            marks=ALL_MARKS if is_every_site and slugs is None else Q(is_awaited=True),
-            is_thorough=is_every_site,
-        )
+        late_marks = ALL_MARKS
         if (site, slugs) != (None, None):
             late_marks = Q(is_awaited=True) | Q(created__gt=database_time())
-    report = build(request, options, kind, late_marks)
+        report = build(
+            _request_for_all_rows(sites, site, slugs), options, Build.Kind.FULL, late_marks
+        )
 
     # With one site, a mistake in its settings is a mistake of the whole call.
     if sites.names == [MAIN_SITE]:
@@ -258,6 +253,39 @@ def start_build(
             if each.alarm and not each.section and isinstance(each.alarm.error, ConfigurationError):
                 raise each.alarm.error
     return report
+
+
+def _request_for_objects(
+    sites: Sites, site: str | None, slugs: list[str] | None, objects: Objects, *, dry_run: bool
+) -> Request:
+    """Mark the objects, and ask for every mark. A dry run saves none, and asks for its own."""
+    in_every_section = [""]
+    marks = recording.marks_for(objects, site, slugs or in_every_section, is_awaited=True)
+    if dry_run:
+        return Request(sites, marks=NO_MARKS, unsaved_marks=marks)
+    if slugs != []:  # which asks for no section
+        recording.save(marks)
+    return Request(sites)
+
+
+def _request_for_all_rows(sites: Sites, site: str | None, slugs: list[str] | None) -> Request:
+    """Ask for one site or all to be read from end to end, in all their sections or in some."""
+    names = sites.names if site is None else [site]
+    is_every_site = len(names) == len(sites.names)
+    # A build of one site or section leaves older marks to a build that is about them.
+    awaited = Q(is_awaited=True)
+    if slugs is not None:
+        sections = dict.fromkeys(slugs, Wanted(everything=True))
+        wanted = dict.fromkeys(names if slugs else (), sections)
+        return Request(sites, wanted=wanted, marks=awaited, is_thorough=is_every_site)
+    return Request(
+        sites,
+        align=names,
+        reads_all=True,
+        removes_sites=site is None,
+        marks=ALL_MARKS if is_every_site else awaited,
+        is_thorough=is_every_site,
+    )
 
 
 def refuse_build(error: Exception) -> None:
@@ -270,11 +298,11 @@ def refuse_build(error: Exception) -> None:
         request = Request(project().fixed_sites, marks=NO_MARKS, filters_every_site=True)
         run_round(request, Options(), record, report, will_follow_up=False)
     if report.has_changed:
-        on_commit(lambda: notices.send_signal(report))
+        _after_callers_transaction(lambda: notices.send_signal(report))
     record.end(error)
     record.note_failure(Problem.of(error))
     notices.log(record.troubles)
-    on_commit(lambda: notices.mail(record.troubles))
+    _after_callers_transaction(lambda: notices.mail(record.troubles))
 
 
 def check_names(sites: Sites, site: str | None, sections: Collection[str] | None) -> None:
@@ -331,7 +359,7 @@ def _workers(
     return nullcontext()
 
 
-def on_commit(action: Callable[[], object]) -> None:
+def _after_callers_transaction(action: Callable[[], object]) -> None:
     """Run `action` once the caller's transaction has committed, or now if there is none."""
     transaction.on_commit(action, state_database())
 

@@ -36,9 +36,6 @@ from .outputs.indexnow import post_changes
 
 logger = logging.getLogger(__name__)
 
-SectionId = tuple[str, str]
-"""The name of a site, and the slug of one of its sections."""
-
 TURN_SECONDS = 0.2
 CHORE_SECONDS = 30
 """How often it shows life, sweeps, and posts to IndexNow."""
@@ -84,7 +81,8 @@ class Watcher:
         self._started = 0.0
         """On the database's clock."""
         self._visits: deque[_Visit] = deque()
-        self._retries: dict[SectionId, _Retry] = {}
+        self._retries: dict[tuple[str, str], _Retry] = {}
+        """By the name of the site and the slug of the section."""
         self._visits_a_slice = 1
         self._period_ends = self._chores_are_due = 0.0
         self._poster = threading.Thread()

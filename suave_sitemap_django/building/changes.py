@@ -124,6 +124,7 @@ class SiteChanges:
 
         # A section that is removed may have been renamed, and built under its new name earlier.
         if any(each.action is Action.REMOVE for each in site.sections) and not site.has_left:
+            # Copies are not in `_logged`, so the pages that match no lost one are not kept.
             unlogged_copies = [replace(each) for each in site.sections if each in self._logged]
             for section in [*unlogged_copies, *SectionResult.as_published(site.other_rows)]:
                 for shard in served_shards(section.after):
@@ -195,7 +196,10 @@ class SiteChanges:
         return self._counts[section].total() - len(self._listed[section]) if is_logged else 0
 
     def reports(self) -> list[SectionReport]:
-        """Make the sections' reports. A site that has failed as a whole has just one."""
+        """Make the sections' reports, and warn them of changes that the log has no room for.
+
+        A site that has failed as a whole has just one.
+        """
         reports = {each.section: each for each in self._result.reports()}
         for section, listed in self._listed.items():
             report, counts = reports.get(section.row.label, reports.get("")), self._counts[section]

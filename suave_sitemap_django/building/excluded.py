@@ -1,7 +1,7 @@
 """What is excluded, as URLs. A pattern says that by itself, and an object has to be asked."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from functools import cache
 
@@ -49,6 +49,14 @@ class Exclusions:
                 model, pk = found
                 self.objects[object_name(RowRef(model._meta.label, pk))] = found
         self.patterns = Patterns(patterns)
+
+    def objects_of(self, root_labels: Collection[str]) -> frozenset[str]:
+        """Name the excluded objects of these models."""
+        return frozenset(
+            name
+            for name, (model, _) in self.objects.items()
+            if _root_label(model._meta.label) in root_labels
+        )
 
     @reconnecting
     def ask_objects(self, site: Site) -> dict[str, set[str]]:
@@ -128,7 +136,10 @@ def own_urls_of(instances: Sequence[Model], site: Site) -> list[set[str]]:
 
 def languages_of(site: Site) -> list[str]:
     """List the project's languages. Django's default of a hundred counts only as URL prefixes."""
-    has_prefixes, _ = is_language_prefix_patterns_used(site.urlconf or settings.ROOT_URLCONF)
+    try:
+        has_prefixes, _ = is_language_prefix_patterns_used(site.urlconf or settings.ROOT_URLCONF)
+    except Exception:  # of the project's URLconf, which fails the site but must not stop the filter
+        has_prefixes = False
     if settings.USE_I18N and (has_prefixes or settings.LANGUAGES != global_settings.LANGUAGES):
         return [code for code, _ in settings.LANGUAGES]
     return []

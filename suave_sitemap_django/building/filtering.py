@@ -69,7 +69,7 @@ def apply_exclusions(result: SiteResult, context: Context) -> None:
     for section in result.sections:
         copies = _Copies(section, site, context)
         if section.row.base_url == site.base_url:  # else it is not served
-            section.last_good = copies.filtered(section.before, for_old)
+            section.refiltered = copies.filtered(section.before, for_old)
         if section.read and copies.made:  # some may be of files that are now replaced
             context.folders.have_strays = True
         section.read = copies.filtered(section.read, for_new)
@@ -104,11 +104,12 @@ class UrlFilter:
     """All that one site leaves out."""
 
     def __init__(
-        self, site: Site, stored: frozenset[Pattern], object_urls: Mapping[str, Collection[str]]
+        self, site: Site, from_admin: frozenset[Pattern], object_urls: Mapping[str, Collection[str]]
     ) -> None:
         self._objects = {name: set(map(pattern_of_url, urls)) for name, urls in object_urls.items()}
-        in_settings, self._with_near_misses = _in_settings(site.exclude, *languages_of(site))
-        self._patterns = _shared_patterns(stored.union(in_settings, *self._objects.values()))
+        languages = languages_of(site) if site.exclude else []
+        in_settings, self._with_near_misses = _in_settings(site.exclude, *languages)
+        self._patterns = _shared_patterns(from_admin.union(in_settings, *self._objects.values()))
         self.digest = ""
         if self._patterns.all or object_urls:
             parts = [self._patterns.digest, site.exclude, sorted(object_urls)]
@@ -180,7 +181,7 @@ class _Copies:
 
     def filtered(self, ranges: Sequence[RangeData], url_filter: UrlFilter) -> list[RangeData]:
         """Return the ranges, filtered. One whose file cannot be read or written stays as it is."""
-        digest, chain = url_filter.digest, list(ranges)
+        digest, filtered = url_filter.digest, list(ranges)
         due = {at: each for at, each in enumerate(ranges) if each.filtered_by != digest}
         try:
             for (read, matches), (copy,) in self._writer.store(
@@ -196,8 +197,8 @@ class _Copies:
                     served, found = self.made[digest, shard.read]
                     shards.append(replace(shard, served=served))
                     matches.update(found)
-                chain[at] = url_filter.recorded_in(replace(each, shards=tuple(shards)), matches)
-        return chain
+                filtered[at] = url_filter.recorded_in(replace(each, shards=tuple(shards)), matches)
+        return filtered
 
     def _pack(
         self, ranges: Collection[RangeData], url_filter: UrlFilter

@@ -110,7 +110,10 @@ class FileWriter:
         self._packing: deque[PackedFile] = deque()
 
     def pack(self, file: File, pieces: Sequence[bytes], reusable: Sequence[File]) -> PackedFile:
-        """Start to gzip some XML, unless a reusable file holds it. `file` has its counts."""
+        """Start to gzip some XML, unless a reusable file holds it. `file` has its counts.
+
+        Call it from the `groups` that `store` is given, since the thread lives only that long.
+        """
 
         def packed() -> tuple[File, bytes]:
             xml = b"".join(pieces)

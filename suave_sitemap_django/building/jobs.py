@@ -15,7 +15,7 @@ from ..conf.context import site_context
 from ..core.addresses import host_of
 from ..core.errors import SitemapCode
 from ..reading.reader import Reader, Selection
-from ..writing.allowed_urls import Locations
+from ..writing.allowed_urls import AllowedUrls
 from ..writing.documents import Cuts, Document, Documents
 from ..writing.writer import ProblemLog, Writer, url_or_none
 from .bounds import fullness
@@ -64,9 +64,14 @@ def run_job(reader: Reader, job: Job, on_batch: Callable[[], None]) -> Iterator[
 
 def make_writer(reader: Reader, documents: Documents, problems: ProblemLog) -> Writer:
     section, site = reader.section, reader.section.site
-    hosts = site.host, site.other_hosts, reader.is_own_host
-    has_own_links = bool(section.template or section.has_own_listing)
-    allowed = Locations(section.origin, *hosts, section.lists_translations, has_own_links)
+    allowed = AllowedUrls(
+        origin=section.origin,
+        host=site.host,
+        other_hosts=site.other_hosts,
+        is_a_sites_host=reader.is_own_host,
+        multilingual=section.lists_translations,
+        has_own_links=bool(section.template or section.has_own_listing),
+    )
     return Writer(allowed, documents, problems)
 
 
@@ -185,7 +190,7 @@ class _RangeReading:
         is_plain = files and not (log.problems or before.problem_counts or has_objects)
         rendered = replace(
             read,
-            shards=before.shards if files else (),
+            shards=before.shards if files else (),  # `run_job` puts the files in their place
             bad_rows=0 if selection.is_a_filler else log.bad_rows,
             problem_counts=dict(log.counts),
             new_problems=tuple(log.problems),

@@ -81,7 +81,7 @@ def withhold_if_faulty(results: list[SiteResult], context: Context, report: Buil
         alarms.append(fall.problem)
     for result in results:
         # If an exclusion empties the site, it does so whatever is withheld.
-        has_pages = any(served_counts(each.last_good).urls for each in result.sections)
+        has_pages = any(served_counts(each.refiltered).urls for each in result.sections)
         emptying = find_emptying(result, context)
         if emptying and has_pages and not result.has_a_published_fall:
             alarms.append(emptying.problem)
@@ -140,7 +140,9 @@ def _note_outcome(
     if failure:
         row.needs_reading = True
         if not has_its_site_failed:
-            code = SitemapCode(failure.code) if failure.code in _FAILURES else _FAILURES[0]
+            code = SitemapCode(
+                failure.code if failure.code in _FAILURES else SitemapCode.SECTION_FAILED
+            )
             troubles.close([other for other in _FAILURES if other != code], subject)
             troubles.open(code, subject, failure, unpublished=unpublished)
     elif section.action is Action.KEEP:

@@ -84,7 +84,7 @@ class BuildLease:
                     if renewer.is_alive():
                         renewer.join()
                     self._give_back()
-        finally:
+        finally:  # a full build may have got its turn, and then failed to get the lease
             done.set()
             self._give_back()
 

@@ -68,7 +68,10 @@ class Request:
     retries: bool = False
     """Whether every section that has missed a change is read."""
     pinned: Collection[str] = ()
-    """The sites that keep the BASE_URL that they have, so that an old watcher undoes no move."""
+    """The sites to leave alone if their entry is bad, or has another BASE_URL than is published.
+
+    So a process with old settings undoes no move.
+    """
     filters_every_site: bool = False
     is_thorough: bool = False
     """Whether to look for what a stopped build has left: stray files, and an unjudged sum."""
@@ -237,6 +240,7 @@ def _give_settings(plans: Sequence[SitePlan], request: Request) -> None:
         stays = plan.index.host and plan.index.settings.get("BASE_URL") == site.base_url
         if stays or plan.name not in request.pinned:
             plan.site = site
+        # A site that has moved is read whole, unless the request says just what to read.
         for row in plan.rows:
             if row.base_url not in ("", site.base_url) and not request.wanted:
                 plan.wanted[row.name] = Wanted(True, plan.wanted[row.name].marked)

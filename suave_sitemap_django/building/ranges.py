@@ -155,7 +155,7 @@ def problems_as_read(each: RangeData) -> Sequence[Problem]:
 def load_ranges(sections: Sequence[Section]) -> list[list[RangeData]]:
     """Load each section's ranges with their shards, in key order. It takes two queries in all."""
     keys = [section.pk for section in sections if section.pk]
-    if not keys:
+    if not keys:  # even an empty query takes time to compile, and there may be thousands of sites
         return [[] for _ in sections]
     columns = ("section", "number", "modified", "date_is_shared", *vars(NO_FILE))
     served, shard_rows = {}, Shard.objects.filter(section__in=keys).values_list(*columns)

@@ -66,7 +66,7 @@ def _side_by_side(read: Callable[[T], R], items: Sequence[T], context: Context) 
 
 def read_site(plan: SitePlan, context: Context) -> SiteResult:
     site, started = plan.site, time.perf_counter()
-    result = SiteResult(plan, site, failure=plan.failure, has_left=plan.has_left)
+    result = SiteResult(plan, site)
     sitemaps: dict[str, object] = {}
     if site:
         try:
@@ -258,8 +258,7 @@ class _SectionReading:
                     reusable.add(shard.read.path)
         objects = frozenset(context.exclusions.objects)
         if reader.keys:  # a list may hold objects of any model
-            labels = self._result.model_labels
-            objects = frozenset(name for name in objects if name.partition(" ")[0] in labels)
+            objects = context.exclusions.objects_of(self._result.model_labels)
         return Job(
             build=context.name,
             token=context.lease.token,

@@ -78,11 +78,13 @@ class Action(Enum):
 
 @dataclass(eq=False)
 class SectionResult:
+    """What a build makes of a section: it publishes `read`, or else keeps `refiltered`."""
+
     row: Section
     """As the build found it."""
     before: Sequence[RangeData]
-    last_good: Sequence[RangeData]
-    """The same ranges, under today's exclusions."""
+    refiltered: Sequence[RangeData]
+    """The ranges from before the build, under today's exclusions."""
     read: Sequence[RangeData] = ()
     """The ranges after this build's reading, if it came to its end."""
     action: Action = Action.NOT_READ
@@ -113,7 +115,7 @@ class SectionResult:
         """The ranges to publish."""
         if self.action is Action.REMOVE:
             return []
-        return self.read if self.action is Action.PUBLISH else self.last_good
+        return self.read if self.action is Action.PUBLISH else self.refiltered
 
     @property
     def latest(self) -> Sequence[RangeData]:
@@ -135,7 +137,7 @@ class SectionResult:
     def count_change(self) -> CountChange:
         """Count what is served before and after. What a new exclusion takes is an intended loss."""
         before, after = served_counts(self.before), served_counts(self.after)
-        pairs = zip(before.minus(after), before.minus(served_counts(self.last_good)), strict=True)
+        pairs = zip(before.minus(after), before.minus(served_counts(self.refiltered)), strict=True)
         return CountChange(before, after, Counts(*(max(0, min(pair)) for pair in pairs)))
 
     @property
@@ -200,17 +202,22 @@ class SiteResult:
     site: Site | None
     """The settings to publish it under. None leaves the stored ones, unless it has left."""
     sections: list[SectionResult] = field(default_factory=list)
-    failure: Problem | None = None
+    failure: Problem | None = field(init=False)
     """Why none of its sections could be built."""
-    has_left: bool = False
+    has_left: bool = field(init=False)
     is_whole: bool = False
     """Whether all of it was read, or it has failed as a whole."""
     seconds: float = 0
     due_exports: list[int] = field(default_factory=list)
     """The ids of the exports that have to follow its commit."""
     warnings: list[str] = field(default_factory=list)
+    filtered_by: str = field(init=False)
+    """The digest of the exclusions that all its ranges are filtered by."""
+    linked_hosts: set[str] = field(init=False)
+    """The other hosts that its hreflang links lead to, whose exclusions concern it too."""
 
     def __post_init__(self) -> None:
+        self.failure, self.has_left = self.plan.failure, self.plan.has_left
         self.filtered_by = self.plan.index.filtered_by
         self.linked_hosts = set(self.plan.index.linked_hosts)
 

@@ -48,7 +48,8 @@ class _Paused(Exception):
     pass
 
 
-_FAILURES = (_Refusal, OSError, HTTPException)
+# urllib raises ValueError for a redirect whose address it cannot parse.
+_FAILURES = (_Refusal, OSError, HTTPException, ValueError)
 
 
 def announce(sites: Sites, report: BuildReport) -> None:

@@ -83,9 +83,9 @@ class Health:
     def troubles(self) -> list[Trouble]:
         """What makes the state failing. Those that are found only now have no id."""
         # What keeps a watcher from its work is of no concern once there is none.
-        passing = [SitemapCode.SHRANK, *([] if self.watcher else [SitemapCode.WATCHER_FAILED])]
-        stored = [each for each in self._stored if each.code not in passing]
-        return [*self._late_edits(), *self._lost_files(), *self._broken_settings(), *stored]
+        ignored = [SitemapCode.SHRANK, *([] if self.watcher else [SitemapCode.WATCHER_FAILED])]
+        stored = [each for each in self._stored if each.code not in ignored]
+        return [*self._unfinished_work(), *self._lost_files(), *self._broken_settings(), *stored]
 
     def _broken_settings(self) -> Iterator[Trouble]:
         """Find what keeps the settings, or a site's sections, from being loaded now."""
@@ -146,7 +146,7 @@ class Health:
         for site in files.sites_without_export:
             yield _found(SitemapCode.NOT_SERVED, site=site)
 
-    def _late_edits(self) -> Iterator[Trouble]:
+    def _unfinished_work(self) -> Iterator[Trouble]:
         """Find a watcher that has ended or does not get on, or else a build that broke off."""
         oldest_edit: float | None = Mark.objects.aggregate(at=Min("created"))["at"]
         watchers = [each for each in self.builds if each.kind == Build.Kind.WATCH]

@@ -76,7 +76,7 @@ def checked(location: Location) -> str:
 
 
 @dataclass
-class Locations:
+class AllowedUrls:
     origin: str
     host: str
     other_hosts: Collection[str]

@@ -16,7 +16,7 @@ from ..core.errors import Reporter, SitemapError
 from ..core.protocol import MAX_MEDIA_PER_URL
 from ..core.salvage import with_outcome
 from ..core.values import Alternate
-from .allowed_urls import Locations, checked, escaped_urls
+from .allowed_urls import AllowedUrls, checked, escaped_urls
 from .details import Report
 
 Element = tuple[str, str]
@@ -40,11 +40,11 @@ class Elements(NamedTuple):
 class Extension(ABC):
     @abstractmethod
     def render_one(
-        self, value: object, page: str, site: Locations, report: Reporter
+        self, value: object, page: str, site: AllowedUrls, report: Reporter
     ) -> Element | None:
         """Check and render any value. Return None if it is left out."""
 
-    def render_column(self, table: Table, pages: Sequence[str], site: Locations) -> Elements:
+    def render_column(self, table: Table, pages: Sequence[str], site: AllowedUrls) -> Elements:
         """Render the ordinary values at once, as `render_one` would, and name the odd ones."""
         return Elements([""] * len(pages), [], range(len(pages)))
 
@@ -52,7 +52,7 @@ class Extension(ABC):
         return elements
 
     def columns(
-        self, sources: Sequence[Tags], locs: Sequence[str], site: Locations, report: Report
+        self, sources: Sequence[Tags], locs: Sequence[str], site: AllowedUrls, report: Report
     ) -> list[markup.Column]:
         """Render each page's XML. A page lists a value once: as attached, or as first given."""
         written = [(each.pages, self._elements(each, locs, site, report)) for each in sources]
@@ -74,7 +74,7 @@ class Extension(ABC):
         return [list(map("".join, kept))]
 
     def _elements(
-        self, source: Tags, locs: Sequence[str], site: Locations, report: Report
+        self, source: Tags, locs: Sequence[str], site: AllowedUrls, report: Report
     ) -> Elements:
         values, pages = source.values, [locs[page] for page in source.pages]
         if isinstance(values, Table):
@@ -94,7 +94,7 @@ class Extension(ABC):
         return Elements(identities, [xml])
 
     def _render_dicts(
-        self, values: Sequence[object], pages: Sequence[str], site: Locations
+        self, values: Sequence[object], pages: Sequence[str], site: AllowedUrls
     ) -> Elements:
         tables = list(_tables(values))
         if len(tables) == 1 and len(tables[0][0]) == len(pages):
@@ -142,7 +142,7 @@ class Links(Extension):
     """A page has one value: the location of each version, by its language."""
 
     def render_one(
-        self, value: Any, page: str, site: Locations, report: Reporter
+        self, value: Any, page: str, site: AllowedUrls, report: Reporter
     ) -> Element | None:
         if isinstance(value, Failure):
             report(with_outcome(Alternate.refusal("", value.message), "They are left out."))
@@ -157,7 +157,7 @@ class Links(Extension):
                 report(with_outcome(Alternate.refusal("hreflang", str(error)), "It is left out."))
         return "", "".join(links)
 
-    def render_column(self, table: Table, pages: Sequence[str], site: Locations) -> Elements:
+    def render_column(self, table: Table, pages: Sequence[str], site: AllowedUrls) -> Elements:
         parts: list[markup.Column] = []
         odd: set[int] = set()
         for code, hrefs in table.columns.items():
@@ -171,7 +171,7 @@ class Links(Extension):
         return Elements([""] * len(pages), parts, odd)
 
 
-def _href(location: Location, site: Locations, report: Reporter) -> str | None:
+def _href(location: Location, site: AllowedUrls, report: Reporter) -> str | None:
     """Check a link's URL. Return None for a version that is left out, which reports itself."""
     is_a_version = site.multilingual and not site.has_own_links  # of one of the section's pages
     try:

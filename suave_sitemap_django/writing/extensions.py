@@ -17,7 +17,7 @@ from ..core.media_fields import URL_FIELDS, MediaField
 from ..core.media_urls import is_signed, without_signature
 from ..core.salvage import salvage, salvage_video, usable_media, with_outcome
 from ..core.values import MediaValue, SitemapImage, SitemapNews, SitemapVideo, Value
-from .allowed_urls import Locations, escaped_urls, split_final
+from .allowed_urls import AllowedUrls, escaped_urls, split_final
 from .elements import Element, Elements, Extension, Links
 
 _PRINTABLE = bytes(range(ord(" "), ord("~") + 1))
@@ -31,7 +31,7 @@ class Stories(Extension):
     """A page has at most one story, so all have the same identity."""
 
     def render_one(
-        self, value: object, page: str, site: Locations, report: Reporter
+        self, value: object, page: str, site: AllowedUrls, report: Reporter
     ) -> Element | None:
         if isinstance(value, Story):
             return "", markup.news_xml(value.news, value.details)
@@ -47,7 +47,7 @@ class MediaValues(Extension):
     kind: type[MediaValue]
 
     def render_one(
-        self, value: object, page: str, site: Locations, report: Reporter
+        self, value: object, page: str, site: AllowedUrls, report: Reporter
     ) -> Element | None:
         given = _given_fields(self.kind, value, site.origin, report)
         if given is None:
@@ -67,7 +67,7 @@ class MediaValues(Extension):
             media = salvage(self.kind, given, report)
         return None if media is None else (markup.escape(media.location), markup.media_xml(media))
 
-    def render_column(self, table: Table, pages: Sequence[str], site: Locations) -> Elements:
+    def render_column(self, table: Table, pages: Sequence[str], site: AllowedUrls) -> Elements:
         fields, noun = self.kind.table, self.kind.noun
         required = {name for name, field in fields.items() if field.required}
         located_by = [name for name in self.kind.located_by if name in table.columns]

@@ -12,7 +12,7 @@ from ..core import markup
 from ..core.addresses import normalize_url
 from ..core.errors import SitemapCode, SitemapError
 from ..core.salvage import with_outcome
-from .allowed_urls import Locations
+from .allowed_urls import AllowedUrls
 from .details import Report, detail_columns
 from .documents import Documents
 from .extensions import EXTENSIONS
@@ -64,7 +64,7 @@ class ProblemLog:
 
 
 class Writer:
-    def __init__(self, site: Locations, documents: Documents, problems: ProblemLog) -> None:
+    def __init__(self, site: AllowedUrls, documents: Documents, problems: ProblemLog) -> None:
         self._site = site
         self._documents = documents
         self._problems = problems

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from suave_sitemap_django.api import build_sitemaps
 from suave_sitemap_django.common.pages import PageBatch
-from suave_sitemap_django.writing.allowed_urls import Locations
+from suave_sitemap_django.writing.allowed_urls import AllowedUrls
 from suave_sitemap_django.writing.documents import Cuts, Documents
 from suave_sitemap_django.writing.writer import ProblemLog, Writer
 from tests.support.effort import examples
@@ -22,7 +22,7 @@ COUNT = 6
 def cut(numbers, before, max_urls, batch_size):
     made = []
     cuts = Cuts(COUNT, {document.first_url: document.urls for document in before})
-    site = Locations(
+    site = AllowedUrls(
         HOST, "shop.test", (), lambda host: False, multilingual=False, has_own_links=False
     )
     documents = Documents(made.append, max_urls, cuts)

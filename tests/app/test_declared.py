@@ -189,7 +189,7 @@ def test_the_shortcuts_equal_the_librarys_own_models(paths, text, field, updated
 
     first = build_sitemaps(force=True), crawl()
     with (
-        mock.patch.object(writer.Locations, "split_final", all_are_odd),
+        mock.patch.object(writer.AllowedUrls, "split_final", all_are_odd),
         mock.patch.object(details, "_cut_to_the_second", return_value=None),
         mock.patch.object(details, "_odd_moments", lambda values: range(len(values))),
         mock.patch.object(MediaValues, "render_column", Extension.render_column),

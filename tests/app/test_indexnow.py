@@ -49,7 +49,7 @@ class Endpoint(BaseHTTPRequestHandler):
             self.server.hang_up.wait(30)
             return
         self.send_response(status)
-        self.send_header("Location", "/elsewhere")
+        self.send_header("Location", self.server.location)
         if self.server.retry_after:
             self.send_header("Retry-After", self.server.retry_after)
         self.end_headers()
@@ -67,7 +67,7 @@ class Endpoint(BaseHTTPRequestHandler):
 def endpoint(configure):
     with ThreadingHTTPServer(("127.0.0.1", 0), Endpoint) as server:
         server.posts, server.statuses, server.hang_up = [], [], threading.Event()
-        server.retry_after = None
+        server.retry_after, server.location = None, "/elsewhere"
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         configure(INDEXNOW={"KEY": KEY, "ENDPOINT": f"http://127.0.0.1:{server.server_port}/"})
         use(products=DeclaredProducts)
@@ -169,6 +169,14 @@ def test_only_changed_shards_are_read(endpoint):
     touch(40)
     build_sitemaps()
     assert Watched.calls.count("open") == 2
+
+
+def test_a_redirect_to_no_valid_address_is_only_a_warning(endpoint):
+    endpoint.statuses, endpoint.location = [302], "http://[unclosed/"
+    add_products(50)
+    report = build_sitemaps()
+    assert (report.ok, report.indexnow[0].pending) == (True, 1)
+    assert "wait for the next build" in report.warnings[0]
 
 
 @pytest.mark.parametrize("status", [302, 403, 500, None])

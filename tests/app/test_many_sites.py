@@ -264,6 +264,16 @@ def test_a_site_reverses_in_its_own_urlconf(configure):
     assert locs()[0] == "https://shop.test/docs/en/start/"
 
 
+@pytest.mark.parametrize("exclude", [[], ["/private/*"]])
+def test_a_urlconf_that_cannot_be_imported_fails_only_its_site(configure, exclude):
+    broken = {"BASE_URL": "https://broken.test", "URLCONF": "no_such_urls"}
+    sites = {"broken": broken, "docs": {"BASE_URL": "https://docs.test"}}
+    configure(SITES=sites, SITEMAPS="tests.testapp.sitemaps.current", EXCLUDE=exclude)
+    use(about=About)
+    outcomes = {each.site: each.outcome for each in build_sitemaps().sections}
+    assert outcomes == {"default": "updated", "broken": "failed", "docs": "updated"}
+
+
 def test_our_tables_are_never_used_inside_the_context():
     add_tenants(2)
     inside = []

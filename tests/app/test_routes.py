@@ -1,5 +1,6 @@
 """The quick reverse() gives what Django's gives, for one row and for a column."""
 
+from datetime import date, datetime
 from types import ModuleType
 from uuid import UUID
 
@@ -121,3 +122,20 @@ def test_a_routed_url_that_is_too_long_is_a_bad_row():
     use(products=section(Product.objects.all(), QuerySetSitemap, location=route))
     assert problems(build_sitemaps()) == [("2", "INVALID_URL")]
     assert len(locs()) == 1
+
+
+@pytest.mark.parametrize(
+    "month_of",
+    [
+        lambda day: reverse("str", args=[day.strftime("%m")]),
+        lambda day: reverse("str", args=[f"{day:%m}"]),
+        lambda day: reverse("str", args=[f"{day.timetuple().tm_mon:02}"]),
+        lambda day: reverse("str", args=[f"{datetime.strptime(str(day), '%Y-%m-%d').month:02}"]),
+    ],
+    ids=["strftime", "format", "timetuple", "strptime"],
+)
+def test_a_method_may_reverse_and_call_c_code_that_imports(month_of):
+    days = [date(2024, 1, 5), date(2024, 2, 5)]
+    use(months=section(days, location=lambda self, day: month_of(day), infer_columns=True))
+    assert problems(build_sitemaps()) == []
+    assert locs() == [HOST + reverse("str", args=[month]) for month in ("01", "02")]

@@ -199,7 +199,8 @@ class Copies:
     def _import(self, known: dict[object, object], name: str, *arguments: Any) -> object:
         """Run a copy's import statement. Python would take as long for each row as for a URL."""
         _, _, names, level = arguments
-        if (key := (name, names, level)) not in known:
+        # C code, such as strftime(), imports through this too, and gives the names as a list.
+        if (key := (name, tuple(names or ()), level)) not in known:
             is_from_urls = name == "django.urls" and names and not level
             known[key] = self._urls if is_from_urls else builtins.__import__(name, *arguments)
         return known[key]
