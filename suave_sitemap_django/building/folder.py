@@ -20,6 +20,7 @@ from django.db.models.functions import Length
 from django.utils.text import slugify
 
 from ..common.queries import (
+    batches,
     delete_where_in,
     forget_queries,
     reconnecting,
@@ -140,9 +141,12 @@ class FileWriter:
                 if len(waiting) == together + _MOST_WAITING_FOR_GZIP:
                     yield from self._stored(waiting[:together])
                     del waiting[:together]
-            yield from self._stored(waiting)
+            for some in batches(waiting, together):
+                yield from self._stored(some)
 
-    def _stored(self, groups: list[tuple[T, list[PackedFile]]]) -> Iterator[tuple[T, list[File]]]:
+    def _stored(
+        self, groups: Sequence[tuple[T, list[PackedFile]]]
+    ) -> Iterator[tuple[T, list[File]]]:
         packed = [(owner, [each.result() for each in files]) for owner, files in groups]
         new = [data for _, files in packed for _, data in files if data]
         paths = iter(self._folder.store(self._section, self._token, new) if new else ())
