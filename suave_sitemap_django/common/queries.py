@@ -14,8 +14,6 @@ from django.db import connections, transaction
 from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.models import Model, QuerySet
 
-from ..core.errors import SitemapError
-
 P = ParamSpec("P")
 T = TypeVar("T")
 M = TypeVar("M", bound=Model)
@@ -59,8 +57,7 @@ def _retrying(action: Callable[P, T], *, repeats_transactions: bool) -> Callable
         before = {each.alias: each.connection for each in connections.all(initialized_only=True)}
         try:
             return action(*args, **kwargs)
-        except (db.Error, SitemapError) as error:
-            # A storage's failure has the database's as its cause.
+        except Exception as error:  # the project's code or a storage may wrap the database's
             if not (isinstance(error, db.Error) or isinstance(error.__cause__, db.Error)):
                 raise
             lost = [

@@ -178,7 +178,7 @@ class DeclaredMedia:
         if media.queryset is None:
             related: Rows = model._default_manager.db_manager(items.db).all()
         else:
-            related = for_this_site(media.queryset)
+            related = for_this_site(media.queryset).all()  # it may be a manager
         if not issubclass(related.model, model._meta.concrete_model) or querysets.is_sliced(
             related
         ):

@@ -99,13 +99,15 @@ def listing_of(instance: Model, viewer: Viewer) -> Listing:
         with savepoints():
             listing = Listing(exclusions=list(exclusions_of_object(instance)))
             sites = {site.name: site for site in viewer.sites_sharing_objects()}
-            sections = list(live_sections().filter(site__in=sites).order_by("pk"))
+            sections = live_sections().filter(site__in=sites).order_by("pk")
+            label = root_of(instance._meta.model)._meta.label
+            of_its_model = [each for each in sections if label in each.model_labels]
+            if not of_its_model:
+                return listing
             loaded = Exclusions()
     except (ConfigurationError, DatabaseError) as error:  # as before our migrations have run
         return Listing(errors=[describe(error)])
-    for section in sections:
-        if root_of(instance._meta.model)._meta.label not in section.model_labels:
-            continue
+    for section in of_its_model:
         try:
             with savepoints():
                 _add_section(listing, instance, sites[section.site_id], section, loaded)

@@ -221,6 +221,10 @@ def _with_relations():
             Media("photos", queryset=Photo.everything.order_by("-position"), loc=F("file")),
             lambda p: [x.file for x in Photo.everything.filter(product=p).order_by("-position")],
         ),
+        (
+            Media("photos", queryset=Photo.everything, loc=F("file")),
+            lambda p: [x.file for x in Photo.everything.filter(product=p)],
+        ),
         (Media("stockists", loc=F("logo")), lambda p: [m.logo for m in p.stockists.order_by("pk")]),
         (Media("maker", loc=F("logo")), lambda p: [p.maker.logo] if p.maker else []),
         (
@@ -232,7 +236,7 @@ def _with_relations():
             lambda p: [p.cover, p.maker.logo] if p.cover else [],
         ),
     ],
-    ids=["reverse", "queryset", "many", "forward", "nested", "own columns"],
+    ids=["reverse", "queryset", "manager", "many", "forward", "nested", "own columns"],
 )
 def test_media_reads_each_kind_of_relation(rows, media, files):
     as_methods = section(rows, images=lambda self, p: [{"loc": file.url} for file in files(p)])

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 from urllib.request import urlopen
 
 import pytest
-from django.db import connection, connections, transaction
+from django.db import DatabaseError, connection, connections, transaction
 from django.db.models import QuerySet
 
 from suave_sitemap_django.api import build_sitemaps
@@ -288,6 +288,22 @@ def drop_from_the_server():
 def test_the_build_completes_when_the_connection_goes_between_batches(either_kind, drop):
     Product.objects.update(slug="new")
     Watched.hook = lambda call: call == "save" and drop()
+    assert_the_next_build_finishes_the_job("new")
+
+
+def test_items_is_called_again_if_the_project_wraps_a_lost_connection():
+    drops = [drop_from_the_server]
+
+    def items(self):
+        while drops:
+            drops.pop()()
+        try:
+            return list(Product.objects.all())
+        except DatabaseError as error:
+            raise LookupError("The catalogue is away.") from error
+
+    use(products=section(None, Products, items=items))
+    Product.objects.update(slug="new")
     assert_the_next_build_finishes_the_job("new")
 
 
