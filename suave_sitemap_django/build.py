@@ -29,7 +29,7 @@ from .building.lease import BuildInProgress, BuildLease, wait_unless_followed_up
 from .building.plan import ALL_MARKS, NO_MARKS, Marks, Options, Request, Wanted, make_plan
 from .building.pool import ProcessWorkers
 from .building.read import read_sites, sections_of
-from .building.record import BuildRecord
+from .building.record import BuildRecord, Extent
 from .building.report import BuildReport, Outcome, SectionReport
 from .building.results import Context
 from .common.pages import Problem
@@ -121,8 +121,9 @@ def _clean_up(
     report.warnings += sweep(request.sites, folders, lease.taken_at, strays_up_to)
 
 
-def build(request: Request, options: Options, kind: Build.Kind, late_marks: Q) -> BuildReport:
+def build(request: Request, options: Options, extent: Extent, late_marks: Q) -> BuildReport:
     """Run a round, tell of it, and publish the `late_marks` that have come meanwhile."""
+    kind = Build.Kind.PARTIAL if extent is Extent.MARKED_ROWS else Build.Kind.FULL
     report, record = BuildReport(dry_run=options.dry_run), BuildRecord(kind)
     if options.dry_run:
         run_round(request, options, record, report)
@@ -132,7 +133,7 @@ def build(request: Request, options: Options, kind: Build.Kind, late_marks: Q) -
             _run_and_announce(request, options, record, report, is_full=True)
         else:
             _run_or_hand_over(request, options, record, report)
-        record.note_success()
+        record.note_success(extent)
         if report.ok or not options.strict:
             _after_callers_transaction(
                 lambda: _follow_up(request.sites, late_marks, options, record, report)
@@ -140,7 +141,7 @@ def build(request: Request, options: Options, kind: Build.Kind, late_marks: Q) -
     except BuildInProgress:
         raise
     except Exception as error:  # whatever ends a build opens a trouble, and is raised on
-        record.note_failure(Problem.of(error))
+        record.note_failure(Problem.of(error), extent)
         raise
     finally:
         notices.log(record.troubles)
@@ -234,18 +235,18 @@ def start_build(
     recording.save_collected()
     slugs = None if sections is None else list(map(slug_of, sections))
 
+    extent, late_marks = Extent.MARKED_ROWS, ALL_MARKS
     if objects is not None:
         request = _request_for_objects(sites, site, slugs, objects, dry_run=options.dry_run)
-        report = build(request, options, Build.Kind.PARTIAL, ALL_MARKS)
     elif pending:
-        report = build(Request(sites, retries=True), options, Build.Kind.PARTIAL, ALL_MARKS)
+        request = Request(sites, retries=True)
     else:
-        late_marks = ALL_MARKS
+        request = _request_for_all_rows(sites, site, slugs)
+        is_everything = request.reads_all and len(request.align) == len(sites.names)
+        extent = Extent.EVERYTHING if is_everything else Extent.SOME_SECTIONS
         if (site, slugs) != (None, None):
             late_marks = Q(is_awaited=True) | Q(created__gt=database_time())
-        report = build(
-            _request_for_all_rows(sites, site, slugs), options, Build.Kind.FULL, late_marks
-        )
+    report = build(request, options, extent, late_marks)
 
     # With one site, a mistake in its settings is a mistake of the whole call.
     if sites.names == [MAIN_SITE]:
@@ -300,7 +301,7 @@ def refuse_build(error: Exception) -> None:
     if report.has_changed:
         _after_callers_transaction(lambda: notices.send_signal(report))
     record.end(error)
-    record.note_failure(Problem.of(error))
+    record.note_failure(Problem.of(error), Extent.SOME_SECTIONS)  # which show that it is mended
     notices.log(record.troubles)
     _after_callers_transaction(lambda: notices.mail(record.troubles))
 

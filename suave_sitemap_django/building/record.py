@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from enum import IntEnum
 
 from django import db
 
@@ -22,6 +23,14 @@ _COLUMNS = (
     *("status", "seconds", "token", "alive_until"),
     *("sections", "shards_written", "problem_count", "pages_changed", "unrecorded"),
 )
+
+
+class Extent(IntEnum):
+    """How much a build sets out to read."""
+
+    MARKED_ROWS = 0
+    SOME_SECTIONS = 1
+    EVERYTHING = 2
 
 
 class BuildRecord:
@@ -64,18 +73,17 @@ class BuildRecord:
             self.row.status = Build.Status.SUCCEEDED
         self._try_to_save()
 
-    def note_failure(self, problem: Problem) -> None:
+    def note_failure(self, problem: Problem, extent: Extent) -> None:
         """Open the trouble of a build that could not start, or has broken off."""
-        kind = self.row.kind
         with suppress(db.Error), savepoints():
             if earlier := self.troubles.get(SitemapCode.BUILD_FAILED, PROJECT):
-                kind = Build.Kind.FULL if earlier.details["kind"] == Build.Kind.FULL else kind
-            self.troubles.open(SitemapCode.BUILD_FAILED, PROJECT, problem, {"kind": kind})
+                extent = max(extent, earlier.details["extent"])
+            self.troubles.open(SitemapCode.BUILD_FAILED, PROJECT, problem, {"extent": extent})
 
-    def note_success(self) -> None:
-        """Close that trouble. A partial build does not make up for a full one."""
+    def note_success(self, extent: Extent) -> None:
+        """Close that trouble, unless this build has done less than the failed one was to do."""
         earlier = self.troubles.get(SitemapCode.BUILD_FAILED, PROJECT) if self.row.pk else None
-        if earlier and self.row.kind in (Build.Kind.FULL, earlier.details["kind"]):
+        if earlier and extent >= earlier.details["extent"]:
             self.troubles.close([SitemapCode.BUILD_FAILED], PROJECT)
 
     def _end_round(self, report: BuildReport, error: BaseException | None) -> None:

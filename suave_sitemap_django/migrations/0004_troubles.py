@@ -74,7 +74,7 @@ def move_errors(apps: StateApps, schema_editor: BaseDatabaseSchemaEditor) -> Non
         add(
             "SITEMAP.BUILD_FAILED",
             reason=build.error,
-            details={"kind": build.kind},
+            details={"extent": 1 if build.kind == "full" else 0},  # any of its kind ends it
             build_id=build.pk,
             since=build.started,
             ended=None if stands else build.started + build.seconds,

@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 
 import pytest
 from django.contrib.sitemaps import Sitemap
+from django.db import DatabaseError, connection
 from django.db.models import F
 from django.test import Client, RequestFactory
 from django.urls import path
@@ -14,7 +15,15 @@ from hypothesis import strategies as st
 
 from suave_sitemap_django.api import build_sitemaps, mark_changed
 from suave_sitemap_django.core import SitemapError, parse_sitemap_index
-from suave_sitemap_django.models import Build, Exclusion, FileChunk, Shard, SiteIndex, Trouble
+from suave_sitemap_django.models import (
+    Build,
+    Exclusion,
+    FileChunk,
+    Section,
+    Shard,
+    SiteIndex,
+    Trouble,
+)
 from suave_sitemap_django.status.health import Health
 from suave_sitemap_django.status.wording import notices_of
 from suave_sitemap_django.views import health
@@ -461,3 +470,29 @@ def test_healthy_and_every_sentence_agree_with_a_crawl(configure, steps):
             }.items():
                 assert (sentence in notice.advice) == is_so
             assert "still get the previous" not in notice.advice or set(own) == {200}
+
+
+ONE_ROW, ONE_SECTION = {"objects": [Product(pk=1)]}, {"sections": ["products"]}
+
+
+@pytest.mark.parametrize(
+    ("failed", "too_little"),
+    [({}, [ONE_ROW, ONE_SECTION]), (ONE_SECTION, [ONE_ROW]), (ONE_ROW, [])],
+    ids=["everything", "a section", "a row"],
+)
+def test_a_build_that_broke_off_is_made_up_for_only_by_one_that_reads_as_much(failed, too_little):
+    def refuse_the_commit(execute, sql, *rest):
+        if sql.startswith("UPDATE") and Section._meta.db_table in sql:
+            raise DatabaseError("The disk is full.")
+        return execute(sql, *rest)
+
+    add_products(1)
+    use(products=Products, about=About)
+    build_sitemaps()
+    with connection.execute_wrapper(refuse_the_commit), pytest.raises(DatabaseError):
+        build_sitemaps(**failed)
+    for arguments in too_little:
+        assert build_sitemaps(**arguments).ok
+    assert state() == "failing"
+    build_sitemaps(**failed)
+    assert state() == "healthy"
