@@ -54,7 +54,6 @@ def run_round(
     record: BuildRecord,
     report: BuildReport,
     *,
-    is_full: bool = False,
     will_follow_up: bool = True,
 ) -> None:
     """Do what is asked, and fill in `report`. Raise BuildInProgress if it is another build's turn.
@@ -64,6 +63,7 @@ def run_round(
     started, lease = time.perf_counter(), BuildLease(options.on_batch)
     folders = Folders(request.sites.main, lease.schema)
     exporter = Exporter(folders.installation, record.troubles, report, force=options.force)
+    is_full = record.row.kind == Build.Kind.FULL and will_follow_up  # else it reads only marks
     turn: AbstractContextManager[object] = lease.taken(full=is_full, will_follow_up=will_follow_up)
     if options.dry_run:
         turn = folders.with_new_files_set_aside()
@@ -130,7 +130,7 @@ def build(request: Request, options: Options, extent: Extent, late_marks: Q) -> 
         return report
     try:
         if kind == Build.Kind.FULL:
-            _run_and_announce(request, options, record, report, is_full=True)
+            _run_and_announce(request, options, record, report)
         else:
             _run_or_hand_over(request, options, record, report)
         record.note_success(extent)
@@ -155,13 +155,12 @@ def _run_and_announce(
     record: BuildRecord,
     report: BuildReport,
     *,
-    is_full: bool = False,
     will_follow_up: bool = True,
 ) -> None:
     """Run a round, and then send the signal and post to IndexNow."""
     sends_signal = False
     try:
-        run_round(request, options, record, report, is_full=is_full, will_follow_up=will_follow_up)
+        run_round(request, options, record, report, will_follow_up=will_follow_up)
         # It is also sent when nothing has changed, unless all that was read has failed.
         sends_signal = report.ok or any(e.outcome == Outcome.UNCHANGED for e in report.sections)
     finally:

@@ -49,6 +49,7 @@ class Exclusions:
                 model, pk = found
                 self.objects[object_name(RowRef(model._meta.label, pk))] = found
         self.patterns = Patterns(patterns)
+        self.recorded_urls = cache(self._recorded_urls)
 
     def objects_of(self, root_labels: Collection[str]) -> frozenset[str]:
         """Name the excluded objects of these models."""
@@ -76,7 +77,7 @@ class Exclusions:
                         instances.update({names[row.pk]: row for row in found if row.pk in names})
             return dict(zip(instances, own_urls_of(list(instances.values()), site), strict=True))
 
-    def recorded_urls(self, site: str) -> dict[str, set[str]]:
+    def _recorded_urls(self, site: str) -> dict[str, set[str]]:
         """Return the URLs that builds have found for the excluded objects on a site."""
         if not self.objects:
             return {}

@@ -217,7 +217,7 @@ class _Copies:
                 continue
             kept, urls, matches = url_filter.apply(whole)
             self._lease.note_progress()
-            if kept is whole or not urls:
+            if kept.xml == whole.xml or not urls:
                 self.made[key] = read if urls else NO_FILE, matches
                 continue
             images = read.images and kept.xml.count(b"<image:image>")

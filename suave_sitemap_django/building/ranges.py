@@ -115,7 +115,7 @@ def shards_of(ranges: Iterable[RangeData]) -> list[ShardData]:
 
 
 def served_shards(ranges: Iterable[RangeData]) -> list[ShardData]:
-    return [shard for each in ranges for shard in each.shards if shard.served.urls]
+    return [shard for shard in shards_of(ranges) if shard.served.urls]
 
 
 def served_counts(ranges: Iterable[RangeData]) -> Counts:
