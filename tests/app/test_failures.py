@@ -298,7 +298,7 @@ def test_items_is_called_again_if_the_project_wraps_a_lost_connection():
         while drops:
             drops.pop()()
         try:
-            return list(Product.objects.all())
+            return list(Product.objects.order_by("pk"))
         except DatabaseError as error:
             raise LookupError("The catalogue is away.") from error
 
