@@ -116,14 +116,15 @@ class FromGetUrls:
             }
             sitemap = with_members(sitemap, **fewer)
 
-        def fresh() -> Any:
-            limited = limited_to(sitemap, lambda: items, limit=MAX_ENTRIES)
-            if self.section.overrides(*LISTING_HOOKS, *PAGING_HOOKS):
-                return limited
-            # A method such as priority() may rank its row among all of items().
-            return with_members(sitemap, limit=MAX_ENTRIES, **paging_of(limited))
-
-        return list(self._each_page(fresh, RowFinder(items) if self.keys else self._finder))
+        finder = RowFinder(items) if self.keys else self._finder
+        if self.section.overrides(*LISTING_HOOKS, *PAGING_HOOKS):
+            fresh = partial(limited_to, sitemap, lambda: items, limit=MAX_ENTRIES)
+        else:
+            loaded = list(items)  # which Django can count without a query
+            paging = paging_of(limited_to(sitemap, lambda: loaded))
+            # It keeps its items(), since a method such as priority() may rank its row among them.
+            fresh = partial(with_members, sitemap, limit=MAX_ENTRIES, **paging)
+        return list(self._each_page(fresh, finder))
 
     def _of_real_pages(self, new_instance: Callable[[], Any]) -> Iterator[PageBatch]:
         """Read the section just as Django's view does: real pages of its real items."""
