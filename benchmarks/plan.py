@@ -113,7 +113,8 @@ def _real(label, function, urls, case, setup, **arguments):
     """Runs with the same `case` must list the same pages."""
     arguments = {"urls": urls, "case": case, **arguments}
     storage = DISK if function == "view" else DATABASE
-    return Run(label, f"real.{function}", arguments, setup, urls, storage, repeats=2)
+    repeats = 2 if urls > 50_000 else 5  # short runs vary more
+    return Run(label, f"real.{function}", arguments, setup, urls, storage, repeats=repeats)
 
 
 def _packages(urls):

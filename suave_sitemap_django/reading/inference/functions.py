@@ -7,7 +7,7 @@ import inspect
 import linecache
 import sys
 from collections.abc import Callable, Iterator, Mapping
-from functools import cache, lru_cache, partial
+from functools import cache, lru_cache
 from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
@@ -182,7 +182,7 @@ class Copies:
         steps = (step.opname for code in codes for step in dis.get_instructions(code))
         if "globals" in names or not {"STORE_GLOBAL", "DELETE_GLOBAL"}.isdisjoint(steps):
             return function  # what it stored would not reach its module
-        own["__builtins__"] = vars(builtins) | {"__import__": partial(self._import, {})}
+        own["__builtins__"] = vars(builtins) | {"__import__": _remembering_import(self._urls)}
         arguments = function.__name__, function.__defaults__, function.__closure__
         copy = FunctionType(function.__code__, _Globals(module, own), *arguments)
         copy.__kwdefaults__ = function.__kwdefaults__
@@ -196,11 +196,16 @@ class Copies:
                 return getattr(self._urls, name)
         return self.of(value) if _is_helper(value) else value
 
-    def _import(self, known: dict[object, object], name: str, *arguments: Any) -> object:
-        """Run a copy's import statement. Python would take as long for each row as for a URL."""
-        _, _, names, level = arguments
+
+def _remembering_import(quick_urls: object) -> Callable[..., object]:
+    """Make a copy's __import__. Python's would take as long for each row as its URL does."""
+    known: dict[object, object] = {}
+
+    def run(name: str, module: Any, scope: Any, names: Any, level: int) -> object:
         # C code, such as strftime(), imports through this too, and gives the names as a list.
         if (key := (name, tuple(names or ()), level)) not in known:
-            is_from_urls = name == "django.urls" and names and not level
-            known[key] = self._urls if is_from_urls else builtins.__import__(name, *arguments)
+            is_urls = name == "django.urls" and names and not level
+            known[key] = quick_urls if is_urls else __import__(name, module, scope, names, level)
         return known[key]
+
+    return run

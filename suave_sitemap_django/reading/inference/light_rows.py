@@ -187,12 +187,11 @@ class LightRows:
             else:
                 namespace[name] = copies.of(each)
         # isinstance() and super() go by __class__.
-        kind = type(use.model.__name__, (tuple,), {**namespace, "__class__": use.model})
-        self._new = partial(tuple.__new__, kind)
+        self._class = type(use.model.__name__, (tuple,), {**namespace, "__class__": use.model})
 
     def make(self, selected: Selected) -> list[Any]:
         """Make rows of the columns that `complete` has added to."""
-        rows = list(map(self._new, zip(*(selected[name] for name in self._slots), strict=True)))
+        rows = list(map(self._class, zip(*(selected[name] for name in self._slots), strict=True)))
         for at, instance in enumerate(selected.get(_INSTANCES, ())):
             if instance is not None:
                 rows[at] = instance
