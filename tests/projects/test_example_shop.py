@@ -101,7 +101,7 @@ assert rows() == edited
 assert client.get("/").status_code == 200
 
 call_command("fill_shop", 42)
-assert [product.pk for product in Product.objects.filter(pk__gt=38)] == [39, 41, 42]
+assert sorted(product.pk for product in Product.objects.filter(pk__gt=38)) == [39, 41, 42]
 """
 
 

@@ -50,6 +50,6 @@ def build_and_wait(days: int) -> None:
     Trouble.objects.update(since=F("since") - age.total_seconds())
     PageChange.objects.update(time=F("time") - age)
     Exclusion.objects.update(created=F("created") - age)
-    for count in DailyCount.objects.all():
+    for count in DailyCount.objects.order_by("day"):  # so that none lands on a day that is taken
         count.day -= age
         count.save()
