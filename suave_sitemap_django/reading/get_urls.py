@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache, partial
+from inspect import ismethod
 from typing import Any
 
 from django.contrib.sitemaps import Sitemap
@@ -16,7 +17,7 @@ from ..core.protocol import MAX_ENTRIES
 from . import cms
 from .answers import Answer, UrlInfo, no_caches
 from .attributes import FromMethods
-from .description import Description
+from .description import ROW_METHODS, Description
 from .inference.methods import Inference
 from .media import SectionMedia
 from .routes import absolute, as_text, from_get_urls
@@ -111,18 +112,18 @@ class FromGetUrls:
         items = next(in_groups(self.keys.queryset, "pk", rows)) if self.keys else LoadedRows(rows)
         if languages is not None:
             own = sitemap.get_languages_for_item
-            fewer = {
-                "get_languages_for_item": lambda item: [c for c in own(item) if c in languages]
-            }
-            sitemap = with_members(sitemap, **fewer)
-
+            sitemap = with_members(
+                sitemap, get_languages_for_item=lambda row: [c for c in own(row) if c in languages]
+            )
         finder = RowFinder(items) if self.keys else self._finder
         if self.section.overrides(*LISTING_HOOKS, *PAGING_HOOKS):
             fresh = partial(limited_to, sitemap, lambda: items, limit=MAX_ENTRIES)
         else:
+            # Its methods stay bound to all rows, since priority() may rank its own among them.
+            methods = {name: getattr(sitemap, name, None) for name in ROW_METHODS}
+            sitemap = with_members(sitemap, **{n: m for n, m in methods.items() if ismethod(m)})
             loaded = list(items)  # which Django can count without a query
             paging = paging_of(limited_to(sitemap, lambda: loaded))
-            # It keeps its items(), since a method such as priority() may rank its row among them.
             fresh = partial(with_members, sitemap, limit=MAX_ENTRIES, **paging)
         return list(self._each_page(fresh, finder))
 

@@ -320,11 +320,33 @@ def test_an_override_may_leave_its_loop_to_another_template(settings):
     assert (images(), checks.run_checks(tags=["suave_sitemap"])) == (["/media/a.jpg"], [])
 
 
-def test_a_method_sees_all_items_while_the_template_gets_a_batch(through):
-    add_products(*range(1, 8))
+@pytest.mark.parametrize(
+    "count",
+    [
+        lambda section: section.items().count(),
+        lambda section: section.paginator.count,
+        lambda section: section.paginator.object_list.count(),
+        lambda section: section.limit - 1,
+    ],
+)
+def test_a_method_sees_the_whole_section_while_the_template_gets_a_batch(through, count):
+    add_products(*range(1, 6))
     body = looping(LOC + "<priority>{{ url.priority }}</priority>")
-    through(body, priority=lambda self, item: 1 if item == self.items().first() else 0.5)
-    assert [url.priority for url in entries()] == [1, *[0.5] * 6]
+    through(body, priority=lambda self, item: item.pk / count(self), limit=6)
+    assert [url.priority for url in entries()] == [0.2, 0.4, 0.6, 0.8, 1]
+
+
+def test_the_choice_of_languages_sees_the_whole_section_too(through):
+    def languages(self, item):
+        return ["en", "de"] if item == self.items().first() else ["en"]
+
+    def location(self, item):
+        return f"/{translation.get_language()}/{item.pk}/"
+
+    add_products(*range(1, 5))
+    report = through(looping(LOC), i18n=True, get_languages_for_item=languages, location=location)
+    assert problems(report) == []
+    assert locs() == [f"{HOST}/{path}/" for path in ("en/1", "de/1", "en/2", "en/3", "en/4")]
 
 
 @pytest.mark.parametrize("members", [{"template_name": "own.xml"}, {"get_urls": Sitemap.get_urls}])
