@@ -44,7 +44,8 @@ class Description:
         self.has_own_paginator = self.overrides(*PAGING_HOOKS)
         self.has_own_listing = self.overrides(*LISTING_HOOKS, besides=cms.classes())
         """Whether get_urls() is the project's, and neither Django's nor that of a CMS."""
-        self.changers = changers = [e for e in ROW_METHODS if changes_its_section(sitemap, e)]
+        called = (*ROW_METHODS, *ROW_HOOKS, "get_domain", "get_protocol")
+        self.changers = changers = [name for name in called if changes_its_section(sitemap, name)]
         """The methods that change the section, and so may depend on the rows that came before."""
 
         is_batched = getattr(sitemap, "batched", None)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache, partial
-from inspect import ismethod
 from typing import Any
 
 from django.contrib.sitemaps import Sitemap
@@ -17,7 +16,7 @@ from ..core.protocol import MAX_ENTRIES
 from . import cms
 from .answers import Answer, UrlInfo, no_caches
 from .attributes import FromMethods
-from .description import ROW_METHODS, Description
+from .description import ATTRIBUTES, ROW_METHODS, Description
 from .inference.methods import Inference
 from .media import SectionMedia
 from .routes import absolute, as_text, from_get_urls
@@ -119,9 +118,9 @@ class FromGetUrls:
         if self.section.overrides(*LISTING_HOOKS, *PAGING_HOOKS):
             fresh = partial(limited_to, sitemap, lambda: items, limit=MAX_ENTRIES)
         else:
-            # Its methods stay bound to all rows, since priority() may rank its own among them.
-            methods = {name: getattr(sitemap, name, None) for name in ROW_METHODS}
-            sitemap = with_members(sitemap, **{n: m for n, m in methods.items() if ismethod(m)})
+            # Its methods stay with the whole section, since priority() may rank rows.
+            names = () if self.section.changers else ROW_METHODS
+            sitemap = with_members(sitemap, **{n: getattr(sitemap, n, None) for n in names})
             loaded = list(items)  # which Django can count without a query
             paging = paging_of(limited_to(sitemap, lambda: loaded))
             fresh = partial(with_members, sitemap, limit=MAX_ENTRIES, **paging)
@@ -281,8 +280,9 @@ def _as_dict(url: Any) -> UrlInfo:
     """Make a dict of an object, since Django's template reads attributes as well as keys."""
     if type(url) is dict or isinstance(url, Mapping) or not hasattr(url, "location"):
         return url  # type: ignore[no-any-return]
-    public = {name: getattr(url, name) for name in dir(url) if not name.startswith("_")}
-    return {name: value for name, value in public.items() if not callable(value)}
+    public = {name: getattr(url, name, None) for name in dir(url) if not name.startswith("_")}
+    called = {name: public[name]() for name in ATTRIBUTES if callable(public.get(name))}
+    return {name: value for name, value in public.items() if not callable(value)} | called
 
 
 def _resolved(method: Callable[..., object], protocol: str, /, *args: Any, **kwargs: Any) -> object:

@@ -8,8 +8,8 @@ from django.contrib.flatpages.sitemaps import FlatPageSitemap
 from django.contrib.sitemaps import GenericSitemap, Sitemap
 from django.contrib.sites.models import Site
 from django.core.paginator import Paginator
-from django.db.models import Count, Window
-from django.db.models.functions import ExtractYear, RowNumber
+from django.db.models import CharField, Count, Value, Window
+from django.db.models.functions import Cast, Concat, ExtractYear, RowNumber
 from django.urls import reverse, reverse_lazy, set_script_prefix
 from django.utils import timezone, translation
 
@@ -118,6 +118,40 @@ class CountsFirst(Products):
         return [url | {"alternates": [link]} for url in urls]
 
 
+class KeepsTheSiteForItems(Sitemap):
+    site = None
+
+    def get_domain(self, site=None):
+        self.site = site
+        return super().get_domain(site)
+
+    def items(self):
+        return ROWS.filter(pk__gt=5) if self.site else ROWS.all()
+
+
+class KeepsTheLanguage(Products):
+    i18n = alternates = True
+    language = "en"
+
+    def _location(self, item, force_lang_code=None):
+        self.language = force_lang_code or item[1]
+        return super()._location(item, force_lang_code)
+
+    def location(self, product):
+        return f"/{self.language}/{product.pk}/"
+
+
+class Entry:
+    def __init__(self, product):
+        self._product = product
+
+    def location(self):
+        return HOST + self._product.get_absolute_url()
+
+    def lastmod(self):
+        return self._product.updated
+
+
 class SearchResults:
     """Gives only its first hits unless it is sliced."""
 
@@ -167,6 +201,12 @@ SECTIONS = {
     ),
     "search results": section(None, items=lambda self: SearchResults()),
     "keeps state from items": KeepsStateFromItems,
+    "keeps the site for items": KeepsTheSiteForItems,
+    "keeps the language": KeepsTheLanguage,
+    "keeps the language, in batches": type("Batched", (KeepsTheLanguage,), {"batched": True}),
+    "gives objects with methods": section(
+        ROWS, get_urls=lambda self, page, **_: list(map(Entry, self.paginator.page(page)))
+    ),
     "adds a summary": AddsASummary,
     "counts first and links elsewhere": CountsFirst,
     "a prefix of its own": section(
@@ -197,6 +237,13 @@ def test_the_same_entries_as_djangos_view(client, settings, name, urlconf):
     assert problems(build_sitemaps()) == []
     assert sorted(map(comparable, entries())) == from_djangos_view(client) != []
     assert written(build_sitemaps()) == 0
+
+
+def test_get_urls_may_give_instances_that_have_a_location():
+    rows = ROWS.annotate(location=Concat(Value(f"{HOST}/"), Cast("pk", CharField())))
+    use(products=section(rows, get_urls=lambda self, page, **_: self.paginator.page(page)))
+    assert problems(build_sitemaps()) == [(None, "UNKNOWN_KEYS")]
+    assert locs() == [f"{HOST}/{key}" for key in range(1, 9)]
 
 
 def test_dates_keep_their_time():

@@ -336,6 +336,13 @@ def test_a_method_sees_the_whole_section_while_the_template_gets_a_batch(through
     assert [url.priority for url in entries()] == [0.2, 0.4, 0.6, 0.8, 1]
 
 
+def test_a_property_sees_the_whole_section_too(through):
+    add_products(*range(1, 6))
+    body = looping(LOC + "<priority>{{ url.priority }}</priority>")
+    through(body, priority=property(lambda self: 1 / self.paginator.count))
+    assert [url.priority for url in entries()] == [0.2] * 5
+
+
 def test_the_choice_of_languages_sees_the_whole_section_too(through):
     def languages(self, item):
         return ["en", "de"] if item == self.items().first() else ["en"]
