@@ -18,6 +18,7 @@ from ..models.vendors import delete_by_id
 from ..published.site import export_folder, listing
 from .alarms import Total, find_emptying, note_counts
 from .changes import SiteChanges
+from .filtering import warn_of_untraced_objects
 from .judging import note_outcomes
 from .plan import Plan, Request
 from .ranges import RangeData, ShardData, excluded_as_json, served_counts, served_shards, shards_of
@@ -49,6 +50,7 @@ def commit(
                 changed.save(now)
     report.sections += reports
     for result in results:
+        warn_of_untraced_objects(result, context)
         report.warnings += result.all_warnings()
         if not result.has_a_published_fall and (emptying := find_emptying(result, context)):
             report.add_error(emptying.problem)

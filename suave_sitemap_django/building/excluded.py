@@ -1,7 +1,7 @@
 """What is excluded, as URLs. A pattern says that by itself, and an object has to be asked."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from functools import cache
 
@@ -10,17 +10,17 @@ from django.conf import global_settings, settings
 from django.conf.urls.i18n import is_language_prefix_patterns_used
 from django.contrib.contenttypes.models import ContentType
 from django.core.exceptions import ValidationError
-from django.db.models import Model
+from django.db.models import Model, QuerySet
 from django.utils import translation
 
 from ..common.coercion import absolute_url
 from ..common.pages import Failure, RowRef, guarded
 from ..common.queries import in_batches, reconnecting, savepoints
 from ..compat.caches import without_orm_caches
-from ..conf.context import site_context
+from ..conf.context import django_site, site_context
 from ..conf.patterns import Patterns, parse_pattern, pattern_of_url
 from ..conf.settings import Site
-from ..core.addresses import normalize_url
+from ..core.addresses import host_of, normalize_url
 from ..models import Exclusion, KeyRange
 from ..models.family import root_of
 from ..models.state import state_database
@@ -58,24 +58,6 @@ class Exclusions:
             for name, (model, _) in self.objects.items()
             if _root_label(model._meta.label) in root_labels
         )
-
-    @reconnecting
-    def ask_objects(self, site: Site) -> dict[str, set[str]]:
-        """Load the excluded objects, and return the URLs that each has by itself."""
-        keys: dict[type[Model], dict[object, str]] = defaultdict(dict)
-        for name, (model, key) in self.objects.items():
-            if hasattr(model, "get_absolute_url"):
-                keys[model][model._meta.pk.to_python(key)] = name
-        if not keys:
-            return {}
-        instances = {}
-        with site_context(site, from_primary=True), savepoints():
-            for model, names in keys.items():
-                for rows in in_batches(model._base_manager.all(), "pk", list(names)):
-                    found: list[Model] | Failure = guarded(list, rows)
-                    if not isinstance(found, Failure):
-                        instances.update({names[row.pk]: row for row in found if row.pk in names})
-            return dict(zip(instances, own_urls_of(list(instances.values()), site), strict=True))
 
     def _recorded_urls(self, site: str) -> dict[str, set[str]]:
         """Return the URLs that builds have found for the excluded objects on a site."""
@@ -120,18 +102,51 @@ def _root_label(label: str) -> str:
         return label
 
 
-def own_urls_of(instances: Sequence[Model], site: Site) -> list[set[str]]:
-    """Call each object's get_absolute_url() in each language. Call it in the site's context."""
+@reconnecting
+def ask_objects(objects: Mapping[str, tuple[type[Model], str]], site: Site) -> dict[str, set[str]]:
+    """Load the objects, and return the URLs that each has by itself."""
+    keys: dict[type[Model], dict[object, str]] = defaultdict(dict)
+    for name, (model, key) in objects.items():
+        if hasattr(model, "get_absolute_url") and not model._meta.is_composite_pk:
+            keys[model][model._meta.pk.to_python(key)] = name
+    if not keys:
+        return {}
+    instances: dict[str, Model] = {}
+    elsewhere: set[str | None] = set()
+    with site_context(site, from_primary=True), savepoints():
+        for model, names in keys.items():
+            for rows in in_batches(model._base_manager.all(), "pk", list(names)):
+                found: list[Model] | Failure = guarded(list, rows)
+                if not isinstance(found, Failure):
+                    instances.update({names[row.pk]: row for row in found if row.pk in names})
+                    elsewhere.update(map(names.get, _keys_of_other_sites(rows)))
+        urls = _own_urls(instances, site)
+    for name in elsewhere & urls.keys():  # on this host, its path may be another object's
+        urls[name] = {url for url in urls[name] if host_of(url) != site.host}
+    return urls
+
+
+def _keys_of_other_sites(rows: QuerySet[Model]) -> set[object]:
+    """Find the rows that belong only to other sites of django.contrib.sites, as flat pages can."""
+    current, meta = django_site(), rows.model._meta
+    relations = [e for e in (*meta.fields, *meta.many_to_many) if e.related_model is type(current)]
+    found = rows.values_list("pk", *(f"{each.name}__pk" for each in relations)) if relations else ()
+    ours = {key for key, *sites in found if current.pk in sites}
+    return {key for key, *sites in found if any(sites)} - ours
+
+
+def _own_urls(instances: Mapping[str, Model], site: Site) -> dict[str, set[str]]:
+    """Call each object's get_absolute_url() in each language."""
 
     def url_of(instance: Model) -> str:
         return normalize_url(absolute_url(str(instance.get_absolute_url()), site.base_url))  # type: ignore[attr-defined]
 
-    found: list[set[str]] = [set() for _ in instances]
+    found: dict[str, set[str]] = {name: set() for name in instances}
     for language in {translation.get_language(), *languages_of(site)}:
         with translation.override(language):
-            for urls, instance in zip(found, instances, strict=True):
+            for name, instance in instances.items():
                 if isinstance(url := guarded(url_of, instance), str):
-                    urls.add(url)
+                    found[name].add(url)
     return found
 
 

@@ -18,13 +18,13 @@ from ..conf.settings import Site
 from ..core.errors import SitemapError
 from ..published.shard_file import ShardFile, url_of
 from ..published.site import PublishedSite
-from .excluded import languages_of, object_name
+from .excluded import ask_objects, languages_of, object_name
 from .folder import FileWriter, PackedFile
 from .ranges import NO_FILE, NOT_FILTERED, Excluded, File, RangeData, problems_as_read, shards_of
 from .results import Action, Context, SectionResult, SiteResult
 
 Matches = dict[Pattern, str]
-"""A page that each pattern matches, if it matches any."""
+"""A page, or else a link, that each pattern matches, if it matches any."""
 
 _LINK = re.compile(rb'<xhtml:link rel="alternate" hreflang="([^"]*+)" href="([^"]*+)"/>')
 _shared_patterns = lru_cache(maxsize=8)(Patterns)  # thousands of sites may have the same
@@ -45,7 +45,7 @@ def apply_exclusions(result: SiteResult, context: Context) -> None:
         result.load_other_sections()
     if exclusions.objects and result.plan.finds_object_urls:
         try:
-            asked = exclusions.ask_objects(site)
+            asked = ask_objects(exclusions.objects, site)
         except Exception as error:  # of the project's code; what was just read may show their pages
             for section in result.sections:
                 if section.action is Action.PUBLISH:
@@ -80,6 +80,18 @@ def apply_exclusions(result: SiteResult, context: Context) -> None:
                 section.keep(Problem.of(failure))
     if result.is_whole:
         result.warnings += _near_misses(site, result)
+
+
+def warn_of_untraced_objects(result: SiteResult, context: Context) -> None:
+    """Warn where a section keeps files in which an excluded object's address was never found."""
+    for section in (each for each in result.sections if each.action is Action.KEEP):
+        traced = (each.excluded.object_urls for each in section.after)
+        unknown = context.exclusions.objects_of(section.row.model_labels).difference(*traced)
+        if unknown and shards_of(section.after):
+            section.warnings.append(
+                f"Its old files may still list the excluded {min(unknown)}, at an address that "
+                "is unknown. If they do, exclude that address."
+            )
 
 
 def _near_misses(site: Site, result: SiteResult) -> Iterator[str]:
@@ -121,14 +133,15 @@ class UrlFilter:
         matches = list(self._patterns.matches(urls))
         if excluded := {at for _, at in matches}:
             file = file.without(excluded)
-        if b"<xhtml:link" in file.xml:
-            file = self._without_links(file)
+        file, linked = self._without_links(file) if b"<xhtml:link" in file.xml else (file, {})
         matches += self._with_near_misses.matches(urls)
-        return file, len(urls) - len(excluded), {pattern: urls[at] for pattern, at in matches}
+        found = linked | {pattern: urls[at] for pattern, at in matches}
+        return file, len(urls) - len(excluded), found
 
-    def _without_links(self, file: ShardFile) -> ShardFile:
-        hrefs = {url_of(href): href for _, href in set(_LINK.findall(file.xml))}
-        dead = {hrefs[url] for url in self._patterns.matching(list(hrefs))}
+    def _without_links(self, file: ShardFile) -> tuple[ShardFile, Matches]:
+        hrefs = sorted({href for _, href in _LINK.findall(file.xml)})
+        matches = list(self._patterns.matches(list(map(url_of, hrefs))))
+        dead = {hrefs[at] for _, at in matches}
         # Django's x-default is the default language's URL without its prefix, and redirects there.
         codes = {settings.LANGUAGE_CODE, settings.LANGUAGE_CODE.partition("-")[0]}
         defaults = {href.replace(f"/{c}/".encode(), b"/", 1) for href in dead for c in codes}
@@ -137,17 +150,18 @@ class UrlFilter:
             is_dead = link[2] in dead or (link[1] == b"x-default" and link[2] in defaults)
             return b"" if is_dead else link[0]
 
-        return ShardFile(_LINK.sub(replacement, file.xml)) if dead else file
+        kept = ShardFile(_LINK.sub(replacement, file.xml)) if dead else file
+        return kept, {pattern: url_of(hrefs[at]) for pattern, at in matches}
 
     def recorded_in(self, each: RangeData, matches: Matches) -> RangeData:
         """Note in a range what was found in its files, and which of its problems are excluded."""
-        object_urls, fingerprint = {}, each.fingerprint
+        object_urls, known = {}, each.excluded.object_urls
         for name, patterns in self._objects.items():
-            known = set(each.excluded.object_urls.get(name, ()))
-            if urls := known.union(map(matches.__getitem__, patterns & matches.keys())):
+            found = map(matches.__getitem__, patterns & matches.keys())
+            if urls := {*known.get(name, ()), *found}:
                 object_urls[name] = sorted(urls)
-            if urls != known:  # its own rows did not give these, so only rendering can forget them
-                fingerprint = ""
+        # Only rendering can forget a URL that is added here, or find one again that is dropped.
+        fingerprint = each.fingerprint if object_urls == known else ""
         problems = problems_as_read(each) if self.digest else ()
         hidden = {at: problem for at, problem in enumerate(problems) if self._covers(problem)}
         excluded = Excluded(

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from django.db import connections, transaction
 from django.db.models import Q
 
-from ..common.pages import Problem
+from ..common.pages import Problem, guarded
 from ..common.queries import VALUES_PER_QUERY, reconnecting
 from ..conf.patterns import host_fits
 from ..conf.settings import MAIN_SITE, ConfigurationError, Site, mistake_in
@@ -165,7 +165,7 @@ def make_plan(request: Request, unfinished_since: float = 0, *, dry_run: bool = 
     for name in sites.names if needs_all else filter(sites.has, sorted(named)):
         plan = stored.get(name) or SitePlan(SiteIndex(name=name))
         plan.must_align = name in align
-        if _choose_sections(plan, request, marks):
+        if _choose_sections(plan, request, marks) or (request.retries and _has_new_exclude(plan)):
             to_build.append(plan)
     _give_settings(to_build, request)
     if not dry_run:
@@ -210,6 +210,13 @@ def _choose_sections(plan: SitePlan, request: Request, marks: Marks) -> bool:
         for slug in marked_slugs.difference([""], (row.name for row in plan.live_rows)):
             wanted[slug] = wanted.get(slug) or Wanted(plan.must_align, marks.of(name, slug))
     return bool(plan.wanted_if_new) or any(wanted.values())
+
+
+def _has_new_exclude(plan: SitePlan) -> bool:
+    """Tell whether EXCLUDE has changed since a site was published. A callable's are too many."""
+    sites, stored = project().fixed_sites, plan.index.settings
+    site = guarded(sites.get, plan.name) if stored and sites.has(plan.name) else None
+    return isinstance(site, Site) and list(site.exclude) != stored.get("EXCLUDE", [])
 
 
 def _give_settings(plans: Sequence[SitePlan], request: Request) -> None:

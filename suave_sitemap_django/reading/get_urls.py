@@ -281,7 +281,7 @@ def _as_dict(url: Any) -> UrlInfo:
     if type(url) is dict or isinstance(url, Mapping) or not hasattr(url, "location"):
         return url  # type: ignore[no-any-return]
     public = {name: getattr(url, name, None) for name in dir(url) if not name.startswith("_")}
-    called = {name: public[name]() for name in ATTRIBUTES if callable(public.get(name))}
+    called = {name: method() for name in ATTRIBUTES if callable(method := public.get(name))}
     return {name: value for name, value in public.items() if not callable(value)} | called
 
 

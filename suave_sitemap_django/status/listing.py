@@ -16,7 +16,7 @@ from django.utils.text import capfirst
 from django.utils.translation import gettext
 
 from ..building.bounds import positions_holding, select_row
-from ..building.excluded import Exclusions, object_name, own_urls_of
+from ..building.excluded import Exclusions, ask_objects, object_name
 from ..building.jobs import make_writer
 from ..building.ranges import RangeData, load_ranges, shards_of
 from ..building.report import label_of
@@ -128,8 +128,7 @@ def urls_left_out_with(instance: Model, viewer: Viewer) -> list[Link]:
     name, found = object_name(RowRef(instance._meta.label, str(instance.pk))), set()
     loaded = Exclusions()
     for site in viewer.sites_sharing_objects():
-        with site_context(site, from_primary=True), savepoints():
-            (own,) = own_urls_of([instance], site)
+        own = ask_objects({name: (type(instance), str(instance.pk))}, site).get(name, set())
         if urls := own | loaded.recorded_urls(site.name).get(name, set()):
             found.update(search(shards_of_site(site), any_of(urls)).urls)
     return list(map(Link, sorted(found | of_rows)))

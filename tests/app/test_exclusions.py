@@ -6,7 +6,10 @@ import re
 from pathlib import Path
 
 import pytest
+from django.contrib.flatpages.models import FlatPage
+from django.contrib.flatpages.sitemaps import FlatPageSitemap
 from django.contrib.sitemaps import Sitemap
+from django.contrib.sites.models import Site
 from django.core import checks
 from django.core.exceptions import ValidationError
 from django.db import connection, transaction
@@ -45,7 +48,7 @@ from tests.support.shop import (
 )
 from tests.support.templates import LOC, install, looping
 from tests.support.watching import settle
-from tests.testapp.models import Book, Offer, Product, UuidPage
+from tests.testapp.models import Book, Notice, Offer, PairPage, Product, UuidPage
 from tests.testapp.sitemaps import About, BadItems, DeclaredProducts, Products
 from tests.testapp.storages import Watched
 
@@ -415,6 +418,111 @@ def test_an_object_goes_and_comes_back_whatever_is_wrong(configure, fault):
     Exclusion.objects.all().delete()
     assert command("build_sitemaps", *arguments).status == 1
     assert [each.xml for each in crawl().values()] == [each.xml for each in before.values()]
+
+
+def review(self, row):
+    return f"/reviews/{row.pk}/"
+
+
+@pytest.mark.parametrize("infer_columns", [True, False])
+@pytest.mark.parametrize("options", [{}, {"pending": True}])
+def test_an_object_goes_again_after_its_exclusion_was_undone(infer_columns, options):
+    use(reviews=section(ROWS, location=review, infer_columns=infer_columns))
+    build_sitemaps()
+    for _ in range(2):
+        exclude(Product.objects.get(pk=2))
+        build_sitemaps(**options)
+        assert (len(locs()), f"{HOST}/reviews/2/" in locs()) == (6, False)
+        Exclusion.objects.all().delete()
+        build_sitemaps(pending=True)
+        assert len(locs()) == 7
+
+
+def test_a_failing_section_warns_of_an_object_whose_address_is_unknown():
+    use(reviews=section(ROWS, location=review))
+    exclude(Product.objects.get(pk=1))
+    build_sitemaps()
+    use(reviews=BadItems)
+    assert build_sitemaps().warnings == []
+    exclude(Product.objects.get(pk=2))
+    (warning,) = build_sitemaps().warnings
+    assert "may still list the excluded testapp.Product 2" in warning
+    exclude("/reviews/2/")
+    build_sitemaps()
+    assert locs() == [f"{HOST}/reviews/{key}/" for key in range(3, 8)]
+
+
+def flat_page(path, *sites):
+    page = FlatPage.objects.create(url=path)
+    page.sites.set(sites)
+    return page
+
+
+def notice(path, site):
+    return Notice.objects.create(path=path, site_id=site)
+
+
+@pytest.fixture
+def two_sites(configure):
+    configure(SITES={"de": {"BASE_URL": "https://de.test"}})
+    Site.objects.create(pk=2, domain="de.test")
+
+
+@pytest.mark.parametrize(
+    ("make", "sitemap"),
+    [(flat_page, FlatPageSitemap), (notice, section(None, items=lambda _: Notice.on_site.all()))],
+)
+def test_an_object_takes_no_page_from_a_site_that_it_is_not_on(two_sites, make, sitemap):
+    ours, _ = make("/about/", 1), make("/about/", 2)
+    make("/terms/", 1)
+    use(pages=sitemap)
+    exclude(ours)
+    build_sitemaps()
+    assert (locs(), locs("de.test")) == ([f"{HOST}/terms/"], ["https://de.test/about/"])
+
+
+@pytest.mark.parametrize("sites", [(1, 2), ()])
+def test_an_object_of_both_sites_or_of_none_goes_from_both(two_sites, sites):
+    use(pages=section(["/about/", "/terms/"]))
+    exclude(flat_page("/about/", *sites))
+    build_sitemaps()
+    assert (locs(), locs("de.test")) == ([f"{HOST}/terms/"], ["https://de.test/terms/"])
+
+
+def test_a_link_to_an_object_of_another_site_stays_out_when_a_pattern_comes(two_sites):
+    def get_urls(self, site, **_):
+        links = [{"lang_code": "de", "location": f"https://de.test/{name}/"} for name in "ab"]
+        pages = [f"https://{site.domain}/{name}/" for name in "ab"]
+        return [{"location": a, "alternates": [b]} for a, b in zip(pages, links, strict=True)]
+
+    def linked():
+        return [link.href for url in entries() for link in url.alternates]
+
+    use(pages=section([], get_urls=get_urls))
+    exclude(notice("https://de.test/a/", 2))
+    build_sitemaps()
+    assert linked() == ["https://de.test/b/"]
+    exclude("/nothing/")
+    build_sitemaps(pending=True)
+    assert linked() == ["https://de.test/b/"]
+
+
+def test_an_object_with_a_composite_key_goes_too(monkeypatch):
+    monkeypatch.setattr(PairPage, "get_absolute_url", lambda row: f"/{row.place}/", raising=False)
+    first, _ = (PairPage.objects.create(shelf=1, place=place) for place in "ab")
+    use(pairs=section(PairPage.objects.order_by("pk")))
+    exclude(first)
+    assert (build_sitemaps().ok, locs()) == (True, [f"{HOST}/b/"])
+
+
+def test_a_pending_build_applies_a_change_of_the_setting(configure):
+    build_sitemaps()
+    for patterns, left in [(["/products/2/*"], 6), ([], 7)]:
+        configure(EXCLUDE=patterns)
+        with CaptureQueriesContext(connection) as queries:
+            build_sitemaps(pending=True)
+        assert (len(locs()), tables_read(queries)) == (left, set())
+        assert build_sitemaps(pending=True).sections == []
 
 
 def test_strict_takes_out_the_address_that_only_the_row_gives():
