@@ -50,7 +50,7 @@ def commit(
                 changed.save(now)
     report.sections += reports
     for result in results:
-        warn_of_untraced_objects(result, context)
+        warn_of_untraced_objects(result, context.exclusions)
         report.warnings += result.all_warnings()
         if not result.has_a_published_fall and (emptying := find_emptying(result, context)):
             report.add_error(emptying.problem)

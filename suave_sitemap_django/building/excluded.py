@@ -35,10 +35,10 @@ class Exclusions:
     def __init__(self) -> None:
         self.warnings: list[str] = []
         self.objects: dict[str, tuple[type[Model], str]] = {}
-        """The model and the key of each excluded object, by `object_name`."""
+        """The model and the key of each excluded object, by `object_name`. The newest is last."""
         patterns = []
         columns = ("pk", "pattern", "content_type", "object_id")
-        rows = Exclusion.objects.using(state_database()).values_list(*columns)
+        rows = Exclusion.objects.using(state_database()).order_by("pk").values_list(*columns)
         for key, text, kind, object_id in rows:
             if text or kind is None:
                 try:
@@ -112,26 +112,31 @@ def ask_objects(objects: Mapping[str, tuple[type[Model], str]], site: Site) -> d
     if not keys:
         return {}
     instances: dict[str, Model] = {}
-    elsewhere: set[str | None] = set()
+    elsewhere: set[str] = set()
     with site_context(site, from_primary=True), savepoints():
         for model, names in keys.items():
             for rows in in_batches(model._base_manager.all(), "pk", list(names)):
                 found: list[Model] | Failure = guarded(list, rows)
                 if not isinstance(found, Failure):
                     instances.update({names[row.pk]: row for row in found if row.pk in names})
-                    elsewhere.update(map(names.get, _keys_of_other_sites(rows)))
+                    elsewhere.update(names.get(key, "") for key in keys_of_other_sites(rows))
         urls = _own_urls(instances, site)
     for name in elsewhere & urls.keys():  # on this host, its path may be another object's
         urls[name] = {url for url in urls[name] if host_of(url) != site.host}
     return urls
 
 
-def _keys_of_other_sites(rows: QuerySet[Model]) -> set[object]:
+def keys_of_other_sites(rows: QuerySet[Model]) -> set[object]:
     """Find the rows that belong only to other sites of django.contrib.sites, as flat pages can."""
-    current, meta = django_site(), rows.model._meta
-    relations = [e for e in (*meta.fields, *meta.many_to_many) if e.related_model is type(current)]
-    found = rows.values_list("pk", *(f"{each.name}__pk" for each in relations)) if relations else ()
-    ours = {key for key, *sites in found if current.pk in sites}
+    relations = [
+        f"{field.name}__pk"
+        for field in (*rows.model._meta.fields, *rows.model._meta.many_to_many)
+        if field.related_model and field.related_model._meta.label == "sites.Site"
+    ]
+    if not relations:
+        return set()
+    found, current = rows.values_list("pk", *relations), getattr(django_site(), "pk", 0)
+    ours = {key for key, *sites in found if current in sites}
     return {key for key, *sites in found if any(sites)} - ours
 
 

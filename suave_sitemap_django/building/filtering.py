@@ -18,7 +18,7 @@ from ..conf.settings import Site
 from ..core.errors import SitemapError
 from ..published.shard_file import ShardFile, url_of
 from ..published.site import PublishedSite
-from .excluded import ask_objects, languages_of, object_name
+from .excluded import Exclusions, ask_objects, languages_of, object_name
 from .folder import FileWriter, PackedFile
 from .ranges import NO_FILE, NOT_FILTERED, Excluded, File, RangeData, problems_as_read, shards_of
 from .results import Action, Context, SectionResult, SiteResult
@@ -82,15 +82,17 @@ def apply_exclusions(result: SiteResult, context: Context) -> None:
         result.warnings += _near_misses(site, result)
 
 
-def warn_of_untraced_objects(result: SiteResult, context: Context) -> None:
-    """Warn where a section keeps files in which an excluded object's address was never found."""
-    for section in (each for each in result.sections if each.action is Action.KEEP):
+def warn_of_untraced_objects(result: SiteResult, exclusions: Exclusions) -> None:
+    """Warn where old files were just filtered, and an excluded object was not found in them."""
+    for section in result.sections:
+        if section.action is not Action.KEEP or section.after == section.before:
+            continue
         traced = (each.excluded.object_urls for each in section.after)
-        unknown = context.exclusions.objects_of(section.row.model_labels).difference(*traced)
-        if unknown and shards_of(section.after):
+        unknown = exclusions.objects_of(section.row.model_labels).difference(*traced)
+        if newest := next(filter(unknown.__contains__, reversed(exclusions.objects)), None):
             section.warnings.append(
-                f"Its old files may still list the excluded {min(unknown)}, at an address that "
-                "is unknown. If they do, exclude that address."
+                f"Its old files may list excluded objects, such as {newest}, at addresses that are "
+                "unknown. If they do, exclude those addresses."
             )
 
 

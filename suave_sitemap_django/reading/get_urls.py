@@ -204,7 +204,7 @@ class FromGetUrls:
                 location = self.inference.copies.of_location(location)
             vars(sitemap)["location"] = partial(_resolved, location, section.protocol)
         given = sitemap.get_urls(page=page, site=django_site(), protocol=section.site.protocol)
-        urls = list(map(_as_dict, given))
+        urls = [_as_dict(url, keeps_methods=bool(section.template)) for url in given]
 
         @cache
         def items_by_location() -> dict[object, object]:
@@ -276,13 +276,15 @@ class FromWagtail(FromGetUrls):
         yield from self._batches(Answer(urls, self._finder, False, items.__getitem__, further))
 
 
-def _as_dict(url: Any) -> UrlInfo:
+def _as_dict(url: Any, *, keeps_methods: bool) -> UrlInfo:
     """Make a dict of an object, since Django's template reads attributes as well as keys."""
     if type(url) is dict or isinstance(url, Mapping) or not hasattr(url, "location"):
         return url  # type: ignore[no-any-return]
     public = {name: getattr(url, name, None) for name in dir(url) if not name.startswith("_")}
-    called = {name: method() for name in ATTRIBUTES if callable(method := public.get(name))}
-    return {name: value for name, value in public.items() if not callable(value)} | called
+    for name in (*ATTRIBUTES, "alternates"):
+        if callable(method := public.get(name)):
+            public[name] = method()
+    return {name: value for name, value in public.items() if keeps_methods or not callable(value)}
 
 
 def _resolved(method: Callable[..., object], protocol: str, /, *args: Any, **kwargs: Any) -> object:

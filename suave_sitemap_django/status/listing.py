@@ -16,7 +16,7 @@ from django.utils.text import capfirst
 from django.utils.translation import gettext
 
 from ..building.bounds import positions_holding, select_row
-from ..building.excluded import Exclusions, ask_objects, object_name
+from ..building.excluded import Exclusions, ask_objects, keys_of_other_sites, object_name
 from ..building.jobs import make_writer
 from ..building.ranges import RangeData, load_ranges, shards_of
 from ..building.report import label_of
@@ -249,6 +249,8 @@ def _urls_of(instance: Model, site: Site, source: object) -> list[str]:
     if isinstance(source, InLanguage):
         with translation.override(source.language):
             return _urls_of(instance, site, source.section)
+    if keys_of_other_sites(instance._meta.base_manager.filter(pk=instance.pk)):
+        return []  # on this host, its path may be another object's
     sitemap: Any = instantiate(source, site)
     origin = f"{getattr(sitemap, 'protocol', None) or site.protocol}://{site.domain}"
 

@@ -2,6 +2,7 @@ import re
 
 import pytest
 from django.contrib import admin
+from django.contrib.sites.models import Site
 from django.contrib.staticfiles.storage import StaticFilesStorage
 from django.db.models import F, Q
 from django.urls import path, reverse
@@ -18,7 +19,7 @@ from tests.support.admin import Page, section_url, staff
 from tests.support.needs import ROOT
 from tests.support.shop import HOST, NOON, add_products, section, use
 from tests.testapp import urls
-from tests.testapp.models import Book, Maker, Photo, Product, TextPage
+from tests.testapp.models import Book, Maker, Notice, Photo, Product, TextPage
 from tests.testapp.sitemaps import About, Products
 
 
@@ -31,7 +32,7 @@ class WithBoth(WithThePanel):
 
 
 own_site = admin.AdminSite(name="own")
-own_site.register([Book, Maker, TextPage], WithThePanel)
+own_site.register([Book, Maker, Notice, TextPage], WithThePanel)
 own_site.register(Product, WithBoth)
 urlpatterns = [path("own/", own_site.urls), *urls.urlpatterns]
 
@@ -279,3 +280,19 @@ def test_an_excluded_object_says_so_before_and_after_the_build(panel):
     build_sitemaps()
     assert re.fullmatch("products: Not listed, .* purpose. Excluded by ann .* Recalled", panel(1))
     assert panel(2).endswith("It covers: /products/2/*")
+
+
+@pytest.mark.parametrize("kind", [lambda rows: rows, list])
+def test_an_object_is_not_taken_for_its_twin_on_another_site(panel, configure, kind):
+    configure(SITES={"de": {"BASE_URL": "https://de.test"}})
+    Site.objects.create(pk=2, domain="de.test")
+    ours, twin = (Notice.objects.create(path="/about/", site_id=site) for site in (1, 2))
+    Notice.objects.create(path="/terms/", site_id=1)
+    use(pages=section(None, items=lambda self: kind(Notice.on_site.order_by("pk"))))
+    build_sitemaps()
+    assert "de.test" not in panel(ours.pk, "notice")
+    Exclusion.objects.create(content_object=ours, author="ann")
+    build_sitemaps()
+    assert "Still listed" not in panel(ours.pk, "notice")
+    assert "de/pages: Listed." in panel(twin.pk, "notice")
+    assert "Excluded by ann" not in panel(twin.pk, "notice")

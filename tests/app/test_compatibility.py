@@ -151,6 +151,9 @@ class Entry:
     def lastmod(self):
         return self._product.updated
 
+    def alternates(self):
+        return [{"lang_code": "de", "location": f"{HOST}/de/{self._product.pk}/"}]
+
 
 class SearchResults:
     """Gives only its first hits unless it is sliced."""

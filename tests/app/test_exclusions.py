@@ -441,12 +441,13 @@ def test_an_object_goes_again_after_its_exclusion_was_undone(infer_columns, opti
 def test_a_failing_section_warns_of_an_object_whose_address_is_unknown():
     use(reviews=section(ROWS, location=review))
     exclude(Product.objects.get(pk=1))
+    exclude(Product(pk=10))  # which it does not list
     build_sitemaps()
     use(reviews=BadItems)
     assert build_sitemaps().warnings == []
     exclude(Product.objects.get(pk=2))
     (warning,) = build_sitemaps().warnings
-    assert "may still list the excluded testapp.Product 2" in warning
+    assert "may list excluded objects, such as testapp.Product 2," in warning
     exclude("/reviews/2/")
     build_sitemaps()
     assert locs() == [f"{HOST}/reviews/{key}/" for key in range(3, 8)]
@@ -479,6 +480,14 @@ def test_an_object_takes_no_page_from_a_site_that_it_is_not_on(two_sites, make, 
     exclude(ours)
     build_sitemaps()
     assert (locs(), locs("de.test")) == ([f"{HOST}/terms/"], ["https://de.test/about/"])
+
+
+def test_nor_from_a_site_that_has_no_site_row(two_sites):
+    Site.objects.filter(pk=2).delete()
+    use(pages=section(["/about/"]), more=section(["/terms/"]))
+    exclude(flat_page("/about/", 1))
+    build_sitemaps()
+    assert (locs(), len(locs("de.test"))) == ([f"{HOST}/terms/"], 2)
 
 
 @pytest.mark.parametrize("sites", [(1, 2), ()])

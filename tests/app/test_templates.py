@@ -1,6 +1,7 @@
 """Sections that are rendered through a template of the project's."""
 
 from importlib.util import find_spec
+from types import SimpleNamespace
 
 import pytest
 from django.contrib.sitemaps import Sitemap
@@ -189,6 +190,14 @@ def test_dicts_of_any_shape_reach_the_template_on_every_page(through):
     add_products(1, 2, 3, 4)
     report = through(looping("<loc>{{ url.path }}</loc>"), get_urls=get_urls, limit=2)
     assert (problems(report), locs()) == ([], product_urls(1, 2, 3, 4))
+
+
+def test_a_template_calls_the_methods_of_an_entry(through):
+    add_products(1)
+    entry = SimpleNamespace(location=f"{HOST}/a/", image=lambda: f"{HOST}/a.jpg")
+    image = "<image:image><image:loc>{{ url.image }}</image:loc></image:image>"
+    through(looping(LOC + image), get_urls=lambda self, **_: [entry])
+    assert images() == ["/a.jpg"]
 
 
 def test_a_file_with_news_tags_holds_a_thousand(through, configure):
