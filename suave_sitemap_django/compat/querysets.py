@@ -10,6 +10,7 @@ from django.db.models import (
     F,
     Field,
     ForeignKey,
+    ForeignObjectRel,
     Func,
     IntegerField,
     Lookup,
@@ -391,6 +392,10 @@ def rows_of_relation(
         manager = type(model._default_manager)()
         manager.model = model
         rows = manager.get_queryset()
+        # Django joins a relation anew, where selecting its owner would use the manager's join.
+        joins = (getattr(each, "join_field", None) for each in rows.query.alias_map.values())
+        if any(isinstance(each, ForeignObjectRel) for each in joins):
+            return None
     return None if rows.query.extra_order_by or rows._db else cast("QuerySet[Any]", rows)
 
 

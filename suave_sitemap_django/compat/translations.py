@@ -1,12 +1,13 @@
-"""Reads a column in a page's language, through undocumented parts of django-modeltranslation."""
+"""Reads rows in a page's language, also through undocumented parts of django-modeltranslation."""
 
 import copy
 import sys
+from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from django.core.exceptions import FieldDoesNotExist
-from django.db.models import F, Model, Value
+from django.db.models import F, Manager, Model, Value
 from django.db.models.constants import LOOKUP_SEP
 from django.db.models.functions import Coalesce, NullIf
 from django.utils import translation
@@ -15,6 +16,17 @@ from django.utils import translation
 def activated(language: str | None) -> AbstractContextManager[None]:
     """Activate a page's language for a while. A page without one leaves the active one."""
     return translation.override(language) if language else nullcontext()
+
+
+def has_rows_by_language(model: type[Model], languages: Iterable[str]) -> bool:
+    """Tell whether the query of a model's default manager differs among these languages."""
+
+    def query_in(language: str) -> str:
+        with activated(language):
+            return repr(model._default_manager.all().query.sql_with_params())
+
+    is_djangos = type(model._default_manager).get_queryset is Manager.get_queryset
+    return not is_djangos and len(set(map(query_in, languages))) > 1
 
 
 def in_language(expression: Any, model: type[Model], language: str | None) -> Any:

@@ -9,31 +9,35 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
 from functools import partial
+from keyword import iskeyword
 from operator import methodcaller
 from typing import Any, NamedTuple
 
-from django.db import connections
+from django.db import NotSupportedError, connections
 from django.db.models import F, Model
 from django.utils import translation
 
 from ..common.pages import Failure, PageBatch, guarded
+from ..compat.querysets import LISTING_HOOKS
+from ..compat.translations import has_rows_by_language
 from .attributes import FromMethods
 from .by_column import FromColumns
 from .declarations import QuerySetSitemap, Route
 from .description import ATTRIBUTES
 from .get_urls import FromWagtail
 from .inference.analysis import Analysis, FieldRead, Known, ReverseCall
+from .inference.hooks import changes_its_section
 from .inference.light_rows import NO_KEY, RowUse
 from .inference.methods import result_of
 from .reader import Reader, open_reader
 from .routes import RouteFiller
-from .sections import limited_to, with_members
+from .sections import limited_to, possible_languages, with_members
 
 _ROWS_WATCHED = 20
 _LONGEST_RELATION = 3
 _TABLE = re.compile(r'\bFROM [`"]?([\w$.-]+)')
 _RENDERED = "so every range is rendered to see whether it has changed"
-_USE_THIS_CLASS = """If its fields hold what the database has, use this class in its place:
+_USE_THIS_CLASS = """If its rows keep their fields and class as loaded, use this class in its place:
 
 from django.db.models import F
 from suave_sitemap_django.sitemaps import QuerySetSitemap, Route
@@ -104,8 +108,10 @@ def _faster_way(reader: Reader) -> str:
     section = reader.section
     if section.needs_real_pages:
         batched = _changed(reader, partial(with_members, batched=True))
+        # In batches, items() is called before get_urls(), and would miss what that stores.
+        stores = any(changes_its_section(section.sitemap, name) for name in LISTING_HOOKS)
         advice = "If it treats every row alone, set batched = True."
-        return advice if batched and batched.keys else ""
+        return advice if batched and batched.keys and not stores else ""
     if not section.infer_columns and by_column(infer_columns=True):
         return "Remove infer_columns = False."
     declarations = guarded(_declarations, reader)
@@ -128,17 +134,19 @@ def _declarations(reader: Reader) -> dict[str, object]:
             return F(value.path.replace(".", "__"))
         return json.loads(json.dumps(value.value))  # raises for what has no simple source
 
-    sitemap, found = reader.section.new_instance(), {}
+    sitemap, items, found = reader.section.new_instance(), reader.section.items, {}
     for name in ATTRIBUTES:
         if callable(method := getattr(sitemap, name, None)) and name not in vars(sitemap):
-            result = result_of(Analysis(), name, method, RowUse.of(reader.section.items))
+            result = result_of(analysis := Analysis(), name, method, RowUse.of(items))
+            if analysis.reads_a_setting:  # which a declaration would freeze
+                continue
             if isinstance(result, FieldRead | Known):
                 found[name] = declared(result)
-            elif isinstance(result, ReverseCall) and (
-                filler := RouteFiller.of(result.view, result.arguments)
-            ):
-                arguments = zip(filler.keywords, map(declared, result.values), strict=True)
-                found[name] = Route(str(result.view), **dict(arguments))
+            elif isinstance(result, ReverseCall):
+                filler = RouteFiller.of(result.view, result.arguments)
+                if filler and not any(map(iskeyword, filler.keywords)):
+                    arguments = zip(filler.keywords, map(declared, result.values), strict=True)
+                    found[name] = Route(str(result.view), **dict(arguments))
     return found
 
 
@@ -195,18 +203,18 @@ def _fewer_queries(reader: Reader, table: str, queries: str) -> str:
         first, tables = _first_rows(other) if other else (None, {})
         return bool(first or tables) and table not in tables
 
-    for method, argument in _calls_for(reader.models(), table, queries):
-        if guarded(helps, method, argument) is True:
-            return f"Add {method}({_source(argument)}) to items()."
+    for method, argument in _calls_for(reader, table, queries):
+        with suppress(NotSupportedError):  # for a union
+            if guarded(helps, method, argument) is True:
+                return f"Add {method}({_source(argument)}) to items()."
     return ""
 
 
-def _calls_for(
-    models: set[type[Model]], table: str, queries: str
-) -> Iterator[tuple[str, str | None]]:
+def _calls_for(reader: Reader, table: str, queries: str) -> Iterator[tuple[str, str | None]]:
     """Yield what may load a table ahead: the relations to it, through tables that are queried."""
     yield "defer", None
-    paths: list[tuple[type[Model], list[Any]]] = [(model, []) for model in models]
+    languages = possible_languages(reader.section.sitemap)
+    paths: list[tuple[type[Model], list[Any]]] = [(model, []) for model in reader.models()]
     for _ in range(_LONGEST_RELATION):
         paths = [
             (link.related_model, [*path, link])
@@ -217,6 +225,6 @@ def _calls_for(
         for path in [path for model, path in paths if model._meta.db_table == table][:5]:
             if all(link.many_to_one or link.one_to_one for link in path):
                 yield "select_related", "__".join(link.name for link in path)
-            else:
+            elif not any(has_rows_by_language(link.related_model, languages) for link in path):
                 names = [e.get_accessor_name() if e.auto_created else e.name for e in path]
                 yield "prefetch_related", "__".join(names)

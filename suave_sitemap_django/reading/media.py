@@ -179,9 +179,8 @@ class DeclaredMedia:
             related: Rows = model._default_manager.db_manager(items.db).all()
         else:
             related = for_this_site(media.queryset).all()  # it may be a manager
-        if not issubclass(related.model, model._meta.concrete_model) or querysets.is_sliced(
-            related
-        ):
+        is_of_the_model = issubclass(related.model, model._meta.concrete_model)
+        if not is_of_the_model or querysets.is_sliced(related):
             raise ValueError(f"queryset= must be an unsliced queryset of {model._meta.label}")
         return related.order_by(*querysets.ordering_of(related), "pk").prefetch_related(None)
 
@@ -212,11 +211,8 @@ class DeclaredMedia:
             rows = [(*row[:-1], key) for row in related for key in owners_of[row[-1]]]
         # A storage is not opened for nothing.
         roots = [files.root for files in self._files.values() if rows]
-        facts = (
-            None
-            if None in roots
-            else [self._language, list(self._selected), repr(self._constants), roots]
-        )
+        known = [self._language, list(self._selected), repr(self._constants), roots]
+        facts = None if None in roots else known
         keys, found_columns = [row[-1] for row in rows], columns_of(list(self._selected), rows)
         return MediaRows(
             self._kind, owners.model, keys, found_columns, self._to_table, self._language, facts

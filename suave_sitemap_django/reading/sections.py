@@ -42,8 +42,12 @@ def instantiate(section: Any, site: Site) -> Any:
     if not callable(section):
         sitemap = copy.copy(section)
     elif isinstance(section, type) and cms.is_wagtails(section):
-        sitemap = section(request)
-        sitemap.alternates = sitemap.alternates or getattr(settings, "WAGTAIL_I18N_ENABLED", False)
+        alternates = getattr(settings, "WAGTAIL_I18N_ENABLED", False)
+        try:
+            sitemap = section(request, alternates=alternates)
+        except TypeError:  # it is of Wagtail 7, or was written for that
+            sitemap = section(request)
+            sitemap.alternates = sitemap.alternates or alternates
     elif (parameter := _request_parameter(section)) is None:
         sitemap = section()
     elif parameter.kind is parameter.POSITIONAL_ONLY:

@@ -87,10 +87,8 @@ class Extension(ABC):
         identities, xml = list(elements.identities), elements.xml()
         for at in sorted(elements.odd):
             tell = partial(report, source.pages[at])
-            identities[at], xml[at] = self.render_one(value_at(at), pages[at], site, tell) or (
-                "",
-                "",
-            )
+            element = self.render_one(value_at(at), pages[at], site, tell)
+            identities[at], xml[at] = element or ("", "")
         return Elements(identities, [xml])
 
     def _render_dicts(

@@ -5,10 +5,13 @@ import textwrap
 
 import pytest
 from django.contrib.sitemaps import GenericSitemap, Sitemap
+from django.http import HttpResponse
+from django.urls import path
 
 from suave_sitemap_django.api import build_sitemaps
 from tests.support.generated import Project, add_rows
 from tests.support.shop import command, crawl, use
+from tests.testapp import urls
 from tests.testapp.models import Product
 
 
@@ -62,8 +65,14 @@ def test_the_declared_class_is_ready_to_paste(url, route):
             url="reverse('int', args=[self.pk])",
             section="images = lambda self, row: [f'/{row.pk}.jpg']",
         ),
+        Project(photo=HANDS_ON, url="reverse('cup', args=[self.pk, settings.LANGUAGE_CODE])"),
+        Project(
+            photo=HANDS_ON,
+            section="def __init__(self, slug='a'):\n    self.slug = slug\n"
+            "location = lambda self, row: reverse('cup', args=[row.pk, self.slug])",
+        ),
     ],
-    ids=["no route", "a field that is changed", "another method"],
+    ids=["no route", "a field that is changed", "another method", "a setting", "an argument"],
 )
 def test_no_class_is_printed_that_would_differ_or_be_no_faster(project):
     said, _ = explain(project.load().Section)
@@ -118,6 +127,42 @@ def test_a_setting(members, advice, change, way):
     assert advice in said
     said, after = explain((project + Project(section=change)).load().Section)
     assert (said.startswith(f"photos: {way}"), after) == (True, before)
+
+
+urlpatterns = [path("<int:from>/", HttpResponse, name="range"), *urls.urlpatterns]
+
+
+def test_no_class_is_printed_for_a_route_with_one_of_pythons_keywords(settings):
+    settings.ROOT_URLCONF = __name__
+    project = Project(photo=HANDS_ON, url="reverse('range', args=[self.pk])")
+    said, _ = explain(project.load().Section)
+    assert (said.startswith("photos: instances"), "class Declared" in said) == (True, False)
+
+
+def test_batches_are_not_named_if_get_urls_stores_what_items_may_need():
+    stores = "def get_urls(self, **given):\n    self.site = given['site']\n"
+    project = Project(section=stores + "    return super().get_urls(**given)")
+    said, _ = explain(project.load().Section)
+    assert (said.startswith("photos: get_urls(), page by page"), "batched" in said) == (True, False)
+
+
+def test_a_union_that_queries_for_each_row_is_explained():
+    rows = ".order_by().filter(pk=1).union(Photo.objects.filter(pk=2))"
+    said, _ = explain(Project(rows=rows).load().Section)
+    assert ("testapp_product for each row" in said, "Add " in said) == (True, False)
+
+
+def test_no_prefetch_is_named_that_would_give_all_languages_the_rows_of_one():
+    manager = (
+        "class InLanguage(models.Manager):\n    def get_queryset(self):\n"
+        "        return super().get_queryset().exclude(alt=translation.get_language())\n"
+        "objects = InLanguage()"
+    )
+    url = "f'/{translation.get_language()}/{self.pk}/{len(self.product.photos.all())}'"
+    project = Project(url=url, photo=manager, rows=".select_related('product')")
+    assert "Add prefetch_related" in explain(project.load().Section)[0]
+    said, _ = explain((project + Project(section="i18n = True")).load().Section)
+    assert ("testapp_photo for each row" in said, "Add " in said) == (True, False)
 
 
 def test_a_setting_that_would_not_help_is_not_named():

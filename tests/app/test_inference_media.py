@@ -200,3 +200,24 @@ def test_a_section_of_ours_may_give_the_images_of_many_rows_at_once(infer_column
     use(products=section(rows, _images_by_key=images_by_key, infer_columns=infer_columns))
     assert problems(build_sitemaps()) == []
     assert ([len(url.images) for url in entries()], asked) == ([1, 2], [[1, 2]])
+
+
+def with_a_manager(queryset):
+    source = "class Own(models.Manager):\n    def get_queryset(self):\n"
+    return f"{source}        return super().get_queryset().{queryset}\nobjects = Own()"
+
+
+def test_a_manager_that_asks_for_the_language_gives_each_language_its_rows():
+    more = "i18n = True\nlocation = lambda self, row: f'/{translation.get_language()}/{row.pk}/'"
+    manager = with_a_manager("exclude(alt=translation.get_language())")
+    project = of_products(EACH_PHOTO, more=more, photo=manager)
+    Photo.everything.filter(pk=6).update(alt="de")
+    assert_the_same({"products": project.load().Section})
+
+
+@pytest.mark.parametrize("queryset", ["filter(stocked=5)", "annotate(uses=Count('stocked'))"])
+def test_a_manager_that_joins_the_relation_itself(queryset):
+    Product.stockists.through.objects.filter(product__lte=3).delete()
+    images = "return [f'/{m.pk}-{getattr(m, \"uses\", 0)}.png' for m in row.stockists.all()]"
+    project = of_products(images, maker=with_a_manager(queryset))
+    assert_the_same({"products": project.load().Section})

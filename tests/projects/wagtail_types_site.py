@@ -129,6 +129,21 @@ for section, image in [(WithImages, "1.jpg"), (WithImagesByKey, "by-key.jpg")]:
     built(section)
     images = _both(Client(headers={"host": HOSTS[0]}))["images"]
     assert f"https://{HOSTS[0]}/{image}" in images.values(), images
+
+
+class WithoutLinks(Sitemap):
+    def __init__(self, request=None, alternates=False):
+        super().__init__(request)
+
+
+class OfWagtail7(Sitemap):
+    def __init__(self, request):
+        super().__init__(request)
+
+
+assert built(OfWagtail7) == built(Sitemap)
+has_links = IS_TRANSLATED and hasattr(Sitemap, "get_translations")
+assert (built(WithoutLinks) != built(Sitemap)) == has_links
 assert built(type("OnInstances", (Sitemap,), {"infer_columns": False})) == built(Sitemap)
 result = {host: _both(Client(headers={"host": host})) for host in HOSTS}
 result["explained"] = [explained(each) for each in (Sitemap, WithImagesByKey, WithImages)]

@@ -23,6 +23,7 @@ from uuid import UUID
 
 from django import urls
 from django.conf import settings
+from django.contrib.sitemaps import Sitemap
 from django.db.models import ForeignKey, Model
 from django.utils import encoding, http, text, timezone, translation
 
@@ -133,6 +134,8 @@ class Analysis:
     skips_a_related_row: bool = False
     """Whether they read a constant through a foreign key, which raises if there is no such row."""
     changes_a_container: bool = False
+    reads_a_setting: bool = False
+    """Whether they read Django's settings, or a value that only this instance of a class has."""
     risk: str = ""
     """What is safe on light rows only while they run no unknown code."""
 
@@ -474,6 +477,8 @@ class _Function:
 
     def _of_object(self, owner: Any, name: str, node: ast.AST, may_lack: bool) -> Value:
         """Read an attribute without running the project's code."""
+        is_of_the_section = issubclass(type(owner), Sitemap) and name in vars(owner)
+        self._analysis.reads_a_setting |= owner is settings or is_of_the_section
         if owner is settings or issubclass(type(owner), type(Enum)):
             found = getattr(owner, name, _MISSING)
             return None if found is _MISSING and may_lack else Known(found)

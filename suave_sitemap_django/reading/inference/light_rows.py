@@ -1,6 +1,7 @@
 """Light rows: tuples that stand in for model instances, with just what the methods use of them."""
 
 import functools
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import partial
@@ -14,6 +15,7 @@ from django.utils.functional import cached_property
 
 from ...common.pages import Failure, guarded
 from ...compat import querysets
+from ...compat.translations import has_rows_by_language
 from ..columns import Columns, FetchedRows, Selected, time_as_text
 from ..file_urls import FileUrls
 from ..rows import Allowance, Column, Rows, each_guarded, has_usable_key, in_groups, load
@@ -137,11 +139,13 @@ class RowUse:
             return "which a router sends to another database"
         return None
 
-    def check_hooks(self) -> None:
+    def check_hooks(self, languages: Sequence[str]) -> None:
+        if self.lookup and not self.keys and has_rows_by_language(self.model, languages):
+            raise Obstacle(f"the manager of {self.path[-1]} gives other rows in other languages")
         used = {*self.columns, *self.related, *self.members, *self.absent}
         check_hooks(self.model, used, querysets.defers_fields(self.items))
         for each in self.related.values():
-            each.check_hooks()
+            each.check_hooks(languages)
 
 
 class _Related(list[Any]):

@@ -14,7 +14,7 @@ from ..declarations import Route
 from ..description import ROW_METHODS, Description
 from ..media import KINDS, declared_media
 from ..rows import has_usable_key
-from ..sections import is_declaration
+from ..sections import is_declaration, possible_languages
 from .analysis import Analysis, FieldRead, Known, ReverseCall, Value
 from .functions import Copies, Method, Obstacle, is_djangos_own
 from .light_rows import NO_KEY, RowUse
@@ -89,7 +89,7 @@ def _analyzed(section: Description, methods: Mapping[str, Method], row: RowUse |
         analysis.note_unknown(f"{analysis.cached_property}, which is kept across languages")
     analysis.finish()
     if row:
-        row.check_hooks()
+        row.check_hooks(possible_languages(sitemap))
     stand_ins: dict[str, object] = {name: copies.of(method) for name, method in methods.items()}
     for name, bound in analysis.bound_methods.items():
         if bound.__self__ is sitemap:  # which is our own copy
