@@ -15,7 +15,6 @@ from ..compat.translations import activated
 from ..core.cleaning import clean_news_language
 from .answers import Answer
 from .declarations import NewsSitemap
-from .description import Description
 from .get_urls import FromGetUrls
 from .media import plain_media
 from .rows import Rows, in_groups, load
@@ -90,10 +89,6 @@ def _keys_of(rows: Rows) -> list[object]:
 
 
 class FromStories(FromGetUrls):
-    def __init__(self, section: Description) -> None:
-        dated_rows(section.sitemap, section.items)  # raises for a wrong declaration
-        super().__init__(section)
-
     def of_window(self) -> tuple[Iterator[PageBatch], bool]:
         """Return the window's pages, and whether an older story stands in for an empty window."""
         rows, failures, is_a_filler = _newest_rows(self.section.sitemap, self.section.items)

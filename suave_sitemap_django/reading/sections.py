@@ -38,24 +38,21 @@ _SITE = "sites.Site"
 def instantiate(section: Any, site: Site) -> Any:
     """Make a new instance, or a copy of the project's, with what it expects from its view."""
     request = request_for(site)
-    sitemap: Any
-    if not callable(section):
-        sitemap = copy.copy(section)
-    elif isinstance(section, type) and cms.is_wagtails(section):
+    sitemap = section
+    if isinstance(section, type) and cms.is_wagtails(section):
         alternates = getattr(settings, "WAGTAIL_I18N_ENABLED", False)
         try:
             sitemap = section(request, alternates=alternates)
         except TypeError:  # it is of Wagtail 7, or was written for that
             sitemap = section(request)
             sitemap.alternates = sitemap.alternates or alternates
-    elif (parameter := _request_parameter(section)) is None:
+    elif callable(section) and (parameter := _request_parameter(section)):
+        is_positional = parameter.kind is parameter.POSITIONAL_ONLY
+        sitemap = section(request) if is_positional else section(request=request)
+    elif callable(section):
         sitemap = section()
-    elif parameter.kind is parameter.POSITIONAL_ONLY:
-        sitemap = section(request)
-    else:
-        sitemap = section(request=request)
-    if callable(section) and not isinstance(section, type):
-        sitemap = copy.copy(sitemap)  # a function may give the same instance every time
+    if not isinstance(section, type):  # a function too may give the same instance every time
+        sitemap = copy.copy(sitemap)
     if getattr(sitemap, "request", None) is None:
         with suppress(AttributeError):  # a class that forbids it has no use for it
             sitemap.request = request
