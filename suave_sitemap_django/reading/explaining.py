@@ -225,6 +225,6 @@ def _calls_for(reader: Reader, table: str, queries: str) -> Iterator[tuple[str, 
         for path in [path for model, path in paths if model._meta.db_table == table][:5]:
             if all(link.many_to_one or link.one_to_one for link in path):
                 yield "select_related", "__".join(link.name for link in path)
-            elif not any(has_rows_by_language(link.related_model, languages) for link in path):
+            elif not any(guarded(has_rows_by_language, e.related_model, languages) for e in path):
                 names = [e.get_accessor_name() if e.auto_created else e.name for e in path]
                 yield "prefetch_related", "__".join(names)

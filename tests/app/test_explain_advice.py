@@ -152,10 +152,18 @@ def test_a_union_that_queries_for_each_row_is_explained():
     assert ("testapp_product for each row" in said, "Add " in said) == (True, False)
 
 
-def test_no_prefetch_is_named_that_would_give_all_languages_the_rows_of_one():
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "exclude(alt=translation.get_language())",
+        "filter(pk__in={'en': range(1, 11)}.get(translation.get_language(), []))",
+    ],
+    ids=["others", "none"],
+)
+def test_no_prefetch_is_named_that_would_give_all_languages_the_rows_of_one(rows):
     manager = (
         "class InLanguage(models.Manager):\n    def get_queryset(self):\n"
-        "        return super().get_queryset().exclude(alt=translation.get_language())\n"
+        f"        return super().get_queryset().{rows}\n"
         "objects = InLanguage()"
     )
     url = "f'/{translation.get_language()}/{self.pk}/{len(self.product.photos.all())}'"
