@@ -17,7 +17,7 @@ from ..common.coercion import absolute_url
 from ..common.pages import Failure, RowRef, guarded
 from ..common.queries import in_batches, reconnecting, savepoints
 from ..compat.caches import without_orm_caches
-from ..conf.context import django_site, site_context
+from ..conf.context import SITE_LABEL, django_site, site_context
 from ..conf.patterns import Patterns, parse_pattern, pattern_of_url
 from ..conf.settings import Site
 from ..core.addresses import host_of, normalize_url
@@ -131,7 +131,7 @@ def keys_of_other_sites(rows: QuerySet[Model]) -> set[object]:
     relations = [
         f"{field.name}__pk"
         for field in (*rows.model._meta.fields, *rows.model._meta.many_to_many)
-        if field.related_model and field.related_model._meta.label == "sites.Site"
+        if field.related_model and field.related_model._meta.label == SITE_LABEL
     ]
     if not relations:
         return set()

@@ -142,7 +142,8 @@ class UrlFilter:
 
     def _without_links(self, file: ShardFile) -> tuple[ShardFile, Matches]:
         hrefs = sorted({href for _, href in _LINK.findall(file.xml)})
-        matches = list(self._patterns.matches(list(map(url_of, hrefs))))
+        urls = list(map(url_of, hrefs))
+        matches = list(self._patterns.matches(urls))
         dead = {hrefs[at] for _, at in matches}
         # Django's x-default is the default language's URL without its prefix, and redirects there.
         codes = {settings.LANGUAGE_CODE, settings.LANGUAGE_CODE.partition("-")[0]}
@@ -153,7 +154,7 @@ class UrlFilter:
             return b"" if is_dead else link[0]
 
         kept = ShardFile(_LINK.sub(replacement, file.xml)) if dead else file
-        return kept, {pattern: url_of(hrefs[at]) for pattern, at in matches}
+        return kept, {pattern: urls[at] for pattern, at in matches}
 
     def recorded_in(self, each: RangeData, matches: Matches) -> RangeData:
         """Note in a range what was found in its files, and which of its problems are excluded."""

@@ -31,6 +31,8 @@ from .sites import project
 
 T = TypeVar("T")
 
+SITE_LABEL = "sites.Site"
+
 
 class NoCurrentSite(SitemapError):
     """Raised when code asks for the site being built, and none is."""

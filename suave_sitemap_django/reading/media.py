@@ -37,6 +37,8 @@ _PLAIN = {str, type(None), int, float, bool, date, datetime, timedelta}
 _SINGLE = (Mapping, Value, str, Promise)
 _MOST_KEYS_HELD = 100_000
 
+Row = tuple[Any, ...]
+
 
 @dataclass(frozen=True)
 class MediaRows:
@@ -79,7 +81,7 @@ class MediaRows:
         return Tags(self.kind, rows.pages, self.to_table(some, len(rows.pages)), self.are_attached)
 
 
-def columns_of(names: Sequence[str], rows: Sequence[Any]) -> dict[str, Column]:
+def columns_of(names: Sequence[str], rows: Sequence[Row]) -> dict[str, Column]:
     return {name: list(map(itemgetter(at), rows)) for at, name in enumerate(names)}
 
 
@@ -187,7 +189,7 @@ class DeclaredMedia:
         # As expressions, since Django 5.2.0 drops a name that is selected twice.
         columns = list(map(F, self._selected.values()))
         owners = owners.prefetch_related(None).order_by()
-        rows: list[tuple[Any, ...]]  # each ends with its owner's key
+        rows: list[Row]  # each ends with its owner's key
         if not self._links:
             own = self._columns.annotate(owners).order_by("pk").values_list(*columns, "pk")
             # A join may give a row twice.
@@ -216,7 +218,7 @@ class DeclaredMedia:
             self._kind, owners.model, keys, found_columns, self._to_table, self._language, facts
         )
 
-    def _has_location(self, row: tuple[Any, ...]) -> bool:
+    def _has_location(self, row: Row) -> bool:
         """Tell whether the row has such media. A blank column means that it has none."""
         given = {**self._constants, **dict(zip(self._selected, row, strict=False))}
         return any(map(given.get, _LOCATION_FIELDS))

@@ -23,7 +23,7 @@ from ..common.pages import DETAILS
 from ..compat.patches import own_site_id
 from ..compat.querysets import filters_on, is_union, is_values, refiltered
 from ..compat.requests import make_request
-from ..conf.context import django_site
+from ..conf.context import SITE_LABEL, django_site
 from ..conf.settings import Site
 from ..core.errors import SitemapCode, SitemapError
 from . import cms
@@ -31,8 +31,6 @@ from .columns import Columns, is_expression
 from .declarations import Route
 from .inference.functions import signature_of
 from .rows import Rows
-
-_SITE = "sites.Site"
 
 
 def instantiate(section: Any, site: Site) -> Any:
@@ -84,7 +82,7 @@ def for_this_site(queryset: QuerySet[Any]) -> QuerySet[Any]:
     """Give a queryset that was made on import, with the project's SITE_ID, that of this host."""
     managers = queryset.model._meta.managers
     if _is_of_another_site(queryset) and any(isinstance(m, CurrentSiteManager) for m in managers):
-        queryset = refiltered(queryset, _SITE, own_site_id(), _hosts_site_id())
+        queryset = refiltered(queryset, SITE_LABEL, own_site_id(), _hosts_site_id())
     _refuse_another_sites(queryset)
     return queryset
 
@@ -111,7 +109,7 @@ def _is_of_another_site(value: Any) -> bool:
     # By its type, since isinstance() would evaluate a lazy object.
     if not issubclass(type(value), QuerySet) or (own := own_site_id()) is None:
         return False
-    return filters_on(value, _SITE, own) and own != _hosts_site_id()
+    return filters_on(value, SITE_LABEL, own) and own != _hosts_site_id()
 
 
 def _refuse_another_sites(value: Any) -> None:
