@@ -1,6 +1,8 @@
 """The database or the storage fails at any step, and what is published stays whole."""
 
 import random
+import re
+from collections import Counter
 from contextlib import suppress
 from itertools import count
 
@@ -101,11 +103,15 @@ def test_the_server_drops_every_connection_as_shards_are_stored(
 
 
 class Saboteur:
-    """Counts each query, commit and storage call, and strikes at one of them."""
+    """Strikes at the first query, commit or storage call that is not among the `struck`.
 
-    def __init__(self, step, lasts):
-        self.step, self.lasts = step, lasts
-        self.steps, self.victim = count(), None
+    A step is known by what it does, since its place in a build varies: the index is written only
+    when its lastmod moves on by a second, for example.
+    """
+
+    def __init__(self, struck, lasts):
+        self.struck, self.lasts = struck, lasts
+        self.seen, self.victim = Counter(), None
 
     def query(self, execute, sql, *rest):
         self._cut_if_due(sql)
@@ -130,10 +136,15 @@ class Saboteur:
         return is_due
 
     def _is_due(self, what, kind):
-        if next(self.steps) == self.step:
-            self.victim = kind, what
-            return True
-        return bool(self.lasts and self.victim and self.victim[0] == kind)
+        if self.victim:
+            return self.lasts and self.victim[0] == kind
+        what = re.sub(r"\d+", "", what)  # savepoints are numbered
+        self.seen[what] += 1
+        if (what, self.seen[what]) in self.struck:
+            return False
+        self.struck.add((what, self.seen[what]))
+        self.victim = kind, what
+        return True
 
 
 @slow
@@ -143,7 +154,7 @@ def test_a_failure_at_each_step_in_turn(configure, monkeypatch, storage, pending
     use(products=DeclaredProducts)
     add_products(*KEYS)
     build_sitemaps()
-    dice, victims = random.Random(10), []
+    dice, struck = random.Random(10), set()
     for step in count():
         before = locs()
         Product.objects.filter(pk__in=[1, 6]).update(slug=f"s{step}")
@@ -151,7 +162,7 @@ def test_a_failure_at_each_step_in_turn(configure, monkeypatch, storage, pending
         expected = [
             f"https://shop.test{p.get_absolute_url()}" for p in Product.objects.order_by("pk")
         ]
-        saboteur, commit = Saboteur(step, lasts=dice.random() < 0.5), connection._commit
+        saboteur, commit = Saboteur(struck, lasts=dice.random() < 0.5), connection._commit
         with monkeypatch.context() as patch, connection.execute_wrapper(saboteur.query):
             patch.setattr(Watched, "hook", saboteur.storage)
             patch.setattr(connection, "_commit", lambda s=saboteur, c=commit: s.commit(c))
@@ -161,12 +172,12 @@ def test_a_failure_at_each_step_in_turn(configure, monkeypatch, storage, pending
             connection.close()
         if saboteur.victim is None:
             break
-        victims.append(saboteur.victim[1])
         assert locs() in (before, expected), saboteur.victim
         Lease.objects.filter(expires__gt=0).update(expires=1)
         assert build_sitemaps(pending=pending).ok
         assert locs() == expected, saboteur.victim
-    assert {"before COMMIT", "after COMMIT"} <= set(victims)
+    victims = {what for what, _ in struck}
+    assert {"before COMMIT", "after COMMIT"} <= victims
     assert "delete" in victims if storage else any("DELETE" in v and "chunk" in v for v in victims)
     build_sitemaps()
     assert len(stored_files()) + FileChunk.objects.count() == len(crawl()) == Shard.objects.count()
