@@ -23,6 +23,7 @@ from ..conf.settings import Site
 from ..core.addresses import host_of, normalize_url
 from ..models import Exclusion, KeyRange
 from ..models.family import root_of
+from ..models.history import in_epoch_seconds
 from ..models.state import state_database
 from .ranges import excluded_from_json
 
@@ -35,11 +36,13 @@ class Exclusions:
     def __init__(self) -> None:
         self.warnings: list[str] = []
         self.objects: dict[str, tuple[type[Model], str]] = {}
-        """The model and the key of each excluded object, by `object_name`. The newest is last."""
+        """The model and the key of each excluded object, by `object_name`."""
+        self.added: dict[str, float] = {}
+        """When each of those was excluded."""
         patterns = []
-        columns = ("pk", "pattern", "content_type", "object_id")
+        columns = ("pk", "pattern", "content_type", "object_id", "created")
         rows = Exclusion.objects.using(state_database()).order_by("pk").values_list(*columns)
-        for key, text, kind, object_id in rows:
+        for key, text, kind, object_id, created in rows:
             if text or kind is None:
                 try:
                     patterns.append(parse_pattern(text))
@@ -47,7 +50,8 @@ class Exclusions:
                     self.warnings.append(f"Exclusion {key} can match no page: {error}.")
             if kind and (found := excluded_object(kind, object_id)):
                 model, pk = found
-                self.objects[object_name(RowRef(model._meta.label, pk))] = found
+                name = object_name(RowRef(model._meta.label, pk))
+                self.objects[name], self.added[name] = found, in_epoch_seconds(created)
         self.patterns = Patterns(patterns)
         self.recorded_urls = cache(self._recorded_urls)
 

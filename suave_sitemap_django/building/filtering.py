@@ -83,13 +83,14 @@ def apply_exclusions(result: SiteResult, context: Context) -> None:
 
 
 def warn_of_untraced_objects(result: SiteResult, exclusions: Exclusions) -> None:
-    """Warn where old files were just filtered, and an excluded object was not found in them."""
+    """Warn where a section keeps files older than an object's exclusion, which found nothing."""
     for section in result.sections:
-        if section.action is not Action.KEEP or section.after == section.before:
+        if section.action is not Action.KEEP or not shards_of(section.after):
             continue
         traced = (each.excluded.object_urls for each in section.after)
         unknown = exclusions.objects_of(section.row.model_labels).difference(*traced)
-        if newest := next(filter(unknown.__contains__, reversed(exclusions.objects)), None):
+        newest = max(sorted(unknown), key=exclusions.added.__getitem__, default=None)
+        if newest and exclusions.added[newest] > max(each.last_read for each in section.after):
             section.warnings.append(
                 f"Its old files may list excluded objects, such as {newest}, at addresses that are "
                 "unknown. If they do, exclude those addresses."

@@ -445,9 +445,12 @@ def test_a_failing_section_warns_of_an_object_whose_address_is_unknown():
     build_sitemaps()
     use(reviews=BadItems)
     assert build_sitemaps().warnings == []
+    exclude("/cart/")
+    assert build_sitemaps().warnings == []
     exclude(Product.objects.get(pk=2))
-    (warning,) = build_sitemaps().warnings
-    assert "may list excluded objects, such as testapp.Product 2," in warning
+    for _ in range(2):  # nobody may have read the first build's report
+        (warning,) = build_sitemaps().warnings
+        assert "may list excluded objects, such as testapp.Product 2," in warning
     exclude("/reviews/2/")
     build_sitemaps()
     assert locs() == [f"{HOST}/reviews/{key}/" for key in range(3, 8)]
