@@ -190,28 +190,44 @@ def _preview_of(instance: Model, site: Site, section: Section) -> Preview | None
         source = site.sections().get(section.label)
         if source is None:
             return None
+        # If it is only on other sites, its path may be another object's on this host.
+        is_elsewhere = keys_of_other_sites(instance._meta.base_manager.filter(pk=instance.pk))
+
+        def by_address() -> Preview:
+            if not is_elsewhere:
+                return Preview(_urls_of(instance, site, source), ranges)
+            unknown = gettext("It belongs to another site. Whether this one lists it is unknown.")
+            return Preview(why_not=unknown)
+
         if not (section.key_kind or section.is_news):  # to open it may be to load all its rows
-            return Preview(_urls_of(instance, site, source), ranges)
+            return by_address()
         reader = open_reader(site, source, project().fixed_sites.has_host)
         if reader.section.is_news:
+            items = reader.section.items
+            if is_elsewhere and not unsliced(items).filter(pk=instance.pk).exists():
+                return Preview(why_not=_why_not_taken(instance, items))
             urls = _urls_of(instance, site, source)
             stories, _ = _render(reader, reader.select(None, None, None))
-            why_not = _failed_condition(instance, instantiate(source, site).items()) or gettext(
+            why_not = _failed_condition(instance, items) or gettext(
                 "Not listed. This section takes only the articles of the last two days."
             )
             return Preview(urls, ranges, [e for e in stories if url_in(e) in urls], (), why_not)
         if (keys := reader.keys) is None:
-            return Preview(_urls_of(instance, site, source), ranges)
+            return by_address()
         if ranges and keys.kind == section.key_kind:
             places = positions_holding(keys, ranges, [keys.dump(instance.pk)])
             ranges = [ranges[at] for at in sorted(places)]
         lines, problems = _render(reader, select_row(reader, keys, instance.pk))
-        urls = list(map(url_in, lines)) or _urls_of(instance, site, source)
-        why_not = "" if lines else _failed_condition(instance, keys.queryset)
-        why_not = why_not or gettext(
-            "Not listed, since this section does not take it. A developer can say which it takes."
-        )
-        return Preview(urls, ranges, lines, problems, why_not)
+        if lines:
+            return Preview(list(map(url_in, lines)), ranges, lines, problems)
+        urls = [] if is_elsewhere else _urls_of(instance, site, source)
+        return Preview(urls, ranges, lines, problems, _why_not_taken(instance, keys.queryset))
+
+
+def _why_not_taken(instance: Model, items: object) -> str:
+    return _failed_condition(instance, items) or gettext(
+        "Not listed, since this section does not take it. A developer can say which it takes."
+    )
 
 
 def _render(reader: Reader, selection: Selection) -> tuple[list[bytes], list[Problem]]:
@@ -249,8 +265,6 @@ def _urls_of(instance: Model, site: Site, source: object) -> list[str]:
     if isinstance(source, InLanguage):
         with translation.override(source.language):
             return _urls_of(instance, site, source.section)
-    if keys_of_other_sites(instance._meta.base_manager.filter(pk=instance.pk)):
-        return []  # on this host, its path may be another object's
     sitemap: Any = instantiate(source, site)
     origin = f"{getattr(sitemap, 'protocol', None) or site.protocol}://{site.domain}"
 

@@ -296,3 +296,29 @@ def test_an_object_is_not_taken_for_its_twin_on_another_site(panel, configure, k
     assert "Still listed" not in panel(ours.pk, "notice")
     assert "de/pages: Listed." in panel(twin.pk, "notice")
     assert "Excluded by ann" not in panel(twin.pk, "notice")
+
+
+@pytest.mark.parametrize(
+    ("rows", "verdict"),
+    [
+        (lambda: Notice.objects.order_by("pk"), "Listed."),
+        (lambda: list(Notice.objects.all()), "It belongs to another site. Whether this one lists"),
+    ],
+)
+def test_an_object_of_another_site_may_be_listed_here_too(panel, rows, verdict):
+    Site.objects.create(pk=2, domain="de.test")
+    notice = Notice.objects.create(path="/about/", site_id=2)
+    use(pages=section(None, items=lambda self: rows()))
+    build_sitemaps()
+    assert panel(notice.pk, "notice").startswith(f"pages: {verdict}")
+
+
+def test_a_story_of_another_site_is_listed_if_this_sites_section_takes_it(panel, clock):
+    Site.objects.create(pk=2, domain="de.test")
+    add_products(1)
+    stories = [Notice.objects.create(path="/a/", site_id=2, product_id=key) for key in (1, None)]
+    members = {"publication_name": "The Daily", "date_field": "product__updated", "title": "Oak"}
+    use(news=section(Notice.objects.filter(product=1), NewsSitemap, **members))
+    build_sitemaps()
+    assert panel(stories[0].pk, "notice").startswith("news: Listed.")
+    assert panel(stories[1].pk, "notice").startswith("news: Not listed")
