@@ -18,15 +18,16 @@ def activated(language: str | None) -> AbstractContextManager[None]:
     return translation.override(language) if language else nullcontext()
 
 
-def has_rows_by_language(model: type[Model], languages: Iterable[str]) -> bool:
-    """Tell whether the query of a model's default manager differs among these languages."""
+def has_rows_by_language(manager: Any, languages: Iterable[str]) -> bool:
+    """Tell whether a manager's query differs among these languages and the active one."""
 
-    def query_in(language: str) -> str:
+    def query_in(language: str | None) -> str:
         with activated(language):
-            return repr(model._default_manager.all().query.sql_with_params())
+            return repr(manager.all().query.sql_with_params())
 
-    is_djangos = type(model._default_manager).get_queryset is Manager.get_queryset
-    return not is_djangos and len(set(map(query_in, languages))) > 1
+    if not isinstance(manager, Manager) or type(manager).get_queryset is Manager.get_queryset:
+        return False
+    return any(query_in(language) != query_in(None) for language in languages)
 
 
 def in_language(expression: Any, model: type[Model], language: str | None) -> Any:

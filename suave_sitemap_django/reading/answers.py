@@ -50,8 +50,8 @@ class Answer:
 
     urls: list[UrlInfo]
     finder: RowFinder
-    has_pairs: bool
-    """Whether each item comes with its language, as in an i18n section."""
+    sitemap: object
+    """The instance that was asked, with all that items() and get_urls() have stored on it."""
     item_without_key: Callable[[int], object]
     """Finds the item for a dict that has none, as Wagtail's do not."""
     further: Collection[int] = ()
@@ -62,7 +62,7 @@ class Answer:
         if "item" not in self.urls[at]:
             return self.item_without_key(at), None
         item = self.urls[at]["item"]
-        is_pair = self.has_pairs and type(item) is tuple and len(item) == 2
+        is_pair = type(item) is tuple and len(item) == 2 and getattr(self.sitemap, "i18n", False)
         return (item[0], item[1]) if is_pair else (item, None)
 
     def row_of(self, at: int | None) -> RowRef:
@@ -73,6 +73,7 @@ class Answer:
         self, media: SectionMedia, batch: PageBatch, positions: Sequence[int | None]
     ) -> Iterator[PageBatch]:
         """Add media to a batch. `positions` has that of each page's dict."""
+        media.take_methods(self.sitemap, {})
         given = (at for at in positions if at is not None and "item" in self.urls[at])
         if not media.may_apply(self.owner(at)[0] for at in given):
             return iter([batch])

@@ -197,12 +197,14 @@ def _first_rows(reader: Reader) -> tuple[PageBatch | None, dict[str, str]]:
 def _fewer_queries(reader: Reader, table: str, queries: str) -> str:
     """Name a call at the end of items() after which a table is not queried for each row."""
 
-    def helps(method: str, argument: str | None) -> bool:
-        call = methodcaller(method, argument)
+    def helps(method: str, *arguments: str | None) -> bool:
+        call = methodcaller(method, *arguments)
         other = _changed(reader, lambda sitemap: limited_to(sitemap, lambda: call(sitemap.items())))
         first, tables = _first_rows(other) if other else (None, {})
         return bool(first or tables) and table not in tables
 
+    if guarded(helps, "all") is True:  # a cache has filled, so any call would seem to help
+        return ""
     for method, argument in _calls_for(reader, table, queries):
         with suppress(NotSupportedError):  # for a union
             if guarded(helps, method, argument) is True:
@@ -225,6 +227,7 @@ def _calls_for(reader: Reader, table: str, queries: str) -> Iterator[tuple[str, 
         for path in [path for model, path in paths if model._meta.db_table == table][:5]:
             if all(link.many_to_one or link.one_to_one for link in path):
                 yield "select_related", "__".join(link.name for link in path)
-            elif not any(guarded(has_rows_by_language, e.related_model, languages) for e in path):
+            managers = [link.related_model._default_manager for link in path]
+            if not any(guarded(has_rows_by_language, each, languages) for each in managers):
                 names = [e.get_accessor_name() if e.auto_created else e.name for e in path]
                 yield "prefetch_related", "__".join(names)

@@ -10,7 +10,7 @@ from django.utils.functional import Promise
 
 from ..common.pages import PAGES_PER_BATCH, Failure, PageBatch, guarded
 from ..common.queries import ROWS_PER_QUERY, batches, fatal_errors
-from ..compat.querysets import LISTING_HOOKS, PAGING_HOOKS, paging_of
+from ..compat.querysets import paging_of
 from ..conf.context import django_site
 from ..core.protocol import MAX_ENTRIES
 from . import cms
@@ -115,7 +115,7 @@ class FromGetUrls:
                 sitemap, get_languages_for_item=lambda row: [c for c in own(row) if c in languages]
             )
         finder = RowFinder(items) if self.keys else self._finder
-        if self.section.overrides(*LISTING_HOOKS, *PAGING_HOOKS):
+        if not self.section.has_djangos_pages:
             fresh = partial(limited_to, sitemap, lambda: items, limit=MAX_ENTRIES)
         else:
             # Its methods stay with the whole section, since priority() may rank rows.
@@ -218,7 +218,7 @@ class FromGetUrls:
         def item_at(at: int) -> object:
             return items_by_location().get(from_get_urls(urls[at].get("location")))
 
-        return Answer(urls, finder, bool(getattr(sitemap, "i18n", False)), item_at)
+        return Answer(urls, finder, sitemap, item_at)
 
     def _batches(self, answer: Answer) -> Iterator[PageBatch]:
         if self.section.template:
@@ -252,6 +252,7 @@ class FromWagtail(FromGetUrls):
         return "", (batch for rows in parts for batch in self._of_pages(keys, rows))
 
     def _of_pages(self, keys: Keys, rows: Sequence[Any]) -> Iterator[PageBatch]:
+        sitemap = self.section.sitemap
         from_columns = self.pages.urls_from_columns(keys.queryset, rows)
         others, instances = [row[0] for row in rows if row[0] not in from_columns], {}
         for pages, failures in map(load, in_groups(keys.queryset, "pk", others)):
@@ -267,13 +268,13 @@ class FromWagtail(FromGetUrls):
                 yield from PageBatch.of_failures([self._with_its_row(own, key)])
                 continue
             page = instances.get(key) or {"pk": key}
-            location = guarded(self.section.sitemap.location, page) if len(own) > 1 else None
+            location = guarded(sitemap.location, page) if len(own) > 1 else None
             for url in own:
                 if len(own) > 1 and url.get("location") != location:
                     further.add(len(urls))
                 urls.append(url)
                 items.append(page)
-        yield from self._batches(Answer(urls, self._finder, False, items.__getitem__, further))
+        yield from self._batches(Answer(urls, self._finder, sitemap, items.__getitem__, further))
 
 
 def _as_dict(url: Any, *, keeps_methods: bool) -> UrlInfo:

@@ -9,7 +9,15 @@ from itertools import accumulate, compress, islice, repeat
 from operator import itemgetter, ne
 from typing import Any, NamedTuple
 
-from django.db.models import F, FileField, ManyToOneRel, Model, QuerySet
+from django.db.models import (
+    F,
+    FileField,
+    ManyToManyField,
+    ManyToManyRel,
+    ManyToOneRel,
+    Model,
+    QuerySet,
+)
 from django.db.models.constants import LOOKUP_SEP
 from django.utils import translation
 from django.utils.functional import Promise
@@ -17,7 +25,7 @@ from django.utils.functional import Promise
 from ..common.coercion import has_url, media_values
 from ..common.pages import BYTES_PER_BATCH, PageBatch, Table, Tags, guarded
 from ..compat import querysets
-from ..compat.translations import in_language
+from ..compat.translations import activated, has_rows_by_language, in_language
 from ..core.values import SitemapImage, SitemapVideo, Value
 from ..models.attachments import AttachedImage, AttachedVideo, Attachment
 from ..models.family import content_types_of
@@ -135,7 +143,7 @@ def declared_sources(
             if not isinstance(items, QuerySet):
                 raise TypeError("Media needs items() to return a queryset")
             source = DeclaredMedia(media, kind, items, None)
-            if not (source.is_translated and languages):
+            if not (languages and source.differs_among(languages)):
                 sources.append(source)
                 continue
             for language in languages:
@@ -151,14 +159,15 @@ class DeclaredMedia:
         _check_fields(media, KINDS[kind])
         self._kind = kind
         self._language = language
-        self._relation = media.relation
+        self._media = media
         self._links = _links(items.model, media.relation) if media.relation else []
+        self._managers = [link.related_model._default_manager for link in self._links]
         source = self._related(media, items) if self._links else items
         values = {
             name: in_language(value, source.model, None) if is_expression(value) else _text(value)
             for name, value in media.fields.items()
         }
-        self.is_translated = any(values[name] is not media.fields[name] for name in values)
+        self._is_translated = any(values[name] is not media.fields[name] for name in values)
         self._constants = {k: v for k, v in values.items() if not is_expression(v)}
         self._columns = Columns("sitemap_media")
         self._selected = {k: self._columns.add(v) for k, v in values.items() if is_expression(v)}
@@ -173,10 +182,16 @@ class DeclaredMedia:
             if isinstance(field := querysets.annotation_field(self._queryset, column), FileField):
                 self._files[name] = FileUrls(field)
 
+    def differs_among(self, languages: Sequence[str]) -> bool:
+        """Tell whether its values, or the rows that its managers give, depend on the language."""
+        managers = [*self._managers, self._media.queryset]
+        by_language = (guarded(has_rows_by_language, each, languages) for each in managers)
+        return self._is_translated or any(by_language)
+
     def _related(self, media: Media, items: Rows) -> Rows:
         model = self._links[-1].related_model
         if media.queryset is None:
-            related: Rows = model._default_manager.db_manager(items.db).all()
+            related: Rows = self._managers[-1].db_manager(items.db).all()
         else:
             related = for_this_site(media.queryset).all()  # it may be a manager
         is_of_the_model = issubclass(related.model, model._meta.concrete_model)
@@ -201,14 +216,8 @@ class DeclaredMedia:
             ).order_by(owner, *querysets.ordering_of(self._queryset))
             rows = allowance.fetch(related.values_list(*columns, owner))
         else:
-            target = f"{self._relation}{LOOKUP_SEP}pk"
-            pairs = self._through_visible_rows(owners)
-            owners_of = defaultdict(list)
-            found = allowance.fetch(pairs.order_by("pk").values_list("pk", target))
-            for key, related_key in dict.fromkeys(found):
-                owners_of[related_key].append(key)
-            related = self._queryset.filter(pk__in=pairs.values(target)).values_list(*columns, "pk")
-            rows = [(*row[:-1], key) for row in related for key in owners_of[row[-1]]]
+            with activated(self._language):
+                rows = self._fetch_by_pairs(owners, columns, allowance)
         # A storage is not opened for nothing.
         roots = [files.root for files in self._files.values() if rows]
         known = [self._language, list(self._selected), repr(self._constants), roots]
@@ -228,14 +237,26 @@ class DeclaredMedia:
         is_one_foreign_key = isinstance(link, ManyToOneRel) and not further
         return is_one_foreign_key and link.field.target_field == model._meta.pk
 
-    def _through_visible_rows(self, owners: Rows) -> Rows:
-        """Query the owners anew, or a filter of items() on that relation would narrow the media."""
+    def _fetch_by_pairs(self, owners: Rows, columns: list[F], allowance: Allowance) -> list[Row]:
+        """Find which related rows each owner has, and then fetch those rows."""
         path, visible = "", {"pk__in": owners.values("pk")}
-        for link in self._links[:-1]:
+        for link, manager in zip(self._links[:-1], self._managers, strict=False):
             path += link.name + LOOKUP_SEP
-            visible[f"{path}pk__in"] = link.related_model._default_manager.values("pk")
-        rows: Rows = owners.model._base_manager.using(owners.db).filter(**visible)
-        return rows
+            visible[f"{path}pk__in"] = manager.values("pk")
+        # The owners anew, or a filter of items() on that relation would narrow the media.
+        pairs, last = owners.model._base_manager.using(owners.db).filter(**visible), self._links[-1]
+        related, joins = self._queryset, {"pk": f"{path}{last.name}__pk"}
+        # As in a Prefetch, what a queryset says of the through table is about the owner's own rows.
+        if self._media.queryset is not None and isinstance(last, ManyToManyField | ManyToManyRel):
+            related = related.annotate(sitemap_owner=F(f"{last.remote_field.name}__pk"))
+            joins["sitemap_owner"] = path + last.model._meta.pk.name
+        found = allowance.fetch(pairs.order_by("pk").values_list("pk", *joins.values()))
+        owners_of, end = defaultdict(list), len(columns)
+        for pair in dict.fromkeys(found):
+            owners_of[pair[1:]].append(pair[0])
+        related = related.filter(**{f"{name}__in": pairs.values(joins[name]) for name in joins})
+        rows = related.values_list(*columns, *joins)
+        return [(*row[:end], key) for row in rows for key in owners_of[row[end:]]]
 
     def _to_table(self, columns: Selected, rows: int) -> Table:
         constants = {name: [value] * rows for name, value in self._constants.items()}
@@ -358,6 +379,10 @@ class SectionMedia:
         self._attached = cache(Attached)
         self._images_by_key = getattr(sitemap, "_images_by_key", None)
         """Takes the keys of many rows, and gives a key, a URL and a title for each image."""
+        self.take_methods(sitemap, stand_ins)
+
+    def take_methods(self, sitemap: object, stand_ins: Mapping[str, Any]) -> None:
+        """Call images() and videos() on this instance of the section from now on."""
         self.methods: dict[str, Callable[[Any], Any]] = {}
         for kind in KINDS:
             given = stand_ins.get(kind, getattr(sitemap, kind, None))

@@ -9,8 +9,8 @@ import pytest
 from django.contrib.sitemaps import Sitemap
 from django.core.files.storage import FileSystemStorage
 from django.db import connection
-from django.db.models import F, Max, Value
-from django.db.models.functions import Concat
+from django.db.models import CharField, F, Max, Prefetch, Value
+from django.db.models.functions import Cast, Concat
 from django.db.models.signals import post_init
 from django.test import override_settings
 from django.urls import reverse
@@ -38,7 +38,7 @@ from tests.support.shop import (
     use,
     written,
 )
-from tests.testapp.models import Maker, Photo, Product
+from tests.testapp.models import Maker, Photo, Placing, Product, Shelf, Work
 from tests.testapp.sitemaps import DeclaredProducts
 from tests.testapp.storages import Signing
 from tests.testapp.urls import ShoutConverter
@@ -439,3 +439,29 @@ def test_a_mixin_after_the_base_class_keeps_its_say():
     use(products=type("Mixed", (DeclaredProducts, HidesTheFirst), {}))
     build_sitemaps()
     assert locs() == [f"{HOST}/products/2/stool/"]
+
+
+@pytest.mark.parametrize(
+    ("model", "relation", "rows"),
+    [
+        (Shelf, "works", Work.objects.order_by("-placing")),
+        (Shelf, "works", Work.objects.filter(placing__in=[1, 2])),
+        (Work, "shelf", Shelf.objects.order_by("-placing")),
+        (Work, "shelf", Shelf.objects.filter(placing__in=[1, 2])),
+        (Placing, "shelf__works", Work.objects.filter(placing__in=[1, 2])),
+    ],
+)
+def test_a_queryset_means_the_owners_own_rows_of_a_through_table(model, relation, rows):
+    Work.objects.bulk_create(Work(pk=key, code=f"c{3 - key}") for key in (1, 2))
+    Shelf.objects.bulk_create(Shelf(pk=key) for key in (1, 2))
+    for key, (shelf, work) in enumerate([(1, "c1"), (2, "c2"), (1, "c2"), (2, "c1")], start=1):
+        Placing.objects.create(pk=key, shelf_id=shelf, work_id=work)
+    address = Concat(Value("/"), Cast("pk", CharField()))
+    images, owners = Media(relation, queryset=rows, loc=address), model.objects.order_by("pk")
+    use(pages=declared(owners, location=lambda _, o: f"/p{o.pk}/", lastmod=None, images=images))
+    assert problems(build_sitemaps()) == []
+    lookup = Prefetch("shelf_set" if model is Work else relation, rows, to_attr="chosen")
+    holders = [o.shelf if model is Placing else o for o in owners.prefetch_related(lookup)]
+    expected = [[f"{HOST}/{row.pk}" for row in each.chosen] for each in holders]
+    assert [[image.loc for image in url.images] for url in entries()] == expected
+    assert all(expected)

@@ -8,7 +8,18 @@ from django.db import connection
 from django.db.models import Avg, Exists, OuterRef, Subquery
 
 from suave_sitemap_django.api import build_sitemaps
-from tests.support.shop import add_products, entries, locs, product_urls, section, use
+from suave_sitemap_django.sitemaps import NewsSitemap
+from tests.support.shop import (
+    HOST,
+    VIDEO,
+    add_products,
+    entries,
+    locs,
+    problems,
+    product_urls,
+    section,
+    use,
+)
 from tests.testapp.models import Photo, Product
 
 from .test_selection import select
@@ -151,3 +162,59 @@ def test_a_row_that_another_pushes_out_of_a_subquery_leaves_with_that_ones_mark(
 )
 def test_a_subquery_about_the_row_itself_is_read_by_key(rows):
     assert select(section(rows))[0].keys
+
+
+class StoresCovers(Newest):
+    covers = {}
+
+    def items(self):
+        self.covers = {row.pk: f"/{row.pk}.jpg" for row in NEWEST_FIRST.all()}
+        return super().items()
+
+    def images(self, row):
+        return self.covers.get(row.pk)
+
+
+def passes_on(self, **given):
+    return Sitemap.get_urls(self, **given)
+
+
+def stores_the_domain(self, site=None):
+    self.domain = Sitemap.get_domain(self, site)
+    return self.domain
+
+
+@pytest.mark.parametrize(
+    "members",
+    [{}, {"get_urls": passes_on}, {"get_domain": stores_the_domain}, {"priority": Counts.priority}],
+    ids=lambda members: next(iter(members), "plain"),
+)
+def test_images_see_what_items_has_stored(members):
+    add_products(1, 2)
+    use(products=type("Section", (StoresCovers,), members))
+    assert problems(build_sitemaps()) == []
+    assert sorted(url.images[0].loc for url in entries()) == [f"{HOST}/1.jpg", f"{HOST}/2.jpg"]
+
+
+@pytest.mark.parametrize("batched", [None, True])
+def test_videos_and_a_storys_title_see_what_get_urls_has_stored(clock, batched):
+    class News(NewsSitemap):
+        publication_name, date_field = "The Daily", "updated"
+
+        def items(self):
+            return NEWEST_FIRST.all()
+
+        def get_urls(self, page=1, site=None, protocol=None):
+            self.site = site
+            return super().get_urls(page, site, protocol)
+
+        def title(self, row):
+            return self.site.domain
+
+        def videos(self, row):
+            return [VIDEO | {"title": self.site.domain}]
+
+    add_products(1)
+    use(news=type("Section", (News,), {"batched": batched}))
+    assert problems(build_sitemaps()) == []
+    assert [(url.news.title, url.videos[0].title) for url in entries()] == [("shop.test",) * 2]

@@ -103,6 +103,22 @@ def test_a_call_that_saves_a_query_for_each_row(project, call):
     assert ("for each row" in said, after) == (False, before)
 
 
+def test_a_relation_behind_a_deferred_key_is_prefetched_and_nothing_further():
+    project = Project(section=SLOW, rows=".only('alt')")
+    said, before = explain(project.load().Section)
+    assert re.findall(r"Add (.*) to items", said) == ["defer(None)", 'prefetch_related("product")']
+    advised = project + Project(rows=".defer(None).prefetch_related('product')")
+    said, after = explain(advised.load().Section)
+    assert ("for each row" in said, after) == (False, before)
+
+
+def test_no_call_is_named_because_a_cache_has_filled():
+    cached = "slug_of = functools.cache(lambda key: Product.objects.get(pk=key).slug)"
+    use(photos=Project(url="f'/{self.pk}/{slug_of(self.product_id)}'", after=cached).load().Section)
+    said = command("build_sitemaps", "--explain").out
+    assert ("testapp_product for each row" in said, "Add " in said) == (True, False)
+
+
 def test_no_call_is_named_that_changes_nothing():
     url = "f'/{self.pk}/{Product.objects.get(pk=self.product_id).pk}'"
     said, _ = explain(Project(url=url).load().Section)

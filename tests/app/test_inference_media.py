@@ -221,3 +221,37 @@ def test_a_manager_that_joins_the_relation_itself(queryset):
     images = "return [f'/{m.pk}-{getattr(m, \"uses\", 0)}.png' for m in row.stockists.all()]"
     project = of_products(images, maker=with_a_manager(queryset))
     assert_the_same({"products": project.load().Section})
+
+
+@pytest.mark.parametrize("languages", [["en", "de"], ["de"]])
+@pytest.mark.parametrize(
+    ("declared", "files"),
+    [
+        ("'photos', loc=F('file')", "p.file for p in row.photos.all()"),
+        (
+            "'photos', queryset=Photo.objects, loc=F('file')",
+            "p.file for p in row.photos.all()",
+        ),
+        (
+            "'photos__product', loc=F('cover')",
+            "p.product.cover for p in row.photos.all()",
+        ),
+    ],
+    ids=["the default", "a given one", "one on the way"],
+)
+def test_a_manager_of_declared_media_is_asked_in_each_language(declared, files, languages):
+    Product.objects.update(cover="cover.jpg")
+    Photo.everything.update(file="a.jpg")
+    Photo.everything.filter(product=1).update(alt="de")
+    more = f"i18n = True\nlanguages = {languages}\n"
+    more += "location = lambda self, row: f'/{translation.get_language()}/{row.pk}/'"
+    after = "from suave_sitemap_django.sitemaps import Media\n"
+    after += f"class Declared(QuerySetSitemap, Section):\n    images = Media({declared})"
+    manager = with_a_manager("exclude(alt=translation.get_language())")
+    module = of_products(f"return [{files}]", more=more, photo=manager, after=after).load()
+    use(methods=module.Section, declared=module.Declared)
+    assert problems(build_sitemaps()) == []
+    files = crawl()
+    assert files["sitemap-declared-1.xml.gz"].xml == files["sitemap-methods-1.xml.gz"].xml
+    without_images = {url.loc for url in entries() if not url.images}
+    assert without_images == {f"{HOST}/de/1/"}

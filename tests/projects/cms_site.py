@@ -2,7 +2,7 @@
 
 import io
 
-from .comparison import HOSTS, print_both, set_up
+from .comparison import HOSTS, _both, print_both, set_up
 
 LANGUAGES = [{"code": "en", "name": "English"}, {"code": "de", "name": "German"}]
 set_up(
@@ -15,11 +15,15 @@ set_up(
 
 from cms.api import create_page, create_page_content
 from cms.sitemaps import CMSSitemap
+from django.conf import settings
 from django.conf.urls.i18n import i18n_patterns
 from django.contrib.sitemaps.views import sitemap
 from django.contrib.sites.models import Site
 from django.core.management import call_command
+from django.test import Client, override_settings
 from django.urls import include, path
+
+from tests.support.templates import LOC, install, looping
 
 sitemaps = {"pages": CMSSitemap}
 urlpatterns = [
@@ -39,3 +43,20 @@ explained = io.StringIO()
 call_command("build_sitemaps", "--explain", stdout=explained)
 assert ": columns, inferred from location(), lastmod()" in explained.getvalue()
 print_both()
+
+
+class Ranked(CMSSitemap):
+    """With a template it is read through get_urls(), in batches that items() must not show."""
+
+    template_name = "ranked.xml"
+
+    def priority(self, page):
+        return round(1 / len(self.items()), 1)
+
+
+sitemaps["pages"] = Ranked
+install(settings, {"ranked.xml": looping(LOC + "<priority>{{ url.priority }}</priority>")})
+with override_settings(TEMPLATES=settings.TEMPLATES):  # which makes Django load them anew
+    call_command("build_sitemaps", verbosity=0)
+    ranked = _both(Client(headers={"host": HOSTS[0]}))["ours"]
+assert [priority for _, _, priority, _ in ranked.values()] == [0.3] * 3, ranked

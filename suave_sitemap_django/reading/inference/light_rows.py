@@ -140,7 +140,8 @@ class RowUse:
         return None
 
     def check_hooks(self, languages: Sequence[str]) -> None:
-        if self.lookup and not self.keys and has_rows_by_language(self.model, languages):
+        manager = self.model._default_manager
+        if self.lookup and not self.keys and has_rows_by_language(manager, languages):
             raise Obstacle(f"the manager of {self.path[-1]} gives other rows in other languages")
         used = {*self.columns, *self.related, *self.members, *self.absent}
         check_hooks(self.model, used, querysets.defers_fields(self.items))
