@@ -110,11 +110,11 @@ class FromColumns(FromMethods):
 
     def of_range(self, keys: Keys, found: Loaded) -> tuple[str, Iterator[PageBatch]]:
         def fetch(start: int, stop: int, allowance: Allowance) -> Iterator[PageBatch]:
-            some = self._columns.split(found.rows[start:stop])
+            some = FetchedRows(self._columns.names, found.rows[start:stop])
             self._complete(some, allowance)
             return self._batches(some, self._fetch_media(some, allowance))
 
-        selected, allowance = self._columns.split(found.rows), Allowance()
+        selected, allowance = FetchedRows(self._columns.names, found.rows), Allowance()
         try:
             related = self._complete(selected, allowance)
             media = self._fetch_media(selected, allowance)

@@ -84,12 +84,8 @@ class Columns:
         codes = [None] if own is expression else [None, *languages]
         return {code: self.add(in_language(expression, model, code)) for code in codes}
 
-    def split(self, rows: Sequence[Sequence[Any]]) -> FetchedRows:
-        """Turn the rows that `select` gave into columns."""
-        return FetchedRows(self.names, rows)
-
     def of_instances(self, rows: Sequence[object]) -> FetchedRows:
-        return self.split([[getattr(row, name) for name in self._expressions] for row in rows])
+        return FetchedRows(self.names, [[getattr(row, n) for n in self.names] for row in rows])
 
     def select(self, queryset: Rows) -> Rows:
         return self.annotate(queryset).values_list(*self.names)

@@ -50,14 +50,12 @@ class Description:
 
         is_batched = getattr(sitemap, "batched", None)
         harmless = cms.classes() if cms.only_stores_the_site(kind) else ()
-        lists_as_django = not self.overrides(*LISTING_HOOKS, besides=harmless)
-        self.has_djangos_pages = lists_as_django and not self.has_own_paginator
+        self.has_djangos_pages = not self.overrides(*LISTING_HOOKS, *PAGING_HOOKS, besides=harmless)
         # With i18n its pages hold pairs of an item and a language, and it may choose among them.
         pages_differ = self.has_own_paginator and (getattr(sitemap, "i18n", False) or is_batched)
         self.needs_get_urls = bool(
             not isinstance(sitemap, Sitemap)
-            or not lists_as_django
-            or self.overrides(*ROW_HOOKS, besides=harmless)
+            or self.overrides(*LISTING_HOOKS, *ROW_HOOKS, besides=harmless)
             or pages_differ
             or changers
             or self.template

@@ -197,17 +197,16 @@ def _first_rows(reader: Reader) -> tuple[PageBatch | None, dict[str, str]]:
 def _fewer_queries(reader: Reader, table: str, queries: str) -> str:
     """Name a call at the end of items() after which a table is not queried for each row."""
 
-    def helps(method: str, *arguments: str | None) -> bool:
-        call = methodcaller(method, *arguments)
+    def helps(call: Callable[[Any], object]) -> bool:
         other = _changed(reader, lambda sitemap: limited_to(sitemap, lambda: call(sitemap.items())))
         first, tables = _first_rows(other) if other else (None, {})
         return bool(first or tables) and table not in tables
 
-    if guarded(helps, "all") is True:  # a cache has filled, so any call would seem to help
+    if guarded(helps, methodcaller("all")) is True:  # then it is only that a cache has filled
         return ""
     for method, argument in _calls_for(reader, table, queries):
         with suppress(NotSupportedError):  # for a union
-            if guarded(helps, method, argument) is True:
+            if guarded(helps, methodcaller(method, argument)) is True:
                 return f"Add {method}({_source(argument)}) to items()."
     return ""
 

@@ -9,15 +9,8 @@ from itertools import accumulate, compress, islice, repeat
 from operator import itemgetter, ne
 from typing import Any, NamedTuple
 
-from django.db.models import (
-    F,
-    FileField,
-    ManyToManyField,
-    ManyToManyRel,
-    ManyToOneRel,
-    Model,
-    QuerySet,
-)
+from django.db import models
+from django.db.models import F, FileField, ManyToOneRel, Model, QuerySet
 from django.db.models.constants import LOOKUP_SEP
 from django.utils import translation
 from django.utils.functional import Promise
@@ -43,6 +36,7 @@ _LOCATION_FIELDS = ("loc", "content_loc", "player_loc")
 _SAMPLE = 50
 _PLAIN = {str, type(None), int, float, bool, date, datetime, timedelta}
 _SINGLE = (Mapping, Value, str, Promise)
+_MANY_TO_MANY = (models.ManyToManyField, models.ManyToManyRel)
 _MOST_KEYS_HELD = 100_000
 
 Row = tuple[Any, ...]
@@ -136,14 +130,16 @@ def declared_media(value: object) -> list[Media] | None:
 def declared_sources(
     sitemap: object, items: Any, languages: Sequence[str]
 ) -> "list[DeclaredMedia]":
-    """Make a source for each Media of a section; for a translated one, one for each language."""
+    """Make a source for each Media of a section; one for each language if that matters."""
     sources = []
     for kind in KINDS:
         for media in declared_media(getattr(sitemap, kind, None)) or ():
             if not isinstance(items, QuerySet):
                 raise TypeError("Media needs items() to return a queryset")
             source = DeclaredMedia(media, kind, items, None)
-            if not (languages and source.differs_among(languages)):
+            managers = [*source.managers, media.queryset]
+            by_language = (guarded(has_rows_by_language, each, languages) for each in managers)
+            if not (languages and (source.is_translated or any(by_language))):
                 sources.append(source)
                 continue
             for language in languages:
@@ -161,13 +157,13 @@ class DeclaredMedia:
         self._language = language
         self._media = media
         self._links = _links(items.model, media.relation) if media.relation else []
-        self._managers = [link.related_model._default_manager for link in self._links]
+        self.managers = [link.related_model._default_manager for link in self._links]
         source = self._related(media, items) if self._links else items
         values = {
             name: in_language(value, source.model, None) if is_expression(value) else _text(value)
             for name, value in media.fields.items()
         }
-        self._is_translated = any(values[name] is not media.fields[name] for name in values)
+        self.is_translated = any(values[name] is not media.fields[name] for name in values)
         self._constants = {k: v for k, v in values.items() if not is_expression(v)}
         self._columns = Columns("sitemap_media")
         self._selected = {k: self._columns.add(v) for k, v in values.items() if is_expression(v)}
@@ -182,16 +178,10 @@ class DeclaredMedia:
             if isinstance(field := querysets.annotation_field(self._queryset, column), FileField):
                 self._files[name] = FileUrls(field)
 
-    def differs_among(self, languages: Sequence[str]) -> bool:
-        """Tell whether its values, or the rows that its managers give, depend on the language."""
-        managers = [*self._managers, self._media.queryset]
-        by_language = (guarded(has_rows_by_language, each, languages) for each in managers)
-        return self._is_translated or any(by_language)
-
     def _related(self, media: Media, items: Rows) -> Rows:
         model = self._links[-1].related_model
         if media.queryset is None:
-            related: Rows = self._managers[-1].db_manager(items.db).all()
+            related: Rows = self.managers[-1].db_manager(items.db).all()
         else:
             related = for_this_site(media.queryset).all()  # it may be a manager
         is_of_the_model = issubclass(related.model, model._meta.concrete_model)
@@ -240,14 +230,14 @@ class DeclaredMedia:
     def _fetch_by_pairs(self, owners: Rows, columns: list[F], allowance: Allowance) -> list[Row]:
         """Find which related rows each owner has, and then fetch those rows."""
         path, visible = "", {"pk__in": owners.values("pk")}
-        for link, manager in zip(self._links[:-1], self._managers, strict=False):
+        for link, manager in zip(self._links[:-1], self.managers, strict=False):
             path += link.name + LOOKUP_SEP
             visible[f"{path}pk__in"] = manager.values("pk")
         # The owners anew, or a filter of items() on that relation would narrow the media.
         pairs, last = owners.model._base_manager.using(owners.db).filter(**visible), self._links[-1]
         related, joins = self._queryset, {"pk": f"{path}{last.name}__pk"}
         # As in a Prefetch, what a queryset says of the through table is about the owner's own rows.
-        if self._media.queryset is not None and isinstance(last, ManyToManyField | ManyToManyRel):
+        if self._media.queryset is not None and isinstance(last, _MANY_TO_MANY):
             related = related.annotate(sitemap_owner=F(f"{last.remote_field.name}__pk"))
             joins["sitemap_owner"] = path + last.model._meta.pk.name
         found = allowance.fetch(pairs.order_by("pk").values_list("pk", *joins.values()))
@@ -345,9 +335,6 @@ class Owners(NamedTuple):
         rows = [finder.row_of(item) or (None, None) for item in items]
         return cls([row[0] for row in rows], [row[1] for row in rows], languages, items)
 
-    def part(self, start: int, stop: int) -> "Owners":
-        return Owners._make(column[start:stop] for column in self)
-
     def keys_by_model(self) -> dict[type[Model], list[Key]]:
         found = defaultdict(list)
         for model, key in dict.fromkeys(zip(self.models, self.keys, strict=True)):
@@ -422,7 +409,7 @@ class SectionMedia:
         """Fetch and add the media, for as many pages at a time as memory allows."""
 
         def fetch(start: int, stop: int, allowance: Allowance) -> Iterator[PageBatch]:
-            some = owners.part(start, stop)
+            some = Owners._make(column[start:stop] for column in owners)
             fetched = self.fetch(some.keys_by_model(), some.languages, allowance, is_a_range=False)
             return self.add_fetched(batch.part(start, stop), some, fetched)
 

@@ -103,7 +103,15 @@ class FromStories(FromGetUrls):
         return chain(PageBatch.of_failures(failures), pages), is_a_filler
 
     def _batches(self, answer: Answer) -> Iterator[PageBatch]:
-        story_of = partial(self._story, answer.sitemap)
+        def story_of(item: object) -> dict[str, object]:
+            fields = {"publication_date": getattr(item, _PUBLISHED)}
+            for name in ("title", "publication_name", "publication_language"):
+                given = getattr(answer.sitemap, name)
+                fields[name] = given(item) if callable(given) else given
+            if not fields["publication_language"]:
+                fields["publication_language"] = translation.get_language() or self.section.language
+            return fields
+
         for at, url in enumerate(answer.urls):
             item, language = answer.owner(at)
             if item is not None:
@@ -111,12 +119,3 @@ class FromStories(FromGetUrls):
                     story = plain_media("news", story_of, item, self.section.origin)[0]
                 answer.urls[at] = {"news": story, **url}
         return super()._batches(answer)
-
-    def _story(self, sitemap: object, item: object) -> dict[str, object]:
-        fields = {"publication_date": getattr(item, _PUBLISHED)}
-        for name in ("title", "publication_name", "publication_language"):
-            given = getattr(sitemap, name)
-            fields[name] = given(item) if callable(given) else given
-        if not fields["publication_language"]:
-            fields["publication_language"] = translation.get_language() or self.section.language
-        return fields

@@ -121,8 +121,8 @@ def _name(row: Rows) -> RowRef:
     return RowRef(row.model._meta.label, None if isinstance(key, Failure) else key)
 
 
-class TooManyRows(Exception):
-    pass
+class TooManyRows(MemoryError):
+    """Of that kind so that `guarded` blames no row for it."""
 
 
 class Allowance:
@@ -131,19 +131,15 @@ class Allowance:
     def __init__(self, *, is_bounded: bool = True) -> None:
         self._left = MOST_ROWS_AT_ONCE if is_bounded else None
 
-    def limited(self, rows: Rows) -> Rows:
-        return rows if self._left is None else rows[: self._left + 1]
-
-    def counted(self, rows: list[Any]) -> list[Any]:
-        """Take what a limited query gave from the allowance."""
-        if self._left is not None:
-            self._left -= len(rows)
-            if self._left < 0:
-                raise TooManyRows
-        return rows
-
     def fetch(self, rows: Rows) -> list[Any]:
-        return self.counted(querysets.fetch_tuples(self.limited(rows)))
+        """Fetch tuples and take them from the allowance, or raise TooManyRows."""
+        if self._left is None:
+            return querysets.fetch_tuples(rows)
+        found = querysets.fetch_tuples(rows[: self._left + 1])
+        self._left -= len(found)
+        if self._left < 0:
+            raise TooManyRows
+        return found
 
 
 def in_parts(count: int, fetch: Callable[[int, int, Allowance], Iterable[T]]) -> Iterator[T]:

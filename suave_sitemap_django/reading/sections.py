@@ -37,6 +37,8 @@ def instantiate(section: Any, site: Site) -> Any:
     """Make a new instance, or a copy of the project's, with what it expects from its view."""
     request = request_for(site)
     sitemap = section
+    # The signature of object.__init__ is slow to read.
+    has_arguments = callable(section) and getattr(section, "__init__", None) is not object.__init__
     if isinstance(section, type) and cms.is_wagtails(section):
         alternates = getattr(settings, "WAGTAIL_I18N_ENABLED", False)
         try:
@@ -44,7 +46,7 @@ def instantiate(section: Any, site: Site) -> Any:
         except TypeError:  # it is of Wagtail 7, or was written for that
             sitemap = section(request)
             sitemap.alternates = sitemap.alternates or alternates
-    elif callable(section) and (parameter := _request_parameter(section)):
+    elif has_arguments and (parameter := signature_of(section).parameters.get("request")):
         is_positional = parameter.kind is parameter.POSITIONAL_ONLY
         sitemap = section(request) if is_positional else section(request=request)
     elif callable(section):
@@ -58,12 +60,6 @@ def instantiate(section: Any, site: Site) -> Any:
         sitemap.site = django_site()
     _follow_this_site(sitemap)
     return sitemap
-
-
-def _request_parameter(section: Any) -> inspect.Parameter | None:
-    if getattr(section, "__init__", None) is object.__init__:  # whose signature is slow to read
-        return None
-    return signature_of(section).parameters.get("request")
 
 
 def request_for(site: Site) -> Any:

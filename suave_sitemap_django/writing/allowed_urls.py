@@ -18,6 +18,7 @@ from ..core.protocol import MAX_URL_LENGTH, MIN_LOC_LENGTH
 from ..core.values import SitemapUrl
 
 _UNQUOTED = "[A-Za-z0-9._~!$&'()*+,;=:@/?-]"
+_ENCODED_PATH = f"{_UNQUOTED}*+(?:%[0-9A-Fa-f]{{2}}{_UNQUOTED}*+)*+"
 
 
 def split_final(root: str, urls: Sequence[object]) -> tuple[list[str], list[int]]:
@@ -32,7 +33,8 @@ def split_final(root: str, urls: Sequence[object]) -> tuple[list[str], list[int]
         texts[at] = root
     is_spelt_right = routed or _are_encoded_below(root, texts)
     if not is_spelt_right or max(map(len, texts), default=0) > MAX_URL_LENGTH:
-        is_final = _final_below(root).fullmatch
+        fits = f"(?=.{{0,{MAX_URL_LENGTH}}}+\\Z)"
+        is_final = re.compile(f"{fits}{re.escape(root)}{_ENCODED_PATH}", re.S).fullmatch
         odd = sorted([*odd, *compress(count(), map(not_, map(is_final, texts)))])
     for at in odd:
         texts[at] = ""
@@ -50,13 +52,6 @@ def _are_encoded_below(root: str, urls: Sequence[str]) -> bool:
     # In sorted order, all that lies between two strings shares their common prefix.
     ends = min(urls, default=root), max(urls, default=root)
     return all(url.startswith(root) for url in ends) and is_encoded("".join(urls))
-
-
-def _final_below(root: str) -> re.Pattern[str]:
-    fits = f"(?=.{{0,{MAX_URL_LENGTH}}}+\\Z)"
-    return re.compile(
-        f"{fits}{re.escape(root)}{_UNQUOTED}*+(?:%[0-9A-Fa-f]{{2}}{_UNQUOTED}*+)*+", re.S
-    )
 
 
 def escaped_urls(urls: Sequence[str]) -> Sequence[str]:

@@ -516,8 +516,8 @@ class _Function:
                 return _Super(self._outer["__class__"], self._first)
             case [Known(kind), instance] if function is super:
                 return _Super(kind, instance)
-            case [RowUse(), Known(kind)] if function is isinstance and _is_model(kind):
-                self._analysis.facts.append(issubclass(given[0].model, kind))  # type: ignore[union-attr]
+            case [RowUse(model=model), Known(kind)] if function is isinstance and _is_model(kind):
+                self._analysis.facts.append(issubclass(model, kind))
                 return None
             case [owner, Known(str(name)), *default] if _is_among(function, (getattr, hasattr)):
                 if not isinstance(node.args[1], ast.Constant):

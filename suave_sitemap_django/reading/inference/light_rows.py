@@ -243,12 +243,12 @@ class LightRows:
         table = table.order_by(column, *order).prefetch_related(None)
         tuples: list[Any] = []
         for group in in_groups(table.values_list(*self._columns.names), column, wanted):
-            rows = guarded(querysets.fetch_tuples, allowance.limited(group))
+            rows = guarded(allowance.fetch, group)
             if isinstance(rows, Failure):  # each instance will tell whether it is to blame
                 return {}
-            tuples += allowance.counted(rows)
+            tuples += rows
         used.append(tuples)
-        selected = self._columns.split(tuples)
+        selected = FetchedRows(self._columns.names, tuples)
         odd = self._complete(selected, allowance, used)
         pairs = zip(selected[column], self.make(selected), strict=True)
         found: dict[object, Any]
