@@ -254,7 +254,7 @@ class ExclusionAdmin(BaseAdmin):
         from ..status.left_out import when_it_takes_effect
 
         if obj.pk is None:
-            obj.author, obj.created = request.user.get_username()[:255], timezone.now()
+            obj.author = request.user.get_username()[:255]
         super().save_model(request, obj, form, change)
         self.message_user(request, when_it_takes_effect())
 

@@ -5,6 +5,8 @@ from typing import Any
 from django.db import migrations, models
 from django.db.backends.base.schema import BaseDatabaseSchemaEditor
 from django.db.migrations.state import StateApps
+from django.db.models.functions import Now
+from django.utils import timezone
 
 _FALL = "SITEMAP.SHRANK"
 _TOO_MANY = "SITEMAP.TOO_MANY_BAD_ROWS"
@@ -143,6 +145,11 @@ class Migration(migrations.Migration):
                 ("ended", models.FloatField(db_index=True, null=True)),
             ],
             {"abstract": False, "default_permissions": ()},
+        ),
+        migrations.AlterField(
+            "exclusion",
+            "created",
+            models.DateTimeField("added", default=timezone.now, db_default=Now(), editable=False),
         ),
         migrations.AddField("siteindex", "linked_hosts", models.JSONField(default=list)),
         migrations.AddField(

@@ -7,6 +7,7 @@ from django.contrib.contenttypes.models import ContentType
 from django.core.exceptions import ValidationError
 from django.db import models
 from django.db.models.functions import Now
+from django.utils import timezone
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
@@ -40,7 +41,10 @@ class Exclusion(models.Model):
     content_object = GenericForeignKey()
     reason = models.TextField(_("reason"), blank=True)
     author = models.CharField(_("added by"), max_length=255, blank=True, editable=False)
-    created = models.DateTimeField(_("added"), db_default=Now(), editable=False)
+    # Without USE_TZ, the database's own default may be in another time zone.
+    created = models.DateTimeField(
+        _("added"), default=timezone.now, db_default=Now(), editable=False
+    )
 
     class Meta:
         verbose_name = _("exclusion")

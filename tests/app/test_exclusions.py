@@ -438,7 +438,10 @@ def test_an_object_goes_again_after_its_exclusion_was_undone(infer_columns, opti
         assert len(locs()) == 7
 
 
-def test_a_failing_section_warns_of_an_object_whose_address_is_unknown():
+@pytest.mark.parametrize("naive_in", [None, "Europe/Berlin", "America/Chicago"])
+def test_a_failing_section_warns_of_an_object_whose_address_is_unknown(settings, naive_in):
+    if naive_in:
+        settings.USE_TZ, settings.TIME_ZONE = False, naive_in
     use(reviews=section(ROWS, location=review))
     exclude(Product.objects.get(pk=1))
     exclude(Product(pk=10))  # which it does not list
