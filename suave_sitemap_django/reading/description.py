@@ -44,9 +44,13 @@ class Description:
         self.has_own_paginator = self.overrides(*PAGING_HOOKS)
         self.has_own_listing = self.overrides(*LISTING_HOOKS, besides=cms.classes())
         """Whether get_urls() is the project's, and neither Django's nor that of a CMS."""
-        called = (*ROW_METHODS, *ROW_HOOKS, "get_domain", "get_protocol")
-        self.changers = changers = [name for name in called if changes_its_section(sitemap, name)]
+        helpers = (*ROW_HOOKS, "get_domain", "get_protocol")
+        changes = partial(changes_its_section, sitemap)
+        self.changers = changers = list(filter(changes, (*ROW_METHODS, *helpers)))
         """The methods that change the section, and so may depend on the rows that came before."""
+        listing = LISTING_HOOKS if self.has_own_listing else ()
+        self.get_urls_stores = any(map(changes, (*listing, *helpers)))
+        """Whether get_urls(), or a helper of it, stores something that a method may need."""
 
         is_batched = getattr(sitemap, "batched", None)
         harmless = cms.classes() if cms.only_stores_the_site(kind) else ()

@@ -18,7 +18,6 @@ from django.db.models import F, Model
 from django.utils import translation
 
 from ..common.pages import Failure, PageBatch, guarded
-from ..compat.querysets import LISTING_HOOKS
 from ..compat.translations import has_rows_by_language
 from .attributes import FromMethods
 from .by_column import FromColumns
@@ -26,7 +25,6 @@ from .declarations import QuerySetSitemap, Route
 from .description import ATTRIBUTES
 from .get_urls import FromWagtail
 from .inference.analysis import Analysis, FieldRead, Known, ReverseCall
-from .inference.hooks import changes_its_section
 from .inference.light_rows import NO_KEY, RowUse
 from .inference.methods import result_of
 from .reader import Reader, open_reader
@@ -109,9 +107,8 @@ def _faster_way(reader: Reader) -> str:
     if section.needs_real_pages:
         batched = _changed(reader, partial(with_members, batched=True))
         # In batches, items() is called before get_urls(), and would miss what that stores.
-        stores = any(changes_its_section(section.sitemap, name) for name in LISTING_HOOKS)
         advice = "If it treats every row alone, set batched = True."
-        return advice if batched and batched.keys and not stores else ""
+        return advice if batched and batched.keys and not section.get_urls_stores else ""
     if not section.infer_columns and by_column(infer_columns=True):
         return "Remove infer_columns = False."
     declarations = guarded(_declarations, reader)

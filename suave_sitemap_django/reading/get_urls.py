@@ -18,7 +18,7 @@ from .answers import Answer, UrlInfo, no_caches
 from .attributes import FromMethods
 from .description import ATTRIBUTES, ROW_METHODS, Description
 from .inference.methods import Inference
-from .media import SectionMedia
+from .media import KINDS, SectionMedia
 from .routes import absolute, as_text, from_get_urls
 from .rows import (
     Keys,
@@ -114,17 +114,16 @@ class FromGetUrls:
             sitemap = with_members(
                 sitemap, get_languages_for_item=lambda row: [c for c in own(row) if c in languages]
             )
-        finder = RowFinder(items) if self.keys else self._finder
-        if not self.section.has_djangos_pages:
-            fresh = partial(limited_to, sitemap, lambda: items, limit=MAX_ENTRIES)
-        else:
-            # Its methods stay with the whole section, since priority() may rank rows.
-            names = () if self.section.changers else ROW_METHODS
+        # Its methods stay with the whole section, since they may rank rows or remember results.
+        if not self.section.get_urls_stores:
+            names = ROW_METHODS if self.section.has_djangos_pages else KINDS
             sitemap = with_members(sitemap, **{n: getattr(sitemap, n, None) for n in names})
+        fresh = partial(limited_to, sitemap, lambda: items, limit=MAX_ENTRIES)
+        if self.section.has_djangos_pages:
             loaded = list(items)  # which Django can count without a query
             paging = paging_of(limited_to(sitemap, lambda: loaded))
             fresh = partial(with_members, sitemap, limit=MAX_ENTRIES, **paging)
-        return list(self._each_page(fresh, finder))
+        return list(self._each_page(fresh, RowFinder(items) if self.keys else self._finder))
 
     def _of_real_pages(self, new_instance: Callable[[], Any]) -> Iterator[PageBatch]:
         """Read the section just as Django's view does: real pages of its real items."""

@@ -218,3 +218,18 @@ def test_videos_and_a_storys_title_see_what_get_urls_has_stored(clock, batched):
     use(news=type("Section", (News,), {"batched": batched}))
     assert problems(build_sitemaps()) == []
     assert [(url.news.title, url.videos[0].title) for url in entries()] == [("shop.test",) * 2]
+
+
+@pytest.mark.parametrize("members", [{}, {"get_urls": passes_on}], ids=["plain", "get_urls"])
+def test_in_batches_images_see_all_rows_and_remember_their_results(members):
+    def images(self, row):
+        if not hasattr(self, "total"):
+            self.total = self.items().count()
+            counted.append(self.total)
+        return f"/{row.pk}-of-{self.total}.jpg"
+
+    counted = []
+    add_products(*range(1, 8))
+    use(products=type("Section", (Newest,), {"images": images, "batched": True, **members}))
+    assert (problems(build_sitemaps()), counted) == ([], [7])
+    assert entries()[-1].images[0].loc == f"{HOST}/7-of-7.jpg"
