@@ -179,13 +179,13 @@ def _patch_what_is_needed(site: Site, from_primary: bool) -> None:
 
 
 def _may_have_another_site_id(site: Site) -> bool:
-    """Tell whether a Site row other than SITE_ID's has this site's host."""
-    rows = _site_rows().filter(reduce(or_, _host_lookups(site))).exclude(pk=patches.own_site_id())
+    """Tell whether the site's Site row is another than SITE_ID's."""
     try:
         with savepoints():
-            return rows.exists()
+            row = _once_a_build(_find_site_row, site)
     except db.Error:  # it is then an error only for a section that asks for its Site
         return True
+    return row is not None and str(row.pk) != str(patches.own_site_id())
 
 
 def _tell_libraries(site: Site) -> AbstractContextManager[None]:

@@ -77,7 +77,7 @@ def test_a_build_looks_for_the_site_row_once(django_assert_max_num_queries):
         with site_context(project().fixed_sites.main):
             return django_site().name
 
-    with build_context(), django_assert_max_num_queries(3):
+    with build_context(), django_assert_max_num_queries(2):
         assert {name_of_the_row() for _ in range(5)} == {"example.com"}
     Site.objects.update(name="renamed")
     with build_context():

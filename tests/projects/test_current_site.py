@@ -16,9 +16,10 @@ def build(library, *hosts):
     return result
 
 
-def test_a_project_with_one_host_is_not_patched():
-    result = build("none", "one.test")
-    assert (result["listed"], result["patched"]) == ([["https://one.test/one/"]], [])
+@pytest.mark.parametrize("host", ["one.test", "without-a-row.test"])
+def test_a_project_with_one_host_is_not_patched(host):
+    result = build("none", host)
+    assert (result["listed"], result["patched"]) == ([[f"https://{host}/one/"]], [])
 
 
 def test_site_id_is_patched_if_the_only_host_has_another_row():
