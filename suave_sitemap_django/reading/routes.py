@@ -41,6 +41,7 @@ _NO_VALUE = {Failure, type(None)}
 _DOUBLED_HOST = re.compile(r"https?://[^/?#]*?(?=https?://)", re.IGNORECASE)
 # It does so in front of None, too.
 _HOST_AND_NONE = re.compile(r"https?://[^/?#]+None")
+_LINE_WITHOUT_A_PATH = re.compile(r"\n(?!/(?!/))")
 
 Arguments = tuple[str, ...] | int
 """The keywords that reverse() is given, or the number of its positional arguments."""
@@ -280,8 +281,7 @@ def absolute(origin: str, location: object) -> Location:
 
 def all_absolute(origin: str, locations: Column) -> Sequence[Location]:
     lines = "\n".join(["", *locations]) if set(map(type, locations)) == {str} else ""
-    # In sorted order, all that lies between two texts has their common start.
-    if lines and "\n//" not in lines and min(locations)[:1] == max(locations)[:1] == "/":
+    if lines and not _LINE_WITHOUT_A_PATH.search(lines):
         return [origin + path for path in locations]
     return each_guarded(partial(absolute, origin), locations)
 

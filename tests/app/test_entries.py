@@ -60,6 +60,15 @@ def test_a_location_is_made_absolute_and_encoded_once(location, expected):
     assert locs() == [HOST + expected]
 
 
+@pytest.mark.parametrize("position", range(3))
+@pytest.mark.parametrize("location", ["//shop.test/m/", "https://shop.test/m/"])
+def test_a_location_with_a_host_may_stand_anywhere_among_paths(location, position):
+    paths = ["/a/", "/z/"]
+    use(pages=section([*paths[:position], location, *paths[position:]]))
+    assert problems(build_sitemaps()) == []
+    assert locs() == [HOST + path for path in [*paths[:position], "/m/", *paths[position:]]]
+
+
 @pytest.mark.parametrize(
     ("location", "code"),
     [
