@@ -102,7 +102,7 @@ class Folder:
 
 
 class FileWriter:
-    """Stores a section's new files. A second thread gzips each while the caller makes the next."""
+    """Stores a section's new files. Other threads gzip each while the caller makes the next."""
 
     def __init__(self, folder: Folder, section: str, token: int) -> None:
         self._folder = folder
@@ -113,7 +113,7 @@ class FileWriter:
     def pack(self, file: File, pieces: Sequence[bytes], reusable: Sequence[File]) -> PackedFile:
         """Start to gzip some XML, unless a reusable file holds it. `file` has its counts.
 
-        Call it from the `groups` that `store` is given, since the thread lives only that long.
+        Call it from the `groups` that `store` is given, since the threads live only that long.
         """
 
         def packed() -> tuple[File, bytes]:
@@ -125,7 +125,7 @@ class FileWriter:
             data = compress_sitemap(xml).bytes
             return replace(new, storage=self._folder.storage, size=len(data)), data
 
-        self._packing.append(self._thread.submit(packed))
+        self._packing.append(self._threads.submit(packed))
         if len(self._packing) > _MOST_WAITING_FOR_GZIP:  # or the XML could pile up in memory
             wait([self._packing.popleft()])
         return self._packing[-1]
@@ -135,7 +135,8 @@ class FileWriter:
         # A commit waits for the disk, which takes longer than to insert a shard.
         together = 10 if self._folder.storage == DATABASE else 1
         waiting: list[tuple[T, list[PackedFile]]] = []
-        with ThreadPoolExecutor(1) as self._thread:
+        # Two, so that one can gzip while the other waits for the GIL.
+        with ThreadPoolExecutor(2) as self._threads:
             for group in groups:
                 waiting.append(group)
                 if len(waiting) == together + _MOST_WAITING_FOR_GZIP:
