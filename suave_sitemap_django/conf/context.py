@@ -67,12 +67,14 @@ def build_context() -> Iterator[None]:
 
 
 def _once_a_build(ask: Callable[[Site], T], site: Site) -> T:
-    answers = _answers.get()
+    answers, reading = _answers.get(), _reading.get()
     if answers is None:
         return ask(site)
-    if (ask, site.name) not in answers:
-        answers[ask, site.name] = ask(site)
-    return cast(T, answers[ask, site.name])
+    # What a replica has answered may be too old for one who reads the primary.
+    is_rerouted = bool(reading and reading.from_primary and router.routers)
+    if (question := (ask, site.name, is_rerouted)) not in answers:
+        answers[question] = ask(site)
+    return cast(T, answers[question])
 
 
 def _has_sites_app() -> bool:

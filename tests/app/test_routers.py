@@ -1,20 +1,22 @@
 """After a mark, a section is read from the primary of its replica, and from no other database."""
 
 import pytest
+from django.contrib.sitemaps import Sitemap
+from django.contrib.sites.models import Site
 from django.db import connections
 
 from suave_sitemap_django.api import build_sitemaps
-from tests.support.shop import add_products, locs, product_urls
+from tests.support.shop import add_products, locs, product_urls, section, use
 from tests.testapp.models import Product
 
 pytestmark = pytest.mark.django_db(transaction=True, databases=["default", "replica"])
 
 
-def routing(*, reads=None, writes=None, migrates=None):
-    """A router for the test app's models."""
+def routing(*, reads=None, writes=None, migrates=None, of="testapp"):
+    """A router for one app's models."""
 
     def answer(app, value):
-        return value if app == "testapp" else None
+        return value if app == of else None
 
     class Router:
         def db_for_read(self, model, **hints):
@@ -105,3 +107,19 @@ def test_a_lagging_replica_does_not_undo_a_published_edit(settings, configure):
     for options in ({"pending": True}, {}):
         assert build_sitemaps(**options).ok
         assert locs() == product_urls(1, slug="oak")
+
+
+def test_the_site_that_get_urls_is_given_is_the_primarys_too(settings):
+    def get_urls(self, page=1, site=None, protocol=None):
+        self.location = lambda row: f"/{site.name}/"
+        return Sitemap.get_urls(self, page, site, protocol)
+
+    add_products(1)
+    for alias in connections:
+        Site.objects.using(alias).create(pk=99, domain="shop.test", name=alias)
+    settings.DATABASE_ROUTERS = [routing(reads="replica", writes="default", of="sites")]
+    use(products=section(Product.objects.order_by("pk"), get_urls=get_urls))
+    assert build_sitemaps().ok
+    assert locs() == ["https://shop.test/replica/"]
+    assert build_sitemaps(objects=[(Product, 1)]).ok
+    assert locs() == ["https://shop.test/default/"]
