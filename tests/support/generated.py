@@ -442,6 +442,9 @@ HARMLESS = {
         "        return f'/{self.label}/{self.pk}/'\n"
         "Section.items = lambda self: Sub.objects.order_by('pk')"
     ),
+    "a lambda that a lambda makes": Project(
+        section="location = (lambda word: lambda s, r: f'/{word}/{r.pk}')('a')"
+    ),
     "two lambdas on a line": Project(
         section="other, location = lambda s, r: f'/a/{r.pk}', lambda s, r: f'/b/{r.pk}'"
     ),

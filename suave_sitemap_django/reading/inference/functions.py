@@ -59,36 +59,35 @@ def definition_of(function: object) -> Definition:
         raise Obstacle("is no ordinary function")
     code = function.__code__
     # The file may have been replaced since it was imported, as during a deploy.
-    found = _definitions("".join(linecache.getlines(code.co_filename))).get(code)
-    if found is None:
+    tree = _trees_by_code("".join(linecache.getlines(code.co_filename))).get(code)
+    if not (tree and (found := _definition_in(tree, code))):
         raise Obstacle("has no source that matches the loaded code")
     return found
 
 
 @lru_cache(maxsize=64)
-def _definitions(source: str) -> dict[CodeType, Definition]:
+def _trees_by_code(source: str) -> dict[CodeType, ast.Module]:
     try:
         tree = ast.parse(source)
-        module = compile(tree, "", "exec", dont_inherit=True)
+        return dict.fromkeys(_codes_in(compile(tree, "", "exec", dont_inherit=True)), tree)
     except (SyntaxError, ValueError):
         return {}
-    by_line: dict[tuple[int, str], list[Definition]] = {}
+
+
+@lru_cache(maxsize=256)
+def _definition_in(tree: ast.Module, code: CodeType) -> Definition | None:
+    found, start = None, (code.co_name, code.co_firstlineno)
+    end = max((line or 0, column or 0) for _, line, _, column in code.co_positions())
     for node in ast.walk(tree):
-        if isinstance(node, Definition):
-            first = [*getattr(node, "decorator_list", ()), node][0]
-            by_line.setdefault((first.lineno, getattr(node, "name", "<lambda>")), []).append(node)
-    return {
-        code: node
-        for code in _codes_in(module)
-        for node in by_line.get((code.co_firstlineno, code.co_name), ())
-        # Of two lambdas on a line, the one whose body the code ends with.
-        if isinstance(node, ast.FunctionDef)
-        or (node.body.end_lineno, node.body.end_col_offset) == _end_of(code)
-    }
-
-
-def _end_of(code: CodeType) -> tuple[int, int]:
-    return max((line or 0, column or 0) for _, line, _, column in code.co_positions())
+        match node:
+            case ast.FunctionDef(name=name, decorator_list=decorators):
+                if (name, decorators[0].lineno if decorators else node.lineno) == start:
+                    return node
+            case ast.Lambda(body=body) if ("<lambda>", node.lineno) == start:
+                # Of two lambdas on a line, the one whose body the code ends with.
+                if (body.end_lineno, body.end_col_offset) == end:
+                    found = node
+    return found
 
 
 def _codes_in(code: CodeType) -> Iterator[CodeType]:
@@ -203,9 +202,10 @@ def _remembering_import(quick_urls: object) -> Callable[..., object]:
 
     def run(name: str, module: Any, scope: Any, names: Any, level: int) -> object:
         # C code, such as strftime(), imports through this too, and gives the names as a list.
-        if (key := (name, tuple(names or ()), level)) not in known:
-            is_urls = name == "django.urls" and names and not level
-            known[key] = quick_urls if is_urls else __import__(name, module, scope, names, level)
+        if found := known.get(key := (name, tuple(names or ()), level)):
+            return found
+        is_urls = name == "django.urls" and names and not level
+        known[key] = quick_urls if is_urls else __import__(name, module, scope, names, level)
         return known[key]
 
     return run
