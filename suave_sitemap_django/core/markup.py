@@ -1,7 +1,7 @@
 """The XML writer. It takes checked values, and writes each entry on a line of its own."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import date
 from decimal import Decimal
 from typing import TYPE_CHECKING
@@ -138,12 +138,15 @@ def _with_texts_joined(parts: Iterable[Column]) -> tuple[Column, ...]:
     return tuple(joined)
 
 
+def escaped_urls(urls: Sequence[str]) -> Sequence[str]:
+    """Escape normalized URLs, in which only two characters can need it."""
+    joined = "".join(urls)
+    return list(map(escape, urls)) if "&" in joined or "'" in joined else urls
+
+
 def entries_xml(locs: list[str], details: Iterable[Column]) -> str:
-    """Write an entry for each normalized URL. Only two characters in one can need escaping."""
-    joined = "".join(locs)
-    if "&" in joined or "'" in joined:
-        locs = list(map(escape, locs))
-    return interleave(len(locs), "<url><loc>", locs, "</loc>", *details, "</url>\n")
+    """Write an entry for each normalized URL."""
+    return interleave(len(locs), "<url><loc>", escaped_urls(locs), "</loc>", *details, "</url>\n")
 
 
 def url_xml(url: "SitemapUrl") -> str:

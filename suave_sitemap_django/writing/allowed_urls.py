@@ -10,7 +10,6 @@ from operator import not_
 from typing import cast
 
 from ..common.pages import Failure, Location, RoutedUrls, guarded
-from ..core import markup
 from ..core.addresses import host_of, is_encoded
 from ..core.cleaning import clean_loc
 from ..core.errors import SitemapCode, SitemapError, excerpt
@@ -52,12 +51,6 @@ def _are_encoded_below(root: str, urls: Sequence[str]) -> bool:
     # In sorted order, all that lies between two strings shares their common prefix.
     ends = min(urls, default=root), max(urls, default=root)
     return all(url.startswith(root) for url in ends) and is_encoded("".join(urls))
-
-
-def escaped_urls(urls: Sequence[str]) -> Sequence[str]:
-    """Escape normalized URLs, in which only two characters can need it."""
-    joined = "".join(urls)
-    return list(map(markup.escape, urls)) if "&" in joined or "'" in joined else urls
 
 
 def checked(location: Location) -> str:

@@ -16,7 +16,7 @@ from ..core.errors import Reporter, SitemapError
 from ..core.protocol import MAX_MEDIA_PER_URL
 from ..core.salvage import with_outcome
 from ..core.values import Alternate
-from .allowed_urls import AllowedUrls, checked, escaped_urls
+from .allowed_urls import AllowedUrls, checked
 from .details import Report
 
 Element = tuple[str, str]
@@ -165,7 +165,7 @@ class Links(Extension):
                 return super().render_column(table, pages, site)
             final, others = site.split_final(hrefs)
             odd.update(others)
-            parts += [start, escaped_urls(final), end]
+            parts += [start, markup.escaped_urls(final), end]
         return Elements([""] * len(pages), parts, odd)
 
 

@@ -17,7 +17,7 @@ from ..core.media_fields import URL_FIELDS, MediaField
 from ..core.media_urls import is_signed, without_signature
 from ..core.salvage import salvage, salvage_video, usable_media, with_outcome
 from ..core.values import MediaValue, SitemapImage, SitemapNews, SitemapVideo, Value
-from .allowed_urls import AllowedUrls, escaped_urls, split_final
+from .allowed_urls import AllowedUrls, split_final
 from .elements import Element, Elements, Extension, Links
 
 _PRINTABLE = bytes(range(ord(" "), ord("~") + 1))
@@ -92,7 +92,7 @@ class MediaValues(Extension):
             odd |= {at for at, text in enumerate(texts) if text in unusable}
             parts.append([f"<{tag}>{text}</{tag}>" if text else "" for text in texts])
         if self.kind is SitemapVideo:  # one that is its page's own URL is refused
-            own = escaped_urls(pages)
+            own = markup.escaped_urls(pages)
             odd |= {at for n in located_by for at, url in enumerate(columns[n]) if url == own[at]}
         parts = [f"<{noun}:{noun}>", *parts, f"</{noun}:{noun}>"]
         return Elements([url or "" for url in locations], parts, odd)
@@ -156,7 +156,7 @@ def _urls(values: Sequence[Any], origin: str) -> Sequence[str | None]:
     root = "/".join(next(filter(None, whole), "").split("/", 3)[:3]) + "/"
     is_root = root != "/" and _url(root, "") == root
     final, odd = split_final(root, whole) if is_root else ([""] * len(whole), range(len(whole)))
-    written: list[str | None] = list(escaped_urls(final))
+    written: list[str | None] = list(markup.escaped_urls(final))
     for at in odd:
         written[at] = "" if values[at] is None or values[at] == "" else _url(values[at], origin)
     return written
