@@ -24,7 +24,7 @@ from ..common.pages import (
 from ..compat.translations import activated
 from .media import KINDS, Owners, SectionMedia, plain_media
 from .routes import from_get_urls, x_defaults
-from .rows import RowFinder
+from .rows import Key, RowFinder
 
 UrlInfo = Mapping[str, Any]
 
@@ -56,6 +56,8 @@ class Answer:
     """Finds the item for a dict that has none, as Wagtail's do not."""
     further: Collection[int] = ()
     """The positions of the dicts that a row gave besides its own page, and that get no media."""
+    keys: Sequence[Key] | None = None
+    """Those of the rows that were asked about, if they are known."""
 
     def owner(self, at: int) -> tuple[object, str | None]:
         """Return the item of a dict and, in an i18n section, the language of this version."""
@@ -74,8 +76,8 @@ class Answer:
     ) -> Iterator[PageBatch]:
         """Add media to a batch. `positions` has that of each page's dict."""
         media.take_methods(self.sitemap, {})
-        given = (at for at in positions if at is not None and "item" in self.urls[at])
-        if not media.may_apply(self.owner(at)[0] for at in given):
+        given = [at for at in positions if at is not None and "item" in self.urls[at]]
+        if not media.may_apply((self.owner(at)[0] for at in given), None if given else self.keys):
             return iter([batch])
         owners = [
             (None, None) if at is None or at in self.further else self.owner(at) for at in positions

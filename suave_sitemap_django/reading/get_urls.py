@@ -251,9 +251,9 @@ class FromWagtail(FromGetUrls):
         return "", (batch for rows in parts for batch in self._of_pages(keys, rows))
 
     def _of_pages(self, keys: Keys, rows: Sequence[Any]) -> Iterator[PageBatch]:
-        sitemap = self.section.sitemap
+        sitemap, asked = self.section.sitemap, [row[0] for row in rows]
         from_columns = self.pages.urls_from_columns(keys.queryset, rows)
-        others, instances = [row[0] for row in rows if row[0] not in from_columns], {}
+        others, instances = [key for key in asked if key not in from_columns], {}
         for pages, failures in map(load, in_groups(keys.queryset, "pk", others)):
             yield from PageBatch.of_failures(failures)
             instances.update({page.pk: page for page in pages})
@@ -261,7 +261,7 @@ class FromWagtail(FromGetUrls):
         urls: list[UrlInfo] = []
         items: list[object] = []
         further: set[int] = set()
-        for key, *_ in rows:
+        for key in asked:
             own = [from_columns[key]] if key in from_columns else from_instances.get(key, [])
             if isinstance(own, Failure):
                 yield from PageBatch.of_failures([self._with_its_row(own, key)])
@@ -273,7 +273,8 @@ class FromWagtail(FromGetUrls):
                     further.add(len(urls))
                 urls.append(url)
                 items.append(page)
-        yield from self._batches(Answer(urls, self._finder, sitemap, items.__getitem__, further))
+        answer = Answer(urls, self._finder, sitemap, items.__getitem__, further, asked)
+        yield from self._batches(answer)
 
 
 def _as_dict(url: Any, *, keeps_methods: bool) -> UrlInfo:

@@ -103,8 +103,12 @@ class Attached:
             if keys:
                 self._found[kind] = rows, set(keys) if len(keys) < _MOST_KEYS_HELD else None
 
-    def __bool__(self) -> bool:
-        return bool(self._found)
+    def may_belong_to(self, keys: Sequence[Hashable] | None) -> bool:
+        """Tell whether any of these objects may have some. None stands for all objects."""
+        return any(
+            keys is None or known is None or not known.isdisjoint(map(str, keys))
+            for _, known in self._found.values()
+        )
 
     def fetch(self, keys: Sequence[Hashable], allowance: Allowance) -> Iterator[MediaRows]:
         for kind, (attachments, known) in self._found.items():
@@ -376,12 +380,12 @@ class SectionMedia:
             if declared_media(given) is None:
                 self.methods[kind] = given if callable(given) else partial(_constant, given)
 
-    def may_apply(self, items: Iterable[object] = ()) -> bool:
-        """Tell whether any of the section's rows, or of these further items, may have media."""
+    def may_apply(self, items: Iterable[object] = (), keys: Sequence[Key] | None = None) -> bool:
+        """Tell whether these items or the section's rows may have media. `keys` picks rows."""
         if self.methods or self._images_by_key or self._declared(()) or self._model is None:
             return True
         others = [kind for kind in set(map(type, items)) if issubclass(kind, Model)]
-        return any(map(self._attached, [self._model, *others]))
+        return any(self._attached(each).may_belong_to(keys) for each in [self._model, *others])
 
     def fetch(
         self,

@@ -3,6 +3,7 @@
 import io
 import json
 import sys
+from unittest import mock
 
 from .comparison import HOSTS, _both, set_up
 
@@ -145,6 +146,21 @@ assert built(OfWagtail7) == built(Sitemap)
 has_links = IS_TRANSLATED and hasattr(Sitemap, "get_translations")
 assert (built(WithoutLinks) != built(Sitemap)) == has_links
 assert built(type("OnInstances", (Sitemap,), {"infer_columns": False})) == built(Sitemap)
+
+
+def with_the_item_of_another(self, request=None):
+    return [{"location": self.get_full_url(request), "item": cups}]
+
+
+class OnePageToAShard(Sitemap):
+    limit = 1  # so that most batches have no attachment
+
+
+with mock.patch.object(Unlisted, "get_sitemap_urls", with_the_item_of_another):
+    on_instances = type("OnInstances", (OnePageToAShard,), {"infer_columns": False})
+    assert built(OnePageToAShard) == built(on_instances)
+    assert sum(Shard.objects.values_list("images", flat=True)) == 3
+built(Sitemap)
 result = {host: _both(Client(headers={"host": host})) for host in HOSTS}
 result["explained"] = [explained(each) for each in (Sitemap, WithImagesByKey, WithImages)]
 print(json.dumps(result))
