@@ -84,7 +84,7 @@ def _definition_in(tree: ast.Module, code: CodeType) -> Definition | None:
                 if (name, decorators[0].lineno if decorators else node.lineno) == start:
                     return node
             case ast.Lambda(body=body) if ("<lambda>", node.lineno) == start:
-                # Of two lambdas on a line, the one whose body the code ends with.
+                # Lambdas on one line differ in their end. Of nested ones, the innermost comes last.
                 if (body.end_lineno, body.end_col_offset) == end:
                     found = node
     return found
